@@ -1,0 +1,1 @@
+"""The daemon of a node, and the supervisors that outlive it."""

@@ -1,0 +1,1 @@
+"""The state machine: an event in, changed records and effects out. It does no I/O."""

@@ -1,0 +1,1 @@
+"""The daemon that drives the state machine from sockets, and commits before it answers."""

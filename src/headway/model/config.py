@@ -1,0 +1,108 @@
+"""headway.toml: its sections, and reading it with errors that name the key."""
+
+import re
+import tomllib
+from typing import Any
+
+import msgspec
+import msgspec.inspect
+
+from headway.model import limits
+from headway.model.errors import Invalid, did_you_mean
+from headway.model.policy import Policy
+from headway.model.settings import Seconds, Section
+
+
+class ClusterConfig(Section, frozen=True):
+    node_timeout: Seconds = Seconds(30)
+    lease: Seconds = Seconds(3600)
+    client_lease: Seconds = Seconds(30)
+    operators: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if min(self.node_timeout, self.client_lease) < 1:
+            raise ValueError("node_timeout and client_lease must be at least 1s")
+        if self.lease < self.node_timeout:
+            raise ValueError("lease must be at least as long as node_timeout")
+
+
+class HistoryConfig(Section, frozen=True):
+    keep: Seconds = Seconds(365 * 86400)
+
+
+class HooksConfig(Section, frozen=True):
+    """Shell commands that each node runs as its agent's user, with a fixed environment."""
+
+    prolog: str = ""
+    epilog: str = ""
+    health_check: str = ""
+    timeout: Seconds = Seconds(300)
+
+
+class Config(Policy, frozen=True):
+    cluster: ClusterConfig = ClusterConfig()
+    history: HistoryConfig = HistoryConfig()
+    hooks: HooksConfig = HooksConfig()
+
+
+def parse(text: str) -> Config:
+    if len(text) > limits.CONFIG_BYTES:
+        raise _bad("The file is larger than the limit of 4M.")
+    try:
+        tables = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise _bad(f"This is not valid TOML: {error}.") from None
+    _check(tables, msgspec.inspect.type_info(Config), "")
+    config: Config = _convert(tables, Config, "")
+    return config
+
+
+def as_tables(config: Config) -> dict[str, Any]:
+    """Every setting in force, defaults included, spelt as in the file."""
+    tables: dict[str, Any] = msgspec.to_builtins(config, enc_hook=lambda value: value.written())
+    return tables
+
+
+def _check(written: object, kind: msgspec.inspect.Type, path: str) -> None:
+    """Find the innermost mistake, since msgspec's own messages leave out the names of tables."""
+    if isinstance(kind, msgspec.inspect.StructType) and isinstance(written, dict):
+        fields = {field.encode_name: field.type for field in kind.fields}
+        for key, value in written.items():
+            if key not in fields:
+                raise _bad(f"Unknown key {_join(path, key)}.", did_you_mean(key, list(fields)))
+            _check(value, fields[key], _join(path, key))
+        _convert(written, kind.cls, path)
+    elif isinstance(kind, msgspec.inspect.DictType) and isinstance(written, dict):
+        for key, value in written.items():
+            _check(value, kind.value_type, _join(path, key))
+    elif isinstance(kind, msgspec.inspect.VarTupleType) and isinstance(written, list):
+        for place, value in enumerate(written):
+            _check(value, kind.item_type, f"{path}[{place}]")
+    elif isinstance(kind, msgspec.inspect.LiteralType) and written not in kind.values:
+        known = [str(value) for value in kind.values]
+        raise _bad(f"{path} cannot be {written!r}.", did_you_mean(str(written), known))
+
+
+def _convert(written: object, kind: Any, path: str) -> Any:
+    try:
+        return msgspec.convert(written, kind, dec_hook=_read)
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at `$")
+        key = (path + place.rstrip("`")).lstrip(".")
+        raise _bad(f"{key}: {problem.rstrip('.')}.".removeprefix(": ")) from None
+
+
+def _read(kind: Any, written: object) -> Any:
+    try:
+        return kind.read(written)
+    except Invalid as error:
+        raise ValueError(str(error)) from None  # so that msgspec adds the key
+
+
+def _join(path: str, key: str) -> str:
+    quoted = key if re.fullmatch(r"[\w-]+", key) else repr(key)
+    return f"{path}.{quoted}" if path else quoted
+
+
+def _bad(message: str, hint: str = "") -> Invalid:
+    return Invalid(message, hint, "bad-config")

@@ -1,0 +1,241 @@
+"""A job: what it needs, what it runs, and what became of it.
+
+These records are stored as JSON, by field name and without their defaults. So a field may be
+added, with a default; renaming one or changing a default needs a migration.
+"""
+
+from enum import StrEnum
+from typing import Literal
+
+from msgspec import Struct
+
+from headway.model.indices import Indices
+
+ALL_CPUS = -1
+WHOLE_GPU = 1000  # GPUs are counted in thousandths, so that fractions add up exactly
+
+
+class State(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    TIMEOUT = "timeout"
+    OUT_OF_MEMORY = "out_of_memory"
+    NODE_FAILED = "node_failed"
+
+
+LIVE = frozenset({State.PENDING, State.RUNNING})
+
+
+class Value(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """A record that never changes, so that equal ones can be shared."""
+
+
+class Record(Struct, omit_defaults=True, eq=False, gc=False):
+    """A record that `headway.cluster` changes in place. It must not be part of a cycle."""
+
+
+class Need(Value, frozen=True):
+    """An amount of `memory` (bytes), of `gpus` (thousandths) or of a consumable attribute."""
+
+    name: str
+    amount: int
+    per: Literal["cpu", "process", "node", "job"] = "process"
+
+
+class Shape(Value, frozen=True, cache_hash=True):
+    """Everything that decides where and whether a job fits. Equal shapes are refused as one."""
+
+    partition: str = ""  # empty until admission picks the default
+    time: float | None = None  # the limit, in seconds
+    cpus: int = 0  # per process, or ALL_CPUS; 0 until admission picks the default
+    needs: tuple[Need, ...] = ()
+    gpu_model: str = ""
+    procs: int = 1
+    max_procs: int | None = None  # with `procs`, a range: the job gets the most that fit
+    nodes: int | None = None  # ranks are split evenly, and the first nodes take the remainder
+    max_nodes: int | None = None  # with `nodes`, a range; `procs` grows to one for each node
+    procs_per_node: int | None = None  # exactly this many on each node
+    # Without a node count: the fewest nodes, each host filled in turn, or one per host per lap.
+    spread: Literal["pack", "fill", "round-robin"] = "pack"
+    exclusive: bool = False
+    require: tuple[str, ...] = ()  # such as "mem_free>=4G"
+    on: tuple[str, ...] = ()  # only among these nodes
+    include: tuple[str, ...] = ()  # these nodes, and others if it needs more
+    prefer: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    reservation: int | None = None
+
+
+class Slice(Value, frozen=True):
+    """What a job or a step holds on one node."""
+
+    node: str
+    procs: int
+    cpus: int  # for all its processes; every CPU of the node if the job is exclusive
+    memory: int = 0  # 0 books none and sets no limit
+    gpus: tuple[tuple[int, int], ...] = ()  # (card, thousandths)
+    consumed: tuple[tuple[str, int], ...] = ()
+
+
+Allocation = tuple[Slice, ...]  # in rank order; the first is on the main node
+
+# Who gets a signal: every process, only those that the job began with, or only its later steps.
+Target = Literal["all", "main", "steps"]
+
+
+class Warn(Value, frozen=True):
+    signal: int
+    before: float  # seconds ahead of the time limit
+    target: Target = "all"
+
+
+class Templates(Value, frozen=True):
+    """Text that is filled in at launch; `headway.model.templates` lists the fields."""
+
+    variables: dict[str, str] = {}
+    files: dict[str, str] = {}  # a name, and a line that is repeated for each node
+    # For the job's error stream, by cause: cancelled, timeout, out_of_memory, node_failed, requeued
+    end_notices: dict[str, str] = {}
+
+
+class Program(Value, frozen=True, cache_hash=True):
+    """How a job or a step is run, apart from its command."""
+
+    directory: str = "/"
+    # The command runs once per process, or once on the main node, or there is none and the job
+    # only holds its nodes for steps.
+    runs: Literal["per-process", "once", "nothing"] = "per-process"
+    # Digests of blobs, each stored once; empty for none. With a script, the command is its
+    # arguments. An environment is NAME=VALUE entries with NUL between them; templates are JSON.
+    script: str = ""
+    environment: str = ""
+    templates: str = ""
+    # Path templates, relative to the directory. An empty one is the attached client's stream if
+    # `streams` is set; otherwise input is empty, output is dropped, and errors go with the output.
+    input: str = ""
+    output: str = ""
+    error: str = ""
+    streams: bool = False
+    input_rank: int | None = None  # the one rank that reads the client's input; by default all
+    terminal: tuple[int, int] | None = None  # rows and columns of a terminal for rank 0
+    append: bool = False  # a rerun appends in any case
+    umask: int = 0o022
+    stop_signal: int = 15
+    grace: float = 10.0  # seconds between the stop signal and SIGKILL
+    warn: Warn | None = None
+    fail_together: bool = True  # one failed rank ends the others
+    notify: str = ""  # a shell command that is run as the user when the job has ended
+
+
+class Rules(Value, frozen=True, cache_hash=True):
+    """When a job is run again, and when it is given up."""
+
+    retries: int = 0
+    rerun: bool = True  # after a lost node or preemption
+    requeue_on_timeout: bool = False
+    preemptible: bool = True
+    attached: bool = False  # it ends when its client vanishes
+    outwait_dependencies: bool = False  # stays pending when they can no longer be met
+
+
+class Dependency(Value, frozen=True):
+    # `same-index`: each task waits for the success of that array's task with its own index.
+    # `alone`: no earlier job of this user and name is left; `job` is not used.
+    kind: Literal["ok", "any", "failed", "started", "same-index", "alone"]
+    job: int = 0
+    index: int | None = None
+    delay: float = 0.0  # seconds after the start, for `started`
+
+
+class Outcome(Value, frozen=True):
+    """How an attempt or a step ends. The first fatal cause is the one that is kept."""
+
+    state: State
+    # exit, signal, launch, cancelled, client-lost, timeout, out-of-memory, node-lost, node-fault,
+    # preempted, requeued or dependency
+    cause: str = "exit"
+    message: str = ""
+    by: str = ""  # the user who asked for it
+
+
+class Run(Record):
+    """Processes on one or more nodes, from launch until the last is gone."""
+
+    number: int
+    slices: Allocation
+    started_at: float
+    live: tuple[str, ...] = ()  # nodes that have yet to report their end
+    outcome: Outcome | None = None  # set early if it is being stopped
+    ended_at: float | None = None
+    exit_code: int | None = None
+    signal: int | None = None
+    highest_code: int = 0  # over all ranks
+    cpu_seconds: float = 0.0
+    peak_memory: int = 0  # on the node that used most
+
+
+class Attempt(Run):
+    steps: int = 0  # how many have been started
+    comments: dict[int, str] | None = None  # by rank
+    slot: int = 0  # attempts with the same slot take turns in one allocation
+
+
+class Step(Run, kw_only=True):
+    """Processes started inside a running job. Numbers count from 1; 0 is the job's own."""
+
+    job: int
+    attempt: int
+    name: str
+    command: tuple[str, ...]
+    program: Program
+    shape: Shape
+    overlap: bool = False  # shares its resources with other steps
+
+
+class Array(Record):
+    """What makes a job an array. A task gets a record only once it differs from the rest."""
+
+    indices: Indices
+    waiting: Indices  # tasks without a record
+    cap: int | None = None
+    dropped: Indices = ()  # cancelled without ever having had a record
+    counts: dict[str, int] = {}  # of the tasks with a record, by state
+
+
+DEFAULT_PROGRAM = Program()
+DEFAULT_RULES = Rules()
+
+
+class Job(Record):
+    id: int
+    user: str
+    shape: Shape
+    submitted_at: float
+    name: str = ""
+    queue: str = ""
+    priority: int = 0
+    state: State = State.PENDING
+    command: tuple[str, ...] = ()
+    program: Program = DEFAULT_PROGRAM
+    rules: Rules = DEFAULT_RULES
+    held: bool = False
+    begin: float | None = None
+    after: tuple[Dependency, ...] = ()  # those not yet met
+    after_any: bool = False  # one of them is enough
+    stranded: bool = False  # they can no longer be met
+    array: Array | None = None
+    array_id: int | None = None  # these two make it a task
+    index: int | None = None
+    comment: str = ""
+    labels: tuple[tuple[str, str], ...] = ()  # kept for other front ends; never interpreted here
+    attempts: tuple[Attempt, ...] = ()  # while it runs, the last is the current one
+    outcome: Outcome | None = None
+    ended_at: float | None = None
+
+    @property
+    def label(self) -> str:
+        """The id as users know it: `ID`, or `ID_INDEX` for a task."""
+        return str(self.id) if self.array_id is None else f"{self.array_id}_{self.index}"

@@ -1,0 +1,20 @@
+"""The most that Headway accepts. docs/limits.md repeats these for users."""
+
+MIB = 1 << 20
+
+SCRIPT_BYTES = 8 * MIB
+ENVIRONMENT_BYTES = 2 * MIB
+COMMAND_BYTES = 2 * MIB
+CONFIG_BYTES = 4 * MIB
+MESSAGE_BYTES = 64 * MIB
+TEXT_LENGTH = 4096  # a name, a comment, a reason or a path
+ARRAY_TASKS = 100_000_000
+ARRAY_RANGES = 100_000
+TASK_INDEX = 2**31 - 1
+DEPENDENCIES = 100_000
+PROCESSES = 1_000_000
+HOSTS = 100_000
+RETRIES = 1000
+CONNECTIONS = 4096
+AMOUNT = 2**60
+SECONDS = 100 * 365 * 86400

@@ -1,0 +1,71 @@
+"""Nodes and reservations. They are stored like the records in `headway.model.jobs`."""
+
+from typing import Literal
+
+from headway.model.jobs import Record, Value
+
+Scalar = bool | int | float | str
+
+
+class Card(Value, frozen=True):
+    """A GPU. Its id is its place in `Hardware.gpus`, which follows the PCI bus."""
+
+    model: str = ""
+    memory: int = 0
+
+
+class Hardware(Value, frozen=True):
+    cpus: int
+    memory: int = 0
+    gpus: tuple[Card, ...] = ()
+
+
+class CardUse(Value, frozen=True):
+    utilization: float = 0.0  # from 0 to 1
+    memory_used: int = 0
+    foreign: bool = False  # busy with a process that is no job of ours
+
+
+class Load(Value, frozen=True):
+    """A node's latest measurements, unscaled. They are never stored."""
+
+    values: dict[str, Scalar] = {}  # built in, and from sensors (which give text)
+    cluster_values: dict[str, Scalar] = {}  # what its sensors said of the whole cluster
+    cards: tuple[CardUse, ...] = ()
+
+
+class Node(Record):
+    name: str
+    hardware: Hardware
+    number: int = 0  # its place in the order of nodes
+    address: str = ""  # where other nodes reach it
+    key: str = ""  # public
+    user: str | None = None  # the one user for whom it speaks and runs jobs; None for all
+    local: bool = False  # started beside the controller, so it needs no lease
+    incarnation: str = ""  # changes when its processes or its spool are lost
+    containment: str = ""  # "cgroup" or "process-tree"
+    lease: float | None = None  # the longest that it may be holding; None if that never lapses
+    reachable: bool = False
+    service: Literal["open", "drained", "down"] = "open"
+    reason: str = ""
+    suspect: bool = False  # drained for a fault, until a health check passes
+    ends_at: float | None = None  # a borrowed machine takes no job that would outlast this
+    provider: str = ""
+
+    @property
+    def takes_jobs(self) -> bool:
+        return self.reachable and self.service == "open"
+
+
+class Reservation(Record):
+    """Whole nodes, kept for a time from every job that does not name the reservation."""
+
+    id: int
+    owner: str
+    nodes: tuple[str, ...]  # the first is the main node
+    starts_at: float
+    ends_at: float | None = None
+    name: str = ""
+    users: tuple[str, ...] = ()  # who may run jobs in it; nobody, for maintenance
+    leased: bool = False  # freed when its client vanishes
+    taken: int = 0

@@ -1,0 +1,1 @@
+"""What travels between clients, the controller and agents."""

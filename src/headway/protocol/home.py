@@ -1,0 +1,36 @@
+"""Where a cluster keeps its files. A home may be shared by all nodes, so each host has a corner."""
+
+import os
+
+SYSTEM_HOME = "/var/lib/headway"
+
+
+def host_name() -> str:
+    return os.uname().nodename.split(".")[0]
+
+
+def personal_home() -> str:
+    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+    return os.path.join(state, "headway", host_name())
+
+
+class Home:
+    def __init__(self, path: "str | os.PathLike[str] | None" = None) -> None:
+        named = path or os.environ.get("HEADWAY_HOME")
+        found = named or (SYSTEM_HOME if os.path.isdir(SYSTEM_HOME) else personal_home())
+        self.path = os.path.abspath(found)
+        self.config = f"{self.path}/headway.toml"
+        self.store = f"{self.path}/store/headway.db"
+        self.host = f"{self.path}/hosts/{host_name()}"
+        # A daemon's directory holds its `socket`, its `lock` and its `log`.
+        self.controller = f"{self.host}/controller"
+
+    def node(self, name: str) -> str:
+        return f"{self.host}/nodes/{name}"
+
+    def node_names(self) -> list[str]:
+        """The nodes that have been set up on this host."""
+        try:
+            return sorted(os.listdir(f"{self.host}/nodes"), key=lambda name: (len(name), name))
+        except FileNotFoundError:
+            return []

@@ -1,0 +1,304 @@
+"""What the controller and an agent say to each other: MessagePack over ZeroMQ with CURVE.
+
+An agent has two DEALER sockets to the controller's ROUTER, both with the node's key. The
+controller admits only the keys of nodes and of invitations that have not expired.
+
+The first socket carries a *session*: numbered `Up` and `Down` batches, each counted from 0. The
+agent picks a fresh session id, and its first batch begins with `Hello`. ZeroMQ may lose messages
+when it reconnects, so whoever sees a gap gives the session up (the controller by sending `Resync`),
+and the agent starts another. Batches of other sessions, or from a lower epoch, are dropped.
+`Hello` and its answer then put right whatever was missed; nothing else is ever repeated.
+
+The second socket carries calls, which are retried by whoever made them: clients' requests on their
+way up, and stream and log calls on their way down. Bulk data therefore never delays a heartbeat.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from headway.model.config import HooksConfig
+from headway.model.jobs import Allocation, Program, Target
+from headway.model.nodes import Hardware, Load
+
+VERSION = 1
+
+# (job, attempt, step): with the node, it names one supervisor's work. Step 0 is the job's own.
+Part = tuple[int, int, int]
+
+
+class Message(Struct, frozen=True, tag=True, omit_defaults=True, gc=False):
+    """Unknown fields are ignored, so that one may be added without a new VERSION."""
+
+
+# Orders, from the controller
+
+
+class Configure(Message, frozen=True):
+    """The answer to `Hello`, and sent again when the configuration changes."""
+
+    heartbeat: float  # seconds between heartbeats
+    prolog: str = ""
+    epilog: str = ""
+    health_check: str = ""
+    hook_timeout: float = float(HooksConfig().timeout)
+    sensors: tuple[str, ...] = ()
+    controllers: tuple[str, ...] = ()  # every address at which a controller may be found
+
+
+class Renewed(Message, frozen=True):
+    """The answer to `Hello` and to each `Heartbeat`."""
+
+    sent_at: float  # echoed: the lease runs from then
+    lease: float | None  # None: there is none, or it is suspended until a later renewal
+
+
+class Launch(Message, frozen=True):
+    """Goes to every node of the job or step, also to those where nothing is to run at first.
+
+    Step 0 owns the prolog, the epilog and TMPDIR on its node, and is not reported as ended until
+    the job's other steps there are gone. A part that the agent already knows is ignored.
+    """
+
+    part: Part
+    user: str
+    name: str
+    command: tuple[str, ...]
+    program: Program
+    slices: Allocation
+    cpus: int  # per process, or ALL_CPUS to split each slice's among its processes
+    partition: str = ""
+    queue: str = ""
+    array_id: int | None = None
+    index: int | None = None
+    job_slices: Allocation = ()  # for a later step
+    main_address: str = ""  # of the first node in `slices`
+    time: float | None = None  # seconds that it may run
+    leased: bool = True  # killed when the node's lease lapses
+    slot: int = 0  # if not 0, it starts only when all earlier launches in that slot have ended
+
+
+class Stop(Message, frozen=True):
+    """Send the stop signal, then SIGKILL after the grace. An unknown part is reported as unused."""
+
+    part: Part
+    notice: str = ""  # a key of Templates.end_notices
+    grace: float | None = None  # instead of the program's
+
+
+class Recall(Message, frozen=True):
+    """Report a launch as unused if it still waits for its slot; otherwise leave it alone."""
+
+    part: Part
+
+
+class Signal(Message, frozen=True):
+    part: Part  # with step 0, `target` picks among all the job's steps on the node
+    signal: int
+    target: Target = "all"
+
+
+class Retime(Message, frozen=True):
+    part: Part
+    time: float | None  # the new limit, counted from the part's start
+
+
+class Acknowledge(Message, frozen=True):
+    """These ends are on disk, so the spool may forget them."""
+
+    parts: tuple[Part, ...]
+
+
+class Fenced(Message, frozen=True):
+    """Every node of the part has reached fence `number`."""
+
+    part: Part
+    number: int
+    entries: dict[str, str] = {}
+
+
+class CheckHealth(Message, frozen=True):
+    """Try the spool and run the health check, then report `Health`."""
+
+
+class Notify(Message, frozen=True):
+    """Run `program.notify` as the user, in the program's directory and environment."""
+
+    user: str
+    program: Program
+    variables: dict[str, str]
+
+
+Order = (
+    Configure
+    | Renewed
+    | Launch
+    | Stop
+    | Recall
+    | Signal
+    | Retime
+    | Acknowledge
+    | Fenced
+    | CheckHealth
+    | Notify
+)
+
+
+# Reports, from an agent
+
+
+class Hello(Message, frozen=True):
+    """Followed by `Ended` for each unacknowledged end, and each waiting part's latest `Fence`.
+
+    If the incarnation is the one that the controller knows, a part that is missing here never
+    arrived, and is sent again. Otherwise it counts as lost.
+    """
+
+    sent_at: float  # CLOCK_BOOTTIME
+    incarnation: str
+    hardware: Hardware
+    parts: tuple[Part, ...] = ()  # waiting for a slot, running, or ended and unacknowledged
+    containment: str = ""
+    load: Load | None = None
+    ends_in: float | None = None  # seconds until a borrowed machine is taken away
+
+
+class Heartbeat(Message, frozen=True):
+    """Sent at once whenever `lease` has changed, and otherwise as `Configure` says."""
+
+    sent_at: float
+    lease: float | None  # the length of the one that its supervisors now go by
+    load: Load | None = None
+    usage: tuple[tuple[Part, float, int], ...] = ()  # CPU seconds and peak memory so far
+
+
+class Ended(Message, frozen=True):
+    """Every process of the part is gone from this node. Ends of one slot are reported in order."""
+
+    part: Part
+    # exit: by itself.  stopped: by order.  lease: killed because the lease lapsed.
+    # launch: it could not start, through a fault of the job's.
+    # node-fault: it could not start, through a fault of the node's (the spool, the prolog).
+    # lost: its supervisor died.  unused: it never began.
+    how: Literal[
+        "exit",
+        "stopped",
+        "timeout",
+        "out-of-memory",
+        "launch",
+        "node-fault",
+        "lease",
+        "lost",
+        "unused",
+    ] = "exit"
+    exit_code: int | None = None  # of the first rank to fail, else 0; 128 + N for signal N
+    signal: int | None = None
+    rank: int | None = None  # that rank
+    highest_code: int = 0
+    message: str = ""  # the cause in words, where `how` and the code do not say it all
+    started_at: float | None = None  # by the node's clock
+    ended_at: float | None = None
+    cpu_seconds: float = 0.0
+    peak_memory: int = 0
+
+
+class Fence(Message, frozen=True):
+    """This node's share of a part on several nodes has reached fence `number`.
+
+    Fence 0 comes after the prolog and before any process starts, so that all ranks start or none.
+    Later ones are MPI's barriers. `entries` is everything that this node has published so far.
+    """
+
+    part: Part
+    number: int
+    entries: dict[str, str] = {}
+
+
+class Health(Message, frozen=True):
+    """The answer to `CheckHealth`; or, unasked, a fault such as a failed epilog."""
+
+    fault: str = ""
+
+
+Report = Hello | Heartbeat | Ended | Fence | Health
+
+
+# The session
+
+
+class Up(Message, frozen=True):
+    session: str
+    seq: int
+    reports: tuple[Report, ...]
+    version: int = 0  # set in the first batch
+
+
+class Down(Message, frozen=True):
+    session: str
+    seq: int
+    epoch: int
+    orders: tuple[Order, ...]
+    blobs: dict[str, bytes] = {}  # those that these orders' programs name
+
+
+class Resync(Message, frozen=True):
+    """The controller does not know this session, or has missed a part of it."""
+
+    session: str
+
+
+class Dismiss(Message, frozen=True):
+    """The agent or the enrolment is refused for good. The agent gives the reason and exits."""
+
+    reason: str
+
+
+# Calls. Their headers and replies are those of `headway.protocol.frames`.
+
+
+class Attach(Message, frozen=True):
+    """Sent on the second socket with each heartbeat and new session: calls go to its sender."""
+
+
+class Relay(Message, frozen=True):
+    """A client's request, from the node's Unix socket. The node vouches for `user`."""
+
+    call: int
+    user: str
+    header: bytes
+    data: bytes = b""
+
+
+class Call(Message, frozen=True):
+    """A request of `headway.protocol.streams`, which the controller has found to be allowed."""
+
+    call: int
+    user: str  # the job's: files are read with this user's rights
+    header: bytes
+    data: bytes = b""
+
+
+class Answer(Message, frozen=True):
+    """To a `Relay` or a `Call`."""
+
+    call: int
+    header: bytes
+    data: bytes = b""
+
+
+# Joining, on a connection that uses an invitation's key
+
+
+class Enrol(Message, frozen=True):
+    name: str
+    key: str  # the new node's public key, in Z85
+    hardware: Hardware
+    version: int
+
+
+class Enrolled(Message, frozen=True):
+    user: str | None  # as Node.user
+
+
+ToController = Up | Attach | Relay | Answer | Enrol
+ToAgent = Down | Resync | Dismiss | Call | Answer | Enrolled

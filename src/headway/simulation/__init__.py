@@ -1,0 +1,1 @@
+"""Replay a trace through the state machine that schedules live jobs."""
