@@ -1,5 +1,9 @@
-"""The parts of headway.toml that decide who runs where."""
+"""The parts of headway.toml that decide who runs where.
 
+`headway.scheduling.scheduler.check` finds the mistakes that involve more than one key.
+"""
+
+import math
 from typing import Literal
 
 from headway.model.nodes import Scalar
@@ -7,11 +11,104 @@ from headway.model.settings import Bytes, Hosts, Seconds, Section
 
 DEFAULT_PARTITION = "main"
 
+# By resource: a count, a size such as "64G", or a part of the cluster such as "50%".
+Amounts = dict[str, int | float | str]
+Relation = Literal["==", "!=", "<", "<=", ">", ">="]
+AttributeType = Literal["number", "size", "time", "bool", "text", "caseless", "words"]
+
+
+def _at_least(least: int, **values: float | None) -> None:
+    for key, value in values.items():
+        if value is not None and not least <= value < math.inf:
+            raise ValueError(f"{key} must be {least} or more, not {value}")
+
+
+def _fraction(key: str, value: float | None) -> None:
+    if value is not None and not 0 <= value <= 1:
+        raise ValueError(f"{key} must be from 0 to 1, not {value}")
+
 
 class SchedulerConfig(Section, frozen=True):
-    order: Literal["fifo"] = "fifo"
-    backfill: Literal["none", "easy"] = "easy"
+    order: Literal["predictive", "fifo"] = "predictive"
+    backfill: Literal["none", "easy", "conservative", "unprotected"] = "easy"
+    backfill_depth: int | None = None  # conservative books 1,000; the others look at every job
+    host_selection: Literal["best-fit", "first-fit", "round-robin", "least-loaded"] = "best-fit"
+    whole_nodes: bool = False
     padding: Seconds = Seconds(0)
+    patience: Seconds = Seconds(36 * 3600)  # a job is overdue after this and part of the backlog
+    node_delay: Seconds = Seconds(10)  # how long a job holds out for a node that it prefers
+    rack_delay: Seconds = Seconds(10)  # and then for that node's rack
+
+    def __post_init__(self) -> None:
+        _at_least(0, backfill_depth=self.backfill_depth)
+
+
+class LoadConfig(Section, frozen=True):
+    formula: str = "np_load_avg"  # least-loaded takes the host where this is lowest
+    thresholds: dict[str, Scalar] = {}
+    adjustments: dict[str, float] | None = None  # per CPU just started; None is np_load_avg = 0.5
+    decay: Seconds = Seconds(450)
+
+
+class PreemptionConfig(Section, frozen=True):
+    enabled: bool = False
+    grace: Seconds = Seconds(15)
+    min_share_timeout: Seconds | None = None  # these three are for queues that set none
+    fair_share_timeout: Seconds | None = None
+    fair_share_threshold: float = 0.5
+
+    def __post_init__(self) -> None:
+        _fraction("fair_share_threshold", self.fair_share_threshold)
+
+
+class LimitsConfig(Section, frozen=True):
+    max: Amounts = {}
+    max_running: int | None = None
+
+    def __post_init__(self) -> None:
+        _at_least(0, max_running=self.max_running)
+
+
+class PlacementRule(Section, frozen=True):
+    rule: Literal["specified", "user", "primary-group", "secondary-group", "default", "reject"]
+    create: bool = True  # if not, the rule passes unless its queue is configured
+    queue: str = "default"  # for the rule `default`
+    nested: bool = False  # the rule names a parent, in which each user gets a queue
+
+
+class SharingConfig(Section, frozen=True):
+    """The top of the tree of queues."""
+
+    order: Literal["drf", "fair", "fifo", "usage"] = "drf"
+    resource: str = "cpus"  # what `fair` and `usage` compare
+    half_life: Seconds = Seconds(7 * 86400)
+    placement: tuple[PlacementRule, ...] = ()  # none: the queue asked for, else the user's own
+    submit: tuple[str, ...] | None = None  # users, "@group" or "*"
+    admins: tuple[str, ...] = ()
+    each_user: LimitsConfig = LimitsConfig()
+    each_queue: LimitsConfig = LimitsConfig()
+
+    def __post_init__(self) -> None:
+        _at_least(1, half_life=self.half_life)
+
+
+class QueueConfig(LimitsConfig, frozen=True):
+    weight: float = 1.0
+    min: Amounts = {}
+    max_per_job: Amounts = {}
+    max_per_child: Amounts = {}  # for children that are not configured
+    order: Literal["drf", "fair", "fifo", "usage", "predictive"] | None = None
+    parent: bool = False  # holds queues, not jobs, although none is configured in it
+    submit: tuple[str, ...] | None = None
+    admins: tuple[str, ...] = ()
+    preemptible: bool = True
+    min_share_timeout: Seconds | None = None
+    fair_share_timeout: Seconds | None = None
+    fair_share_threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        _at_least(0, max_running=self.max_running, weight=self.weight)
+        _fraction("fair_share_threshold", self.fair_share_threshold)
 
 
 class PartitionConfig(Section, frozen=True):
@@ -22,14 +119,38 @@ class PartitionConfig(Section, frozen=True):
     default_memory: Bytes | None = None  # per CPU
     default_cpus_per_gpu: int | None = None
 
+    def __post_init__(self) -> None:
+        _at_least(1, default_cpus_per_gpu=self.default_cpus_per_gpu)
+
+
+class AttributeConfig(Section, frozen=True):
+    type: AttributeType | None = None  # by default, that of its values, or else a number
+    relation: Relation | None = None  # a host suits if `request relation value` holds
+    requestable: Literal["yes", "no", "forced"] = "yes"
+    consumable: bool = False
+    total: int | str | None = None  # of a consumable, for the whole cluster
+    default: int | str | None = None  # booked for a job that does not ask for this consumable
+    per: Literal["cpu", "process", "node", "job"] = "process"  # how the default is counted
+    value: Scalar | None = None  # of any other attribute, for the whole cluster
+
 
 class NodeConfig(Section, frozen=True):
     attributes: dict[str, Scalar] = {}
     scaling: dict[str, float] = {}
+    thresholds: dict[str, Scalar] = {}
     sensors: tuple[str, ...] = ()  # programs that report load values
+
+    def __post_init__(self) -> None:
+        _at_least(0, **{f"scaling.{name}": factor for name, factor in self.scaling.items()})
 
 
 class Policy(Section, frozen=True):
     scheduler: SchedulerConfig = SchedulerConfig()
+    sharing: SharingConfig = SharingConfig()
+    preemption: PreemptionConfig = PreemptionConfig()
+    load: LoadConfig = LoadConfig()
     partitions: dict[str, PartitionConfig] = {}
+    queues: dict[str, QueueConfig] = {}  # by dotted name
+    users: dict[str, LimitsConfig] = {}
+    attributes: dict[str, AttributeConfig] = {}
     nodes: dict[str, NodeConfig] = {}  # by host list
