@@ -92,3 +92,13 @@ def split(indices: Indices, low: int, high: int) -> tuple[Indices, Indices]:
             if part:
                 side.append((part[0], part[-1], step))
     return tuple(inside), tuple(outside)
+
+
+def parse_reference(text: str) -> tuple[int, Indices | None]:
+    """The job, and the tasks if any are named, in `12`, `12_3` or `12_[1-5,9]`."""
+    found = re.fullmatch(r"([0-9]{1,18})(?:_([0-9,:-]+)|_\[([0-9,:%-]+)\])?", text.strip())
+    if not found:
+        hint = "Write a job like 12, a task like 12_3, and several like 12_[1-5]."
+        raise Invalid(f"{text[:40]!r} is not a job id.", hint, "bad-job-id")
+    listed = found[2] or found[3]
+    return int(found[1]), parse(listed)[0] if listed else None

@@ -143,7 +143,7 @@ class Rules(Value, frozen=True, cache_hash=True):
 
 class Dependency(Value, frozen=True):
     # `same-index`: each task waits for the success of that array's task with its own index.
-    # `alone`: no earlier job of this user and name is left; `job` is not used.
+    # `alone`: no earlier job of this user and name is left; `job` is the latest of those.
     kind: Literal["ok", "any", "failed", "started", "same-index", "alone"]
     job: int = 0
     index: int | None = None
@@ -232,6 +232,8 @@ class Job(Record):
     comment: str = ""
     labels: tuple[tuple[str, str], ...] = ()  # kept for other front ends; never interpreted here
     attempts: tuple[Attempt, ...] = ()  # while it runs, the last is the current one
+    assigned: Attempt | None = None  # sent ahead to a busy slot, and not known to have begun
+    launches: int = 0  # the number of its latest attempt, even if that went unused
     outcome: Outcome | None = None
     ended_at: float | None = None
 

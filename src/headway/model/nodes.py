@@ -49,6 +49,7 @@ class Node(Record):
     service: Literal["open", "drained", "down"] = "open"
     reason: str = ""
     suspect: bool = False  # drained for a fault, until a health check passes
+    reported_by: str = ""  # the user on whose word it was drained
     ends_at: float | None = None  # a borrowed machine takes no job that would outlast this
     provider: str = ""
 

@@ -75,6 +75,9 @@ class Launch(Message, frozen=True):
     main_address: str = ""  # of the first node in `slices`
     time: float | None = None  # seconds that it may run
     leased: bool = True  # killed when the node's lease lapses
+    ordinal: int = (
+        0  # if not 0, the attempt as users count it: launches that went unused are left out
+    )
     slot: int = 0  # if not 0, it starts only when all earlier launches in that slot have ended
 
 
@@ -110,7 +113,7 @@ class Acknowledge(Message, frozen=True):
 
 
 class Fenced(Message, frozen=True):
-    """Every node of the part has reached fence `number`."""
+    """Every node of the part has reached fence `number`. It may be said more than once."""
 
     part: Part
     number: int
@@ -148,7 +151,7 @@ Order = (
 
 
 class Hello(Message, frozen=True):
-    """Followed by `Ended` for each unacknowledged end, and each waiting part's latest `Fence`.
+    """Followed by `Ended` for each unacknowledged end, and each running part's latest `Fence`.
 
     If the incarnation is the one that the controller knows, a part that is missing here never
     arrived, and is sent again. Otherwise it counts as lost.
