@@ -79,6 +79,7 @@ class Launch(Message, frozen=True):
         0  # if not 0, the attempt as users count it: launches that went unused are left out
     )
     slot: int = 0  # if not 0, it starts only when all earlier launches in that slot have ended
+    gpus: int = 0  # thousandths for each process; if 0, each sees all of its slice's cards
 
 
 class Stop(Message, frozen=True):

@@ -1,0 +1,25 @@
+"""`python -m headway.agent HOME NAME`: a node's agent, in the foreground."""
+
+import logging
+import sys
+
+from headway.agent import daemon
+from headway.agent.keeper import REFUSED
+from headway.model.errors import HeadwayError
+from headway.protocol.home import Home
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    if len(sys.argv) != 3:
+        logging.error("Usage: python -m headway.agent HOME NAME")
+        sys.exit(REFUSED)
+    try:
+        daemon.serve(Home(sys.argv[1]), sys.argv[2])
+    except HeadwayError as error:
+        logging.error("%s", error)
+        sys.exit(REFUSED)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,265 @@
+"""The agent: it wires the session to the controller, the supervisors and the node's socket."""
+
+import asyncio
+import contextlib
+import logging
+import math
+import os
+import resource
+import signal
+import time
+from collections.abc import Coroutine
+
+import msgspec
+
+from headway.agent import cgroups, commands, hardware, hooks, identity, messages, pinning
+from headway.agent.calls import Relays, StreamCalls
+from headway.agent.crew import Crew, News
+from headway.agent.dialer import Dialer
+from headway.agent.forks import Forks
+from headway.agent.identity import Identity
+from headway.agent.load import Gauges
+from headway.agent.messages import clock
+from headway.agent.session import Action, Announce, Inform, Redial, Session, Start
+from headway.agent.spool import Spool
+from headway.model.errors import Forbidden, Refused
+from headway.model.nodes import Load
+from headway.protocol import link, local, pidlock
+from headway.protocol.home import Home
+
+log = logging.getLogger(__name__)
+
+
+def serve(home: Home, name: str) -> None:
+    """Run until SIGTERM or SIGINT, and leave the jobs running. Raises Refused if dismissed."""
+    directory = home.node(name)
+    node = identity.load(directory)
+    if node.user is None and os.geteuid() != 0:
+        message = f"Node {name} serves every user, so its agent must run as root."
+        raise Forbidden(message, code="needs-root")
+    if not pidlock.acquire(directory):
+        hint = "Stop it with `headway down` first."
+        raise Refused(f"The agent of node {name} is running already.", hint, "already-running")
+    asyncio.run(_serve(home, node))
+
+
+async def _serve(home: Home, node: Identity) -> None:
+    agent = Agent(home, node)
+    try:
+        await agent.run()
+    finally:
+        agent.close()
+
+
+class Agent:
+    def __init__(self, home: Home, node: Identity) -> None:
+        self._node, self._directory = node, home.node(node.name)
+        self._loop = asyncio.get_running_loop()
+        self._done: asyncio.Future[None] = self._loop.create_future()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_at = math.inf
+        self._flushing = False
+        self._config = link.Configure(heartbeat=0)
+        found = hardware.detect(node.cpus, node.memory, node.gpus)
+        cards, cgroup = hardware.card_labels(len(found.gpus)), cgroups.claim(cgroups.own())
+        setup = messages.Setup(node.name, home.path, node.user is None, cards, cgroup)
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+        self._spool = Spool(self._directory)
+        self._forks = Forks(f"{self._directory}/log", soft)
+        cpus = pinning.CpuPool(pinning.node_cpus(home, node))
+        self._crew = Crew(setup, self._spool, self._forks, cpus, self._on_news, self._background)
+        self._gauges = Gauges(node.name, len(cards), self._crew.pids)
+        self._session = Session(
+            os.urandom(6).hex(),
+            self._spool.incarnation,
+            found,
+            "cgroup" if cgroup else "process-tree",
+            self._measure,
+            None if node.ends_at is None else clock() + node.ends_at - time.time(),
+        )
+        self._dialer = Dialer(node, self._on_up, self._on_down, self._on_message)
+        self._relays = Relays(node, self._dialer.send, lambda: self._session.established)
+        self._calls = StreamCalls(
+            node, self._dialer.send, self._crew, self._forks, self._background
+        )
+
+    async def run(self) -> None:
+        # An agent in a state that nobody foresaw does best to die: its jobs and spool survive it.
+        self._loop.set_exception_handler(self._on_error)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            self._loop.add_signal_handler(number, self._end)
+        running, results = self._crew.recover()
+        for part in running:
+            self._session.recovered(part)
+        for result in results:
+            self._on_news(result)
+        self._crew.warm_up()
+        log.info("Node %s is starting, with %d running.", self._node.name, len(running))
+        server = await local.LocalServer(self._relays.request).listen(self._directory)
+        try:
+            await self._done
+        finally:
+            server.close()
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(f"{self._directory}/socket")
+
+    def close(self) -> None:
+        self._relays.fail_all()
+        self._session.disconnected()
+        self._dialer.close()
+        self._crew.close()
+        self._forks.close()
+
+    def _end(self, error: BaseException | None = None) -> None:
+        if not self._done.done():
+            if error:
+                self._done.set_exception(error)
+            else:
+                self._done.set_result(None)
+
+    def _on_error(self, loop: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:
+        error = context.get("exception")
+        if isinstance(error, Exception) and "handle" in context:
+            self._end(error)
+        else:
+            loop.default_exception_handler(context)
+
+    def _background(self, work: Coroutine[None, None, None]) -> None:
+        task = self._loop.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._reap)
+
+    def _reap(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self._end(error)
+
+    def _measure(self) -> tuple[Load, tuple[tuple[link.Part, float, int], ...]]:
+        usage = self._crew.usage.values()
+        return self._gauges.read(), tuple((u.part, u.cpu_seconds, u.peak_memory) for u in usage)
+
+    # Events
+
+    def _on_up(self) -> None:
+        self._act(self._session.connected(clock()))
+
+    def _on_down(self) -> None:
+        self._session.disconnected()
+        self._relays.fail_all()
+        self._calls.disconnected()
+
+    def _on_timer(self) -> None:
+        self._timer_at = math.inf
+        self._act(self._session.tick(clock()))
+
+    def _on_message(self, message: link.ToAgent) -> None:
+        match message:
+            case link.Down() | link.Resync():
+                was_established = self._session.established
+                self._act(self._session.receive(message, clock()))
+                if self._session.established and not was_established:
+                    log.info("Connected to the controller.")
+            case link.Answer():
+                self._relays.answer(message)
+            case link.Call():
+                self._calls.call(message)
+            case link.Dismiss(reason):
+                self._end(Refused(reason, code="dismissed"))
+
+    def _on_news(self, news: News) -> None:
+        if isinstance(news, messages.Result):
+            self._act(self._session.ended(news.ended, news.fault))
+        elif isinstance(news, link.Fence):
+            self._session.reached(news)
+            self._act([])
+        else:
+            self._calls.replied(news)
+
+    # Actions
+
+    def _act(self, actions: list[Action]) -> None:
+        for action in actions:
+            match action:
+                case Start(launch, blobs):
+                    self._start(launch, blobs)
+                case link.Acknowledge(parts):
+                    self._crew.acknowledge(parts)
+                case messages.Lease():
+                    self._crew.renew(action)
+                case Announce():
+                    self._dialer.send(link.Attach())
+                case Redial():
+                    self._dialer.redial("has fallen silent")
+                case link.Configure():
+                    self._configure(action)
+                case link.CheckHealth():
+                    self._background(self._check_health())
+                case Inform(order, environment):
+                    self._background(self._notify(order, environment))
+                case _:
+                    self._crew.forward(action)
+        if actions:
+            self._crew.flush()
+        if not self._flushing:
+            self._flushing = True
+            self._loop.call_soon(self._flush)
+
+    def _flush(self) -> None:
+        """Once for each turn of the loop, so that reports travel together."""
+        self._flushing = False
+        if batch := self._session.flush():
+            self._dialer.send(batch)
+        if (wake_at := self._session.wake_at) < self._timer_at:
+            if self._timer:
+                self._timer.cancel()
+            self._timer_at = wake_at
+            self._timer = self._loop.call_later(wake_at - clock(), self._on_timer)
+
+    def _start(self, launch: link.Launch, blobs: dict[str, bytes]) -> None:
+        if self._node.user in (None, launch.user):
+            self._crew.start(launch, blobs)
+            self._calls.launched(launch.part)
+        else:
+            message = f"Node {self._node.name} runs only the jobs of {self._node.user}."
+            self._act(self._session.ended(link.Ended(launch.part, "launch", 1, message=message)))
+
+    def _configure(self, config: link.Configure) -> None:
+        self._config = config
+        setup = msgspec.structs.replace(
+            self._crew.setup,
+            prolog=config.prolog,
+            epilog=config.epilog,
+            hook_timeout=config.hook_timeout,
+        )
+        self._crew.configure(setup)
+        self._gauges.configure(config.sensors, hooks.environment(setup))
+        known = self._node.controllers
+        # The addresses that the node joined by stay, since others may not work from here.
+        endpoints = tuple(dict.fromkeys(known + config.controllers))
+        if endpoints != known:
+            self._node = msgspec.structs.replace(self._node, controllers=endpoints)
+            self._dialer.add_endpoints(endpoints)
+            try:
+                identity.save(self._directory, self._node)
+            except OSError as error:
+                log.warning("Cannot save the controllers' addresses: %s.", error.strerror)
+
+    async def _check_health(self) -> None:
+        fault, config = self._spool.check(), self._config
+        if not fault and config.health_check:
+            variables = hooks.environment(self._crew.setup)
+            fault = await commands.run_hook(
+                "health check", config.health_check, variables, config.hook_timeout
+            )
+        self._session.report(link.Health(fault))
+        self._act([])
+
+    async def _notify(self, order: link.Notify, environment: bytes) -> None:
+        if self._node.user not in (None, order.user):
+            return
+        user, seconds = order.user if self._node.user is None else None, self._config.hook_timeout
+        errand = messages.RunNotify(user, order.program, environment, order.variables, seconds)
+        if error := (await self._forks.errand(errand, seconds + 5)).error:
+            log.warning("A notice for %s failed: %s", order.user, error["message"])

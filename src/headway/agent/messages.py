@@ -1,0 +1,170 @@
+"""What an agent, its supervisors and its errands say to each other.
+
+Supervisors outlive an upgrade, and the spool stores `Work`, `Result`, `Spawned` and `Withdrawn`.
+So fields may be added, with defaults; anything else needs a new `spool.VERSION`.
+"""
+
+import time
+
+from headway.model.jobs import Program
+from headway.protocol import link, streams
+from headway.protocol.link import Message, Part
+
+
+def clock() -> float:
+    """Seconds on a clock that all processes share, and that runs on while the machine sleeps."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+# To a supervisor
+
+
+class Setup(Message, frozen=True):
+    """An agent's first message on a connection, and sent again when the hooks change."""
+
+    node: str
+    home: str
+    shared: bool = False  # jobs run as their users, not as the agent's
+    cards: tuple[str, ...] = ()  # what CUDA calls each
+    cgroup: str = ""  # the delegated directory, if any
+    prolog: str = ""
+    epilog: str = ""
+    hook_timeout: float = 300.0
+
+
+class Blobs(Message, frozen=True):
+    """For each `Work` that follows, until the next of these."""
+
+    blobs: dict[str, bytes]
+
+
+class Work(Message, frozen=True):
+    """A launch, with what the agent chose for it. In the spool it says that the part has begun."""
+
+    launch: link.Launch
+    tmpdir: str
+    job_began_at: float  # Unix seconds at which the job reached this node
+    cpus: tuple[int, ...] = ()  # to pin it to
+    job_supervisor: str = ""  # for a later step, the directory of step 0's supervisor
+
+
+class Lease(Message, frozen=True):
+    until: float | None  # by `clock`
+
+
+class Ask(Message, frozen=True):
+    call: int
+    request: streams.Read | streams.Write | streams.Resize
+    data: bytes = b""
+
+
+class Retire(Message, frozen=True):
+    """Nothing more will come."""
+
+
+class Join(Message, frozen=True):
+    """From a step's supervisor to the job's, so that the job rules its steps without the agent.
+
+    The step starts at `Admit`, obeys the stops and signals that follow, and hangs up when it ends.
+    """
+
+    part: Part
+    pid: int
+
+
+class Admit(Message, frozen=True):
+    pass
+
+
+PartOrder = link.Stop | link.Recall | link.Signal | link.Retime | link.Fenced
+ToSupervisor = (
+    Setup | Blobs | Work | Lease | Ask | Retire | Join | Admit | PartOrder | link.Acknowledge
+)
+
+
+# From a supervisor
+
+
+class Greeting(Message, frozen=True):
+    """The answer to the first `Setup`. Each unacknowledged `Result` and any `Fence` follow."""
+
+    pid: int
+    parts: tuple[Part, ...] = ()  # running, or ended and unacknowledged
+    streams: tuple[Part, ...] = ()
+
+
+class Result(Message, frozen=True):
+    ended: link.Ended
+    fault: str = ""  # of the node's, found while cleaning up
+
+
+class Usage(Message, frozen=True):
+    part: Part
+    cpu_seconds: float
+    peak_memory: int
+
+
+class Reply(Message, frozen=True):
+    """To an `Ask` or an errand."""
+
+    call: int = 0
+    result: dict[str, int | bool] = {}
+    data: bytes = b""
+    error: dict[str, str] | None = None  # as `frames.error_fields` gives
+
+
+def unknown_part(request: streams.NodeRequest) -> dict[str, int | bool]:
+    """The result of a request for streams that this node does not have."""
+    if isinstance(request, streams.Write):
+        return {"offset": 0, "closed": False, "unknown": True}
+    return {"end": False, "unknown": True} if isinstance(request, streams.Read) else {}
+
+
+class Dropped(Message, frozen=True):
+    """The part's streams are gone."""
+
+    part: Part
+
+
+FromSupervisor = Greeting | Result | Usage | Reply | Dropped | link.Fence
+
+
+# Only in the spool
+
+
+class Spawned(Message, frozen=True):
+    """The first processes of the part that is running, as pid and start time."""
+
+    processes: tuple[tuple[int, int], ...]
+
+
+class Withdrawn(Message, frozen=True):
+    """The part did not begin after all."""
+
+    part: Part
+
+
+# Errands: what the agent needs done with a user's rights. `user` is None for the agent's own.
+
+
+class ReadPiece(Message, frozen=True):
+    user: str | None
+    path: str
+    offset: int
+
+
+class RemoveTree(Message, frozen=True):
+    user: str | None
+    path: str
+
+
+class RunNotify(Message, frozen=True):
+    user: str | None
+    program: Program
+    environment: bytes
+    variables: dict[str, str]
+    timeout: float
+
+
+Errand = ReadPiece | RemoveTree | RunNotify
+ERRAND = b"errand"  # asks the nursery for one; any other request is a new supervisor's directory

@@ -1,0 +1,154 @@
+"""The spool: what a node must remember when its agent or a supervisor dies.
+
+    spool/incarnation     this boot's id and a random word
+    spool/ID/socket       where supervisor ID listens
+    spool/ID/journal      the parts that it has begun, and their results
+    spool/ID/files/       the running part's script, host file and extra files
+
+A journal has one writer, its supervisor, and is never synced: it has to survive processes, not the
+kernel. After a reboot the incarnation differs, and the controller takes what is missing as lost.
+"""
+
+import contextlib
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import msgspec
+
+from headway.agent.channel import pack, whole_frames
+from headway.agent.messages import Result, Spawned, Withdrawn, Work
+from headway.model.errors import Refused
+
+VERSION = 1
+_HEADER = b"headway spool %d\n" % VERSION
+_SLACK_BYTES = 256 * 1024
+
+Entry = Work | Result | Spawned | Withdrawn
+_decode = msgspec.msgpack.Decoder(Entry).decode
+
+
+class Journal:
+    """The writing end. A write that fails leaves the file as it was, and raises OSError."""
+
+    def __init__(self, directory: str) -> None:
+        self._path = f"{directory}/journal"
+        self._descriptor = -1
+        self._size = self._useful = 0
+
+    @property
+    def bloated(self) -> bool:
+        return self._size > 2 * self._useful + _SLACK_BYTES
+
+    @property
+    def removed(self) -> bool:
+        return self._descriptor >= 0 and not os.path.exists(self._path)
+
+    def append(self, entry: Entry) -> None:
+        if self._descriptor < 0:
+            self.rewrite(())
+        record = pack(entry)
+        try:
+            _write_at(self._descriptor, record, self._size)
+        except OSError:
+            os.ftruncate(self._descriptor, self._size)
+            raise
+        self._size += len(record)
+
+    def rewrite(self, entries: Iterable[Entry]) -> None:
+        content = _HEADER + b"".join(map(pack, entries))
+        draft = os.open(f"{self._path}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        try:
+            _write_at(draft, content, 0)
+            os.replace(f"{self._path}.new", self._path)
+        except OSError:
+            os.close(draft)
+            raise
+        if self._descriptor >= 0:
+            os.close(self._descriptor)
+        self._descriptor = draft
+        self._size = self._useful = len(content)
+
+    def clear(self) -> None:
+        if self._size > len(_HEADER):
+            os.ftruncate(self._descriptor, len(_HEADER))
+            self._size = self._useful = len(_HEADER)
+
+
+def _write_at(descriptor: int, data: bytes, offset: int) -> None:
+    while (count := os.pwrite(descriptor, data, offset)) < len(data):
+        data, offset = data[count:], offset + count
+
+
+@dataclass
+class Contents:
+    results: list[Result] = field(default_factory=list)
+    running: Work | None = None
+    processes: tuple[tuple[int, int], ...] = ()
+
+
+def read(directory: str) -> Contents:
+    """What a supervisor's journal says. A torn tail, as a power cut leaves, is ignored."""
+    contents = Contents()
+    try:
+        with open(f"{directory}/journal", "rb") as file:
+            data = file.read()
+    except (FileNotFoundError, NotADirectoryError):
+        return contents
+    if not data.startswith(_HEADER):
+        if data.startswith(b"headway spool ") and b"\n" in data:
+            message = f"{directory} was written by a later release of Headway."
+            raise Refused(message, "Upgrade Headway on this node.", "spool-version")
+        return contents
+    with contextlib.suppress(msgspec.DecodeError):
+        for start, end in whole_frames(data, len(_HEADER)):
+            _apply(contents, _decode(data[start:end]))
+    return contents
+
+
+def _apply(contents: Contents, entry: Entry) -> None:
+    if isinstance(entry, Work):
+        contents.running, contents.processes = entry, ()
+    elif isinstance(entry, Spawned):
+        contents.processes = entry.processes
+    else:
+        contents.running = None
+        if isinstance(entry, Result):
+            contents.results.append(entry)
+
+
+class Spool:
+    """The agent's view. An agent starts even if it cannot write here, and says so when asked."""
+
+    def __init__(self, node_directory: str) -> None:
+        self.path = f"{node_directory}/spool"
+        with open("/proc/sys/kernel/random/boot_id") as file:
+            boot = file.read().strip()
+        known = ""
+        with contextlib.suppress(OSError, ValueError), open(f"{self.path}/incarnation") as file:
+            known = file.read()
+        self.same_boot = known.startswith(boot)
+        self.incarnation = known if self.same_boot else f"{boot}-{os.urandom(4).hex()}"
+        self.check()
+
+    def check(self) -> str:
+        """Why the spool cannot be written, or nothing."""
+        try:
+            os.makedirs(self.path, exist_ok=True)
+            os.chmod(self.path, 0o711)  # users must reach their scripts, and list nothing
+            with open(f"{self.path}/incarnation.new", "w") as file:
+                file.write(self.incarnation)
+            os.replace(f"{self.path}/incarnation.new", f"{self.path}/incarnation")
+        except OSError as error:
+            return unwritable(self.path, error)
+        return ""
+
+    def supervisors(self) -> list[str]:
+        try:
+            return [entry.path for entry in os.scandir(self.path) if entry.is_dir()]
+        except OSError:
+            return []
+
+
+def unwritable(path: str, error: OSError) -> str:
+    return f"Cannot write the spool {path}: {error.strerror}."

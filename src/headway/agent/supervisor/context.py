@@ -1,0 +1,298 @@
+"""What a job's processes are told: template fields, paths, the command and the environment."""
+
+import os
+import time
+from functools import lru_cache
+from itertools import groupby
+from typing import NamedTuple
+
+import msgspec
+
+from headway.agent import tree
+from headway.agent.messages import Setup, Work
+from headway.agent.supervisor.accounts import Account
+from headway.agent.supervisor.failure import LaunchFailure
+from headway.model import hostlist, templates
+from headway.model.jobs import ALL_CPUS, Allocation, Slice, Templates
+
+PMI_DESCRIPTOR = 21  # clear of those that shell scripts use
+_DEFAULT_PATH = b"/usr/local/bin:/usr/bin:/bin"
+_JOB_VARIABLES = [
+    b"HEADWAY_" + name
+    for name in b"JOB_ID ARRAY_ID ATTEMPT TASK_INDEX STEP NODE NODES RANK SIZE LOCAL_RANK CPUS "
+    b"HOSTFILE SUPERVISOR".split()
+] + [b"PMI_FD", b"PMI_RANK", b"PMI_SIZE"]
+_TORCH_VARIABLES = b"MASTER_ADDR MASTER_PORT RANK WORLD_SIZE LOCAL_RANK LOCAL_WORLD_SIZE".split()
+_NO_TEMPLATES = Templates()
+
+Fields = dict[str, object]
+
+
+class Rank(NamedTuple):
+    """Everything that starting one process takes."""
+
+    number: int
+    command: tuple[str, ...]
+    environment: dict[bytes, bytes]
+    input: str  # absolute paths, or nothing
+    output: str
+    error: str
+    cpus: tuple[int, ...]  # to pin it to
+    fields: Fields
+
+
+class _Layout(NamedTuple):
+    """What follows from the allocation alone, and so is the same for all tasks of a slot."""
+
+    place: int  # among the nodes
+    held: Slice
+    job_held: Slice
+    first_rank: int
+    size: int
+    nodes: bytes
+    hosts: bytes
+    fields: Fields
+
+
+def _repeats(counts: list[int]) -> str:
+    runs = [(count, len(list(same))) for count, same in groupby(counts)]
+    return ",".join(f"{count}(x{times})" if times > 1 else str(count) for count, times in runs)
+
+
+def _node_fields(index: int, held: Slice, job_held: Slice) -> Fields:
+    return {
+        "node": held.node,
+        "node_index": index,
+        "node_procs": held.procs,
+        "node_cpus": job_held.cpus,
+        "node_memory_mb": -(-job_held.memory >> 20) or None,
+        "node_gpus": len({card for card, _ in job_held.gpus}) or None,
+    }
+
+
+@lru_cache(maxsize=1)
+def _layout(node: str, slices: Allocation, job_slices: Allocation) -> _Layout:
+    names = [held.node for held in slices]
+    index = names.index(node)
+    job_held = next((held for held in job_slices if held.node == node), slices[index])
+    fields = _node_fields(index, slices[index], job_held)
+    for prefix, allocation in (("", slices), ("job_", job_slices)):
+        fields[f"{prefix}size"] = sum(held.procs for held in allocation)
+        fields[f"{prefix}node_count"] = len(allocation)
+        fields[f"{prefix}node_list"] = hostlist.fold(held.node for held in allocation)
+        fields[f"{prefix}procs_by_node"] = _repeats([held.procs for held in allocation])
+    fields["job_cpus_by_node"] = _repeats([held.cpus for held in job_slices])
+    first_rank = sum(held.procs for held in slices[:index])
+    size = sum(held.procs for held in slices)
+    hosts = "".join(f"{held.node}\n" * held.procs for held in slices).encode()
+    nodes = ",".join(names).encode()
+    return _Layout(index, slices[index], job_held, first_rank, size, nodes, hosts, fields)
+
+
+@lru_cache(maxsize=1)
+def inherited(blob: bytes, account: Account, directory: str) -> dict[bytes, bytes]:
+    """The submitter's environment without what an enclosing job put there. Copy before changing."""
+    entries = (entry.partition(b"=") for entry in blob.split(b"\0"))
+    variables = {name: value for name, equals, value in entries if name and equals}
+    inside_a_job = b"HEADWAY_JOB_ID" in variables
+    for name in _JOB_VARIABLES + _TORCH_VARIABLES * inside_a_job:
+        variables.pop(name, None)
+    user, home, shell = map(os.fsencode, (account.name, account.home, account.shell))
+    defaults = {b"HOME": home, b"USER": user, b"LOGNAME": user, b"SHELL": shell}
+    return defaults | {b"PATH": _DEFAULT_PATH} | variables | {b"PWD": os.fsencode(directory)}
+
+
+@lru_cache(maxsize=1)
+def _templates(blob: bytes) -> Templates:
+    try:
+        return msgspec.json.decode(blob, type=Templates)
+    except msgspec.DecodeError as error:
+        raise LaunchFailure(f"The job's templates cannot be read: {error}.") from None
+
+
+@lru_cache(maxsize=1)
+def _local_time(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(seconds))
+
+
+def split_evenly(total: int, parts: int) -> list[int]:
+    """The first parts take the remainder."""
+    return [total // parts + (place < total % parts) for place in range(parts)]
+
+
+def _interpreter(script: bytes) -> tuple[str, ...]:
+    """As the kernel reads a #! line. Naming the interpreter works where the spool is noexec."""
+    line = script[:4096].partition(b"\n")[0]
+    words = line[2:].strip().split(None, 1) if line.startswith(b"#!") else []
+    return tuple(map(os.fsdecode, words)) or ("/bin/sh",)
+
+
+class Context:
+    def __init__(
+        self, setup: Setup, work: Work, blobs: dict[str, bytes], account: Account, files: str
+    ) -> None:
+        launch, program = work.launch, work.launch.program
+        self.setup, self.work, self.account, self._files = setup, work, account, files
+        self.layout = _layout(setup.node, launch.slices, launch.job_slices or launch.slices)
+        self._script = blobs[program.script] if program.script else None
+        self._environment = blobs[program.environment] if program.environment else b""
+        self.templates = (
+            _templates(blobs[program.templates]) if program.templates else _NO_TEMPLATES
+        )
+        self.parallel = program.runs == "per-process" and self.layout.size > 1
+        job, attempt, step = launch.part
+        now = int(time.time())
+        self.fields: Fields = {
+            **self.layout.fields,
+            "id": job if launch.array_id is None else launch.array_id,
+            "own_id": job,
+            "label": job if launch.array_id is None else f"{launch.array_id}_{launch.index}",
+            "index": launch.index,
+            "name": launch.name,
+            "user": launch.user,
+            "partition": launch.partition,
+            "queue": launch.queue,
+            "attempt": attempt,
+            "restarts": attempt - 1 or None,
+            "restarted": int(attempt > 1),
+            "step": step - 1 if step else None,
+            "started_at": now,
+            "ends_at": None if launch.time is None else now + int(launch.time),
+            "now": _local_time(now),
+            "tmpdir": work.tmpdir,
+            "script": None if self._script is None else f"{files}/.script",
+            "files": files,
+        }
+
+    def files(self) -> dict[str, bytes]:
+        """The contents of the files directory, by name."""
+        contents = {".hosts": self.layout.hosts}
+        if self._script is not None:
+            contents[".script"] = self._script
+        launch = self.work.launch
+        for name, line in self.templates.files.items():
+            if not name or name.startswith(".") or "/" in name or "\0" in name or len(name) > 60:
+                raise LaunchFailure(f"{name[:80]!r} cannot be the name of an extra file.")
+            by_node = {held.node: held for held in launch.job_slices}
+            rows = (
+                self.fields | _node_fields(index, held, by_node.get(held.node, held))
+                for index, held in enumerate(launch.slices)
+            )
+            lines = (templates.fill(line, row).removesuffix("\n") + "\n" for row in rows)
+            contents[name] = "".join(lines).encode()
+        return contents
+
+    def ranks(self) -> list[Rank]:
+        launch, held, pinned = self.work.launch, self.layout.held, self.work.cpus
+        cards = held.gpus or (self.layout.job_held.gpus if launch.part[2] else ())
+        if launch.program.runs != "per-process":
+            runs_here = launch.program.runs == "once" and self.layout.place == 0
+            return [self._rank(0, held.cpus, pinned, cards)] if runs_here else []
+        if launch.cpus == ALL_CPUS:
+            counts = split_evenly(held.cpus, held.procs)
+        else:
+            counts = [launch.cpus] * held.procs
+        # Ranks share the CPUs unless those are exactly theirs: an exclusive job has more.
+        apart = sum(counts) == len(pinned)
+        ranks, start = [], 0
+        for local, count in enumerate(counts):
+            cpus = pinned[start : start + count] if apart else pinned
+            own = _share(cards, local, launch.gpus) if launch.gpus and held.gpus else cards
+            ranks.append(self._rank(local, count, cpus or pinned, own))
+            start += count
+        return ranks
+
+    def notice(self, cause: str, rank: Rank) -> bytes:
+        fields = rank.fields | {"now": _local_time(int(time.time()))}
+        text = templates.fill(self.templates.end_notices.get(cause, ""), fields)
+        return (text.removesuffix("\n") + "\n").encode() if text else b""
+
+    def _rank(
+        self, local: int, count: int, cpus: tuple[int, ...], cards: tuple[tuple[int, int], ...]
+    ) -> Rank:
+        launch, program = self.work.launch, self.work.launch.program
+        number = self.layout.first_rank + local
+        visible = self._labels(cards) if cards else ""
+        fields = self.fields.copy()
+        fields.update(rank=number, local_rank=local, cpus=count, gpus=visible or None)
+        output, error = self._path(program.output, fields), self._path(program.error, fields)
+        fields["output"] = output or None
+        fields["error"] = error or (None if program.streams else output or None)
+        variables = self._variables(number, local, count)
+        if self.setup.cards:
+            variables[b"CUDA_VISIBLE_DEVICES"] = visible.encode()
+            variables[b"CUDA_DEVICE_ORDER"] = b"PCI_BUS_ID"
+        for name, template in self.templates.variables.items():
+            if (value := templates.fill_variable(template, fields)) is None:
+                variables.pop(name.encode(), None)
+            else:
+                variables[name.encode()] = os.fsencode(value)
+        command = launch.command
+        if self._script is not None:
+            command = (*_interpreter(self._script), f"{self._files}/.script", *command)
+        source = self._path(program.input, fields)
+        return Rank(number, command, variables, source, output, error, cpus, fields)
+
+    def _labels(self, cards: tuple[tuple[int, int], ...]) -> str:
+        known = self.setup.cards
+        ids = dict.fromkeys(card for card, _ in cards)
+        return ",".join(known[card] if card < len(known) else str(card) for card in ids)
+
+    def _path(self, template: str, fields: Fields) -> str:
+        if not template:
+            return ""
+        path = templates.fill(template, fields)
+        directory = self.work.launch.program.directory
+        return path if path.startswith("/") else f"{directory.rstrip('/')}/{path}"
+
+    def _variables(self, number: int, local: int, count: int) -> dict[bytes, bytes]:
+        launch, layout = self.work.launch, self.layout
+        job, attempt, step = launch.part
+        variables = inherited(self._environment, self.account, launch.program.directory) | {
+            **_constants(self.setup.home, self.setup.node, self._files),
+            b"HEADWAY_JOB_ID": b"%d" % job,
+            b"HEADWAY_ATTEMPT": b"%d" % attempt,
+            b"HEADWAY_NODES": layout.nodes,
+            b"HEADWAY_RANK": b"%d" % number,
+            b"HEADWAY_SIZE": b"%d" % layout.size,
+            b"HEADWAY_LOCAL_RANK": b"%d" % local,
+            b"HEADWAY_CPUS": b"%d" % count,
+            b"TMPDIR": os.fsencode(self.work.tmpdir),
+        }
+        if launch.array_id is not None:
+            variables[b"HEADWAY_ARRAY_ID"] = b"%d" % launch.array_id
+            variables[b"HEADWAY_TASK_INDEX"] = b"%d" % (launch.index or 0)
+        if step:
+            variables[b"HEADWAY_STEP"] = b"%d" % step
+        if self.parallel:
+            # Below the ports that the kernel hands out, and apart for neighbouring jobs and steps.
+            variables.setdefault(b"MASTER_PORT", b"%d" % (20000 + (job * 97 + step) % 12000))
+            variables[b"MASTER_ADDR"] = (launch.main_address or launch.slices[0].node).encode()
+            variables[b"RANK"] = variables[b"PMI_RANK"] = b"%d" % number
+            variables[b"WORLD_SIZE"] = variables[b"PMI_SIZE"] = b"%d" % layout.size
+            variables[b"LOCAL_RANK"] = b"%d" % local
+            variables[b"LOCAL_WORLD_SIZE"] = b"%d" % layout.held.procs
+            variables[b"PMI_FD"] = b"%d" % PMI_DESCRIPTOR
+        return variables
+
+
+@lru_cache(maxsize=1)
+def _constants(home: str, node: str, files: str) -> dict[bytes, bytes]:
+    return {
+        b"HEADWAY_HOME": os.fsencode(home),
+        b"HEADWAY_NODE": node.encode(),
+        b"HEADWAY_HOSTFILE": os.fsencode(f"{files}/.hosts"),
+        tree.MARK.encode(): os.path.basename(os.path.dirname(files)).encode(),
+    }
+
+
+def _share(
+    cards: tuple[tuple[int, int], ...], local: int, amount: int
+) -> tuple[tuple[int, int], ...]:
+    """The cards that a rank's stretch covers, with the thousandths laid end to end."""
+    own, start = [], 0
+    for card, thousandths in cards:
+        if start < (local + 1) * amount and start + thousandths > local * amount:
+            own.append((card, thousandths))
+        start += thousandths
+    return tuple(own)

@@ -1,0 +1,87 @@
+"""One-off work with a user's rights, in a process of its own, since a user's path can block."""
+
+import os
+import signal
+import socket
+import stat
+
+import msgspec
+
+from headway.agent import messages
+from headway.agent.messages import Reply
+from headway.agent.supervisor import accounts, children, context, files, spawn
+from headway.agent.supervisor.failure import LaunchFailure
+from headway.agent.supervisor.poller import Poller
+from headway.model.errors import Forbidden, HeadwayError, NotFound, Refused
+from headway.protocol import frames
+from headway.protocol.streams import CHUNK_BYTES
+
+READ_SECONDS = 20
+
+_decode = msgspec.msgpack.Decoder(messages.Errand).decode
+
+
+def serve(connection: socket.socket) -> None:
+    with connection.makefile("rb") as file:
+        errand = _decode(file.read())
+    try:
+        account = accounts.look_up(errand.user)
+        if isinstance(errand, messages.RunNotify):
+            reply = _notify(errand, account)
+        else:
+            account.become()
+            reply = _read(errand) if isinstance(errand, messages.ReadPiece) else _remove(errand)
+    except LaunchFailure as failure:
+        reply = Reply(error=frames.error_fields(Refused(failure.message, code="no-user")))
+    except HeadwayError as error:
+        reply = Reply(error=frames.error_fields(error))
+    connection.sendall(msgspec.msgpack.encode(reply))
+
+
+def _read(errand: messages.ReadPiece) -> Reply:
+    signal.alarm(READ_SECONDS)
+    path = errand.path
+    try:
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise Refused(f"{path} is not a regular file.", code="not-a-file")
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        size = os.fstat(descriptor).st_size
+        offset = min(errand.offset, size) if errand.offset >= 0 else max(0, size + errand.offset)
+        data = os.pread(descriptor, min(CHUNK_BYTES, size - offset), offset)
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        raise NotFound(f"There is no file {path}.", code="no-file") from None
+    except OSError as error:
+        kind = Forbidden if isinstance(error, PermissionError) else Refused
+        raise kind(f"Cannot read {path}: {error.strerror}.", code="unreadable") from None
+    return Reply(result={"size": size}, data=data)
+
+
+def _remove(errand: messages.RemoveTree) -> Reply:
+    files.remove_tree(errand.path)
+    return Reply()
+
+
+def _notify(errand: messages.RunNotify, account: accounts.Account) -> Reply:
+    """The command is a child, so that it can be timed, and what it leaves behind killed."""
+    program = errand.program
+    variables = context.inherited(errand.environment, account, program.directory) | {
+        name.encode(): value.encode() for name, value in errand.variables.items()
+    }
+
+    def execute() -> None:
+        spawn.enter(program)
+        spawn.restore_signals()
+        os.execve("/bin/sh", ["/bin/sh", "-c", program.notify], variables)
+
+    children.adopt_orphans()
+    poller, forker = Poller(), spawn.Forker(account)
+    pid = forker.fork(execute)
+    waiting = children.finish(pid, messages.clock() + errand.timeout)
+    try:
+        while True:
+            poller.wait(next(waiting) - messages.clock())
+    except StopIteration as stop:
+        if stop.value == 0:
+            return Reply()
+        how = "ran out of time" if stop.value is None else f"ended with status {stop.value}"
+        raise Refused(forker.complaint(pid) or f"The command {how}.") from None

@@ -1,0 +1,75 @@
+"""The directories that a supervisor makes for a job: its files, and its TMPDIR."""
+
+import contextlib
+import os
+import shutil
+
+from headway.agent import spool
+from headway.agent.supervisor.accounts import Account
+from headway.agent.supervisor.failure import NodeFault
+
+
+class Files:
+    """The script, host file and extra files. Tasks that follow each other share one copy.
+
+    The directory stays the supervisor's, so that root never writes where a user can.
+    """
+
+    def __init__(self, supervisor: str) -> None:
+        self.path = f"{supervisor}/files"
+        self._written: tuple[int, dict[str, bytes]] | None = None
+
+    def provide(self, contents: dict[str, bytes], account: Account) -> None:
+        if self._written == (account.uid, contents):
+            return
+        self.clear()
+        try:
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(self.path, 0o711)
+            for name, content in contents.items():
+                flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+                with open(os.open(f"{self.path}/{name}", flags, 0o500), "wb") as file:
+                    file.write(content)
+                    if account.foreign:
+                        os.fchown(file.fileno(), account.uid, account.gid)
+        except OSError as error:
+            raise NodeFault(spool.unwritable(self.path, error)) from None
+        self._written = (account.uid, contents)
+
+    def clear(self) -> None:
+        self._written = None
+        with contextlib.suppress(OSError):
+            for name in os.listdir(self.path):
+                os.unlink(f"{self.path}/{name}")
+
+
+def make_tmpdir(path: str, account: Account) -> None:
+    try:
+        os.mkdir(path, 0o700)
+        if account.foreign:
+            os.chown(path, account.uid, account.gid, follow_symlinks=False)
+    except OSError as error:
+        raise NodeFault(f"Cannot create the job's TMPDIR {path}: {error.strerror}.") from None
+
+
+def remove_if_empty(path: str) -> bool:
+    try:
+        os.rmdir(path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return True
+
+
+def remove_tree(path: str) -> None:
+    """Call this as the tree's owner. Read-only directories go too; links are not followed."""
+    if os.path.islink(path):
+        os.unlink(path)
+        return
+    with contextlib.suppress(OSError):
+        os.chmod(path, 0o700)
+    for parent, directories, _ in os.walk(path):
+        for name in directories:
+            if not os.path.islink(directory := f"{parent}/{name}"):
+                with contextlib.suppress(OSError):
+                    os.chmod(directory, 0o700)
+    shutil.rmtree(path, ignore_errors=True)

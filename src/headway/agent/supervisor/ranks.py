@@ -1,0 +1,101 @@
+"""A part's processes on this node: starting them, signalling them, and how they ended."""
+
+import os
+import resource
+import signal
+from collections.abc import Callable
+from functools import partial
+
+from headway.agent import tree
+from headway.agent.cgroups import Group
+from headway.agent.supervisor import children, spawn
+from headway.agent.supervisor.context import PMI_DESCRIPTOR, Context, Rank
+from headway.agent.supervisor.failure import LaunchFailure
+from headway.agent.supervisor.meter import Meter
+from headway.agent.supervisor.pmi import Pmi
+from headway.agent.supervisor.streams import Streams
+
+
+class Ranks:
+    def __init__(self, context: Context, group: Group | None, meter: Meter) -> None:
+        self.all = context.ranks()
+        self.running: dict[int, int] = {}  # ranks by pid
+        self.first_failure: tuple[int, int] | None = None  # a rank, and its code or -signal
+        self.highest_code = 0
+        self.started = False
+        self.complaint = ""  # why that rank did not get as far as its program
+        self._context, self._group, self._meter = context, group, meter
+        self._forked = False
+        self._forker: spawn.Forker | None = None
+
+    @property
+    def forker(self) -> spawn.Forker:
+        self._forker = self._forker or spawn.Forker(self._context.account)
+        return self._forker
+
+    def start(self, streams: Streams | None, pmi: Pmi | None, prepared: bool) -> None:
+        context = self._context
+        work, program = context.work, context.work.launch.program
+        if self.all and not self.all[0].command:
+            raise LaunchFailure("There is no command to run.", 127)
+        self.started = True
+        plain = not (prepared or program.terminal or context.account.foreign or self._group)
+        for rank in self.all:
+            forker = None if plain else self.forker
+            given = streams.connect(rank, program, context.account) if streams else {}
+            try:
+                if pmi:
+                    given[PMI_DESCRIPTOR] = pmi.connect(rank.number)
+                pid = None if forker else spawn.spawn_directly(rank, work, given)
+                self.running[pid or self._fork(rank, given, prepared)] = rank.number
+            finally:
+                for descriptor in set(given.values()):
+                    os.close(descriptor)
+
+    def reap(self) -> bool:
+        """True while any process is left, be it a rank or a descendant."""
+        return children.reap(self._exited)
+
+    def fail(self, rank: int, code: int) -> None:
+        self.first_failure = self.first_failure or (rank, code)
+        self.highest_code = max(self.highest_code, exit_code(code))
+
+    def signal(self, number: int, only_ranks: bool = False) -> None:
+        everyone = () if only_ranks else tree.descendants([os.getpid()])
+        tree.send(dict.fromkeys([*self.running, *(process.pid for process in everyone)]), number)
+
+    def ask_to_stop(self) -> None:
+        program = self._context.work.launch.program
+        self.signal(program.stop_signal)
+        if program.terminal:
+            self.signal(signal.SIGHUP)  # an interactive shell ignores SIGTERM
+        self.signal(signal.SIGCONT)  # a stopped process could not act on it
+
+    def kill(self) -> None:
+        if self._group:
+            self._group.kill()
+        children.kill_all()
+
+    def as_user(self, action: Callable[[], object]) -> int:
+        return self.forker.fork(action)
+
+    def close(self) -> None:
+        if self._forker:
+            self._forker.close()
+
+    def _fork(self, rank: Rank, given: spawn.Descriptors, prepared: bool) -> int:
+        self._forked = True
+        action = partial(spawn.execute, rank, self._context.work, given, prepared)
+        return self.forker.fork(action, given, rank.cpus, self._group)
+
+    def _exited(self, pid: int, code: int, usage: resource.struct_rusage) -> None:
+        self._meter.reaped(usage)
+        rank = self.running.pop(pid, None)
+        if rank is not None and code:
+            if self._forked and not self.first_failure:
+                self.complaint = self.forker.complaint(pid)
+            self.fail(rank, code)
+
+
+def exit_code(code: int) -> int:
+    return 128 - code if code < 0 else code

@@ -1,0 +1,332 @@
+"""A supervisor: it runs one part at a time, and keeps each result until that is acknowledged.
+
+Parts that wait for their turn are not in the spool. They are dropped when the agent goes, and the
+controller sends them again to the next one, which does not list them.
+"""
+
+import contextlib
+import math
+import os
+import select
+import socket
+from collections import deque
+
+import msgspec
+
+from headway.agent import channel, messages, spool
+from headway.agent.channel import Channel
+from headway.agent.ledger import job_part
+from headway.agent.messages import Result, Setup, Spawned, Work, clock
+from headway.agent.session import lapsed
+from headway.agent.supervisor import accounts, children, spawn
+from headway.agent.supervisor.files import Files
+from headway.agent.supervisor.poller import Poller
+from headway.agent.supervisor.run import Run
+from headway.agent.supervisor.streams import Streams
+from headway.protocol import link
+from headway.protocol.link import Part
+
+_BATCH_SECONDS = 0.01  # the longest that a result waits for company
+_TIDY_SECONDS = 1.0
+_ALONE_SECONDS = 2.0
+
+_decoder = msgspec.msgpack.Decoder(list[messages.ToSupervisor])
+
+
+class Supervisor:
+    def __init__(self, directory: str, listener: socket.socket) -> None:
+        children.adopt_orphans()
+        self.setup = Setup("", "")
+        self.poller = Poller()
+        self.files = Files(directory)
+        self.lease: float | None = None
+        self._directory = directory
+        self._journal = spool.Journal(directory)
+        self._listener = listener
+        self._agent: Channel | None = None
+        self._hang_ups = select.poll()
+        self._met_agent = self._retired = False
+        self._job: Channel | None = None  # to the supervisor of the running step's job
+        self._steps: dict[Channel, messages.Join] = {}
+        self._blobs: dict[str, bytes] = {}
+        self._queue: deque[tuple[Work, dict[str, bytes]]] = deque()
+        self._run: Run | None = None
+        self._spawned: list[Spawned] = []
+        self._results: dict[Part, Result] = {}
+        self._unrecorded = False  # the journal lacks a result
+        self._streams: dict[Part, Streams] = {}
+        self._accounts: dict[str, accounts.Account] = {}
+        self._all_cpus = self._cpus = tuple(os.sched_getaffinity(0))
+        self._flush_at = self._tidy_at = math.inf
+        listener.setblocking(False)
+        self.poller.add_reader(listener.fileno(), self._accept)
+
+    def serve(self) -> None:
+        self.poller.wait(0)  # the agent connected before we were born
+        while True:
+            wake_at = self._work()
+            now = clock()
+            if self._streams:
+                wake_at = min(wake_at, self._serve_streams(now))
+            if now >= self._flush_at:
+                self._flush()
+            if now >= self._tidy_at:
+                self._tidy()
+            if not self._agent:
+                if self._done_alone():
+                    break
+                wake_at = min(wake_at, now + _ALONE_SECONDS)
+            elif self._retired and not self._run:
+                break
+            self.poller.wait(min(wake_at, self._flush_at, self._tidy_at) - now)
+        self.files.clear()
+
+    # What a run needs
+
+    def account(self, user: str) -> accounts.Account:
+        if user not in self._accounts:
+            self._accounts[user] = accounts.look_up(user if self.setup.shared else None)
+        return self._accounts[user]
+
+    def pin(self, cpus: tuple[int, ...]) -> None:
+        """Pin ourselves, since posix_spawn cannot pin the child."""
+        if (cpus := cpus or self._all_cpus) != self._cpus:
+            spawn.pin(cpus)
+            self._cpus = cpus
+
+    def tell(self, message: messages.FromSupervisor) -> None:
+        if self._agent:
+            self._agent.send(message)
+            self._flush_at = 0.0
+
+    def note(self, spawned: Spawned) -> None:
+        self._spawned = [spawned]
+        with contextlib.suppress(OSError):  # it is one of three ways to find them
+            self._journal.append(spawned)
+
+    def steps_of(self, part: Part) -> dict[Channel, int]:
+        """The supervisors of a job's later steps, with their pids."""
+        if not self._steps:
+            return {}
+        return {step: join.pid for step, join in self._steps.items() if job_part(join.part) == part}
+
+    # Parts
+
+    def _work(self) -> float:
+        while True:
+            if run := self._run:
+                wake_at = run.advance()
+                if not run.result:
+                    return wake_at
+                self._finish(run.result)
+            if not self._queue:
+                return math.inf
+            self._begin(*self._queue.popleft())
+
+    def _begin(self, work: Work, blobs: dict[str, bytes]) -> None:
+        part = work.launch.part
+        if lapsed(work.launch.leased, self.lease, clock()):
+            self._report(Result(link.Ended(part, "unused")))
+            return
+        try:
+            self._journal.append(work)
+        except OSError as error:
+            message = spool.unwritable(self._directory, error)
+            self._report(Result(link.Ended(part, "node-fault", message=message)))
+            return
+        # Write, then look. If the agent is still there, its successor will find the entry. If not,
+        # the successor may have missed it and had the part sent again, so it must not start here.
+        if not self._agent or self._hang_ups.poll(0):
+            self._queue.clear()
+            self._streams.pop(part, None)
+            with contextlib.suppress(OSError):
+                self._journal.append(messages.Withdrawn(part))
+            return
+        self._run, self._spawned = Run(self, work, blobs, self._streams.get(part)), []
+        if work.job_supervisor:
+            self._join(self._run, work.job_supervisor)
+
+    def _join(self, run: Run, job_supervisor: str) -> None:
+        if connection := channel.connect(job_supervisor):
+            self._job = Channel(connection, self.poller, _decoder, self._from_job, self._closed)
+            self._job.send(messages.Join(run.part, os.getpid()))
+            self._job.flush()
+        else:
+            run.stop("stopped")
+
+    def _finish(self, result: Result) -> None:
+        self._run = None
+        if self._job:
+            self._job.close()
+            self._job = None
+        try:
+            self._journal.append(result)
+        except OSError:
+            self._unrecorded = True
+        self._report(result)
+        if self._journal.bloated:
+            self._rewrite_journal()
+
+    def _report(self, result: Result) -> None:
+        part, now = result.ended.part, clock()
+        self._results[part] = result
+        self._tidy_at = now + _TIDY_SECONDS
+        if streams := self._streams.get(part):
+            streams.finish(now)
+        if self._agent:
+            self._agent.send(result)
+            # Report once half of the tasks at hand are done, so that more come before we run dry.
+            hurry = len(self._agent.gathered) >= len(self._queue) or result.ended.how != "exit"
+            self._flush_at = 0.0 if hurry else min(self._flush_at, now + _BATCH_SECONDS)
+
+    def _flush(self) -> None:
+        self._flush_at = math.inf
+        if self._agent:
+            self._agent.flush()
+
+    def _rewrite_journal(self) -> None:
+        running: list[spool.Entry] = [self._run.work, *self._spawned] if self._run else []
+        with contextlib.suppress(OSError):
+            self._journal.rewrite([*self._results.values(), *running])
+            self._unrecorded = False
+
+    def _tidy(self) -> None:
+        """Things are quiet, so forget what was kept for the sake of the next task."""
+        self._tidy_at = math.inf
+        self._accounts.clear()
+        if not self._run:
+            self.files.clear()
+            if not self._results:
+                with contextlib.suppress(OSError):
+                    self._journal.clear()
+
+    def _done_alone(self) -> bool:
+        """With no agent, stay only for what the spool cannot pass on to the next one."""
+        if self._journal.removed:  # no agent will ever find us
+            if self._run:
+                self._run.stop("stopped", grace=0)
+            return not self._run
+        if self._unrecorded:
+            self._rewrite_journal()
+        unread = any(streams.unread for streams in self._streams.values())
+        return self._met_agent and not (self._run or self._unrecorded or unread)
+
+    def _serve_streams(self, now: float) -> float:
+        for part, streams in list(self._streams.items()):
+            streams.serve(now)
+            if streams.expired(now):
+                del self._streams[part]
+                self.tell(messages.Dropped(part))
+        return min((streams.wake_at for streams in self._streams.values()), default=math.inf)
+
+    # Connections
+
+    def _accept(self) -> None:
+        with contextlib.suppress(BlockingIOError, ConnectionError):
+            Channel(self._listener.accept()[0], self.poller, _decoder, self._receive, self._closed)
+
+    def _closed(self, closed: Channel) -> None:
+        if closed is self._job:
+            self._job = None
+            if self._run:
+                self._run.stop("stopped", grace=0)
+        elif not self._steps.pop(closed, None):
+            self._met_agent = True
+        if closed is self._agent:
+            self._agent = None
+            for work, _ in self._queue:
+                self._streams.pop(work.launch.part, None)
+            self._queue.clear()
+            for streams in self._streams.values():
+                streams.forget_requests()
+
+    def _greet(self, agent: Channel) -> None:
+        while self._agent and self._agent.read():
+            pass  # the last words of its predecessor
+        if former := self._agent:
+            former.close()
+            self._closed(former)
+        self._agent, self._met_agent = agent, True
+        self._hang_ups = select.poll()
+        self._hang_ups.register(agent.socket, select.POLLRDHUP)
+        parts = (*self._results, self._run.part) if self._run else tuple(self._results)
+        self.tell(messages.Greeting(os.getpid(), parts, tuple(self._streams)))
+        for result in self._results.values():
+            self.tell(result)
+        if self._run and self._run.fence:
+            self.tell(self._run.fence)
+
+    def _from_job(self, job: Channel, received: list[messages.ToSupervisor]) -> None:
+        for message in received if (run := self._run) else ():
+            assert run
+            if isinstance(message, messages.Admit):
+                run.admitted = True
+            elif isinstance(message, link.Signal):
+                run.signal(message.signal, message.target)
+            elif isinstance(message, link.Stop):
+                starved = message.notice == "out_of_memory"
+                run.stop("out-of-memory" if starved else "stopped", message.notice, message.grace)
+
+    def _receive(self, sender: Channel, received: list[messages.ToSupervisor]) -> None:
+        for message in received:
+            match message:
+                case Work(launch):
+                    self._queue.append((message, self._blobs))
+                    if launch.program.streams:
+                        self._streams[launch.part] = Streams(self.poller, self.tell)
+                case link.Acknowledge(parts):
+                    for part in parts:
+                        self._results.pop(part, None)
+                    self._tidy_at = clock() + _TIDY_SECONDS
+                case messages.Blobs(blobs):
+                    self._blobs = blobs
+                case messages.Lease(until):
+                    self.lease = until
+                case Setup():
+                    if sender is not self._agent:
+                        self._greet(sender)
+                    self.setup = message
+                case messages.Ask():
+                    self._ask(message)
+                case messages.Join(part):
+                    self._steps[sender] = message
+                    if self._run and self._run.part == job_part(part):
+                        self._run.admit(sender)
+                case messages.Retire():
+                    self._retired = True
+                case link.Stop() | link.Recall() | link.Signal() | link.Retime() | link.Fenced():
+                    if self._run and self._run.part == message.part:
+                        _obey(self._run, message)
+                    else:
+                        self._obey_in_queue(message)
+
+    def _ask(self, ask: messages.Ask) -> None:
+        request = ask.request
+        if streams := self._streams.get((request.job, request.attempt, request.step)):
+            streams.ask(ask, clock())
+        else:
+            self.tell(messages.Reply(ask.call, messages.unknown_part(request)))
+
+    def _obey_in_queue(self, order: messages.PartOrder) -> None:
+        for place, (work, blobs) in enumerate(self._queue):
+            if work.launch.part != order.part:
+                continue
+            if isinstance(order, link.Stop | link.Recall):
+                del self._queue[place]
+                self._report(Result(link.Ended(order.part, "unused")))
+            elif isinstance(order, link.Retime):
+                launch = msgspec.structs.replace(work.launch, time=order.time)
+                self._queue[place] = (msgspec.structs.replace(work, launch=launch), blobs)
+            return
+
+
+def _obey(run: Run, order: messages.PartOrder) -> None:
+    match order:
+        case link.Stop():
+            run.stop("stopped", order.notice, order.grace)
+        case link.Signal():
+            run.signal(order.signal, order.target)
+        case link.Retime():
+            run.retime(order.time)
+        case link.Fenced():
+            run.fenced(order)
