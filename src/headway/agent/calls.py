@@ -1,4 +1,4 @@
-"""The second socket's traffic: clients' requests on their way up, stream calls on their way down."""
+"""The second socket: clients' requests on their way up, and stream calls on their way down."""
 
 import asyncio
 import itertools
@@ -143,7 +143,7 @@ class StreamCalls:
                 async with asyncio.timeout(_UNKNOWN_SECONDS):
                     await self._awaited.setdefault(part, asyncio.Event()).wait()
             if hand := self._crew.streams.get(part):
-                future = self._asked[ask.call] = asyncio.get_running_loop().create_future()
+                future = self._asked[ask.call] = asyncio.Future[Reply]()
                 self._crew.send(hand, ask)
                 self._crew.flush()
                 async with asyncio.timeout(streams.POLL_SECONDS + 1):

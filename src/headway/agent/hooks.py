@@ -2,7 +2,7 @@
 
 import os
 
-from headway.agent.messages import Setup, Work
+from headway.agent.messages import Setup, Work, ordinal
 from headway.model.text import printable
 from headway.model.units import format_duration
 from headway.protocol.link import Ended
@@ -21,7 +21,7 @@ def environment(
         cards = [card for held in launch.slices if held.node == setup.node for card, _ in held.gpus]
         variables |= {
             "HEADWAY_JOB_ID": str(launch.part[0]),
-            "HEADWAY_ATTEMPT": str(launch.part[1]),
+            "HEADWAY_ATTEMPT": str(ordinal(launch)),
             "HEADWAY_USER": launch.user,
             "HEADWAY_PARTITION": launch.partition,
             "HEADWAY_NODES": ",".join(held.node for held in launch.slices),

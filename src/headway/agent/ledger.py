@@ -36,10 +36,6 @@ class Ledger:
         self._fences[fence.part] = fence
         return [fence]
 
-    def pass_fence(self, part: Part, number: int) -> None:
-        if (fence := self._fences.get(part)) and fence.number <= number:
-            del self._fences[part]
-
     def end(self, ended: Ended, fault: str = "") -> list[Report]:
         """What can be reported now. Only the first end of a part counts."""
         part = ended.part

@@ -55,7 +55,8 @@ class Gauges:
                 self._sensors[command] = (sensor, asyncio.create_task(sensor.keep()))
 
     def read(self) -> Load:
-        values, cluster_values = built_in(), {}
+        values = built_in()
+        cluster_values: dict[str, Scalar] = {}
         for sensor, _ in self._sensors.values():
             values |= sensor.values
             cluster_values |= sensor.cluster_values

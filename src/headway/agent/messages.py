@@ -16,6 +16,11 @@ def clock() -> float:
     return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
+def ordinal(launch: link.Launch) -> int:
+    """The attempt as users count it."""
+    return launch.ordinal or launch.part[1]
+
+
 # To a supervisor
 
 

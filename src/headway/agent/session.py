@@ -224,10 +224,7 @@ class Session:
                 return [order]
             case link.Stop(part) | link.Recall(part) if part not in self.ledger:
                 return self.ended(link.Ended(part, "unused"))
-            case link.Fenced(part, number):
-                self.ledger.pass_fence(part, number)
-                return [order] if part in self.ledger.live else []
-            case link.Stop() | link.Recall() | link.Signal() | link.Retime():
+            case link.Stop() | link.Recall() | link.Signal() | link.Retime() | link.Fenced():
                 return [order] if order.part in self.ledger.live else []
             case link.CheckHealth():
                 return [order]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from headway.agent import tree
-from headway.agent.messages import Setup, Work
+from headway.agent.messages import Setup, Work, ordinal
 from headway.agent.supervisor.accounts import Account
 from headway.agent.supervisor.failure import LaunchFailure
 from headway.model import hostlist, templates
@@ -140,7 +140,7 @@ class Context:
             _templates(blobs[program.templates]) if program.templates else _NO_TEMPLATES
         )
         self.parallel = program.runs == "per-process" and self.layout.size > 1
-        job, attempt, step = launch.part
+        job, attempt, step = launch.part[0], ordinal(launch), launch.part[2]
         now = int(time.time())
         self.fields: Fields = {
             **self.layout.fields,
@@ -247,7 +247,7 @@ class Context:
 
     def _variables(self, number: int, local: int, count: int) -> dict[bytes, bytes]:
         launch, layout = self.work.launch, self.layout
-        job, attempt, step = launch.part
+        job, attempt, step = launch.part[0], ordinal(launch), launch.part[2]
         variables = inherited(self._environment, self.account, launch.program.directory) | {
             **_constants(self.setup.home, self.setup.node, self._files),
             b"HEADWAY_JOB_ID": b"%d" % job,

@@ -57,7 +57,8 @@ class Run:
         self.work, self.part = work, work.launch.part
         self.time = work.launch.time
         self.admitted = not self.part[2]  # a later step waits for the word of the job's supervisor
-        self.fence: link.Fence | None = None  # the one at which it waits
+        self.fence: link.Fence | None = None  # the latest that it has reached
+        self._fenced_in = False
         self.result: Result | None = None
         self._host, self._blobs, self._streams = host, blobs, streams
         self._launch, self._program = work.launch, work.launch.program
@@ -104,8 +105,7 @@ class Run:
         if not self._active:
             self._early_signals.append((number, target))
             return
-        if self._ranks and (target != "steps" or self.part[2]):
-            self._ranks.signal(number, only_ranks=target == "main")
+        self._signal_own(number, target)
         if target != "main":
             self._tell_steps(link.Signal(self.part, number))
 
@@ -115,8 +115,8 @@ class Run:
             self._warned = False
 
     def fenced(self, fenced: link.Fenced) -> None:
-        if self.fence and fenced.number == self.fence.number:
-            self.fence = None
+        if self._fenced_in and self.fence and fenced.number == self.fence.number:
+            self._fenced_in = False
             if self._pmi:
                 self._pmi.release(fenced.entries)
 
@@ -126,6 +126,10 @@ class Run:
         elif self._active:
             step.send(Admit())
         step.flush()
+
+    def _signal_own(self, number: int, target: Target) -> None:
+        if self._ranks and (target != "steps" or self.part[2]):
+            self._ranks.signal(number, only_ranks=target == "main")
 
     def _live(self) -> Waiting:
         try:
@@ -167,7 +171,7 @@ class Run:
             yield from self._prepare(ranks)
         if several_nodes and not self._how:
             self._reach(0, {})
-            while self.fence and not self._how:
+            while self._fenced_in and not self._how:
                 yield math.inf
         if self._how:
             return
@@ -182,8 +186,8 @@ class Run:
             self.signal(number, target)
 
     def _contain(self, memory: int) -> None:
-        # A short task without a limit gains nothing from a cgroup, which costs more than it does.
-        if self._host.setup.cgroup and (memory or not self._launch.slot):
+        # An array's task without a limit goes without: a cgroup can cost more than it does.
+        if self._host.setup.cgroup and (memory or self._launch.array_id is None):
             group = Group(self._host.setup.cgroup, self.part)
             try:
                 group.create(memory)
@@ -210,7 +214,7 @@ class Run:
             raise LaunchFailure(message)
 
     def _reach(self, number: int, entries: dict[str, str]) -> None:
-        self.fence = link.Fence(self.part, number, entries)
+        self.fence, self._fenced_in = link.Fence(self.part, number, entries), True
         if len(self._launch.slices) > 1:
             self._host.tell(self.fence)
         else:
@@ -223,7 +227,7 @@ class Run:
             self.stop("exit")
 
     def _watch(self, ranks: Ranks) -> Waiting:
-        """Until no process is left. A part with no ranks here holds the node until it is stopped."""
+        """Until no process is left. A part with no ranks here holds the node until it stops."""
         meter = self._meter
         if ranks.running and not self._how:
             yield meter.sample_at  # nothing can have happened yet
@@ -283,7 +287,7 @@ class Run:
         if now < (warn_at := self._warn_at()):
             return warn_at
         self._warned = True
-        self.signal(warn.signal, warn.target)
+        self._signal_own(warn.signal, warn.target)  # each later step has a warning of its own
         return math.inf
 
     def _tell_steps(self, message: link.Stop | link.Signal | Admit) -> None:
@@ -316,7 +320,6 @@ class Run:
     def _clean_up(self, ended: link.Ended) -> Generator[float, None, str]:
         """Returns the fault of the node's that came to light, if any."""
         setup, fault = self._host.setup, ""
-        self.fence = None
         if self._pmi:
             self._pmi.close()
         if self._host.steps_of(self.part):

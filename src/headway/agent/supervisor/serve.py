@@ -253,7 +253,7 @@ class Supervisor:
         self.tell(messages.Greeting(os.getpid(), parts, tuple(self._streams)))
         for result in self._results.values():
             self.tell(result)
-        if self._run and self._run.fence:
+        if self._run and self._run.fence and len(self._run.work.launch.slices) > 1:
             self.tell(self._run.fence)
 
     def _from_job(self, job: Channel, received: list[messages.ToSupervisor]) -> None:

@@ -17,7 +17,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from headway.agent.cgroups import Group
-from headway.agent.messages import Work
+from headway.agent.messages import Work, ordinal
 from headway.agent.supervisor.accounts import Account
 from headway.agent.supervisor.context import PMI_DESCRIPTOR, Rank
 from headway.agent.supervisor.failure import LaunchFailure, NodeFault
@@ -76,7 +76,7 @@ def open_output(path: str, flags: int = 0) -> int:
 def _open_afresh(path: str, template: str, work: Work, flags: int = 0) -> int:
     """Open for appending, and empty the file first unless that could lose somebody's output."""
     launch = work.launch
-    if launch.program.append or launch.part[1] > 1:
+    if launch.program.append or ordinal(launch) > 1:
         return open_output(path, flags)
     fields = templates.fields_of(template)
     if launch.array_id is not None and not fields & _TASK_FIELDS:
@@ -208,7 +208,7 @@ def execute(rank: Rank, work: Work, given: Descriptors, prepared: bool) -> NoRet
     if 0 in given and os.isatty(0):
         fcntl.ioctl(0, termios.TIOCSCTTY, 0)
     enter(program)
-    descriptors = {number: number for number in (1, 2) if number in given}
+    descriptors: Descriptors = {number: number for number in (1, 2) if number in given}
     for number, path, template in _outputs(rank, program):
         opened = open_output(path) if prepared else _open_afresh(path, template, work)
         descriptors[number] = os.dup2(opened, number)
