@@ -36,9 +36,7 @@ async def run_hook(name: str, command: str, environment: dict[str, str], timeout
         return hooks.verdict(name, code, output.fileno(), timeout)
 
 
-async def clear_away(
-    directory: str, contents: spool.Contents, setup: Setup, forks: Forks, same_boot: bool
-) -> str:
+async def clear_away(directory: str, contents: spool.Contents, setup: Setup, forks: Forks) -> str:
     """Do what a dead supervisor left undone. Returns the fault of the node's, if there is one."""
     work, fault = contents.running, ""
     assert work
@@ -49,7 +47,7 @@ async def clear_away(
             await asyncio.sleep(0.05)
         group.remove()
     # The nursery has killed them already, unless it was killed too.
-    known = set(contents.processes if same_boot else ())
+    known = set(contents.processes)
     while await asyncio.to_thread(tree.kill_marked, os.path.basename(directory), known):
         await asyncio.sleep(0.05)
     if not work.launch.part[2]:

@@ -33,9 +33,10 @@ News = Result | messages.Reply | link.Fence
 class Hand:
     """What the agent knows of one supervisor."""
 
-    def __init__(self, directory: str, reusable: bool) -> None:
+    def __init__(self, directory: str, adopted: bool) -> None:
         self.directory = directory
-        self.reusable = reusable  # not if an earlier agent, perhaps of another release, made it
+        self.adopted = adopted  # from an earlier agent, perhaps of another release
+        self.reusable = not adopted
         self.channel: Channel | None = None
         self.pid = 0  # once it has greeted us
         self.buried = False
@@ -83,7 +84,7 @@ class Crew:
         """Take over what the spool holds: the parts that are running, and the results."""
         running, results = [], []
         for directory in self._spool.supervisors():
-            contents, hand = spool.read(directory), Hand(directory, reusable=False)
+            contents, hand = spool.read(directory), Hand(directory, adopted=True)
             self._hands.add(hand)
             for result in contents.results:
                 hand.unacknowledged.add(result.ended.part)
@@ -105,6 +106,13 @@ class Crew:
                 log.warning("Cannot start a supervisor: %s.", error.strerror)
             self.flush()
 
+    def replace_supervisors(self) -> None:
+        """Give no more work to the present ones: a fault may have damaged their directories."""
+        self._idle.clear()
+        for hand in self._hands:
+            hand.reusable = False
+        self._review_soon()
+
     def configure(self, setup: Setup) -> None:
         self._configured.set()
         if setup != self.setup:
@@ -117,6 +125,11 @@ class Crew:
 
     def start(self, launch: link.Launch, blobs: dict[str, bytes]) -> None:
         part, program = launch.part, launch.program
+        owner = self._by_part.get(job_part(part)) if part[2] else None
+        job = owner.works.get(job_part(part)) if owner else None
+        if part[2] and not job:  # it failed a moment ago
+            self._on_news(Result(link.Ended(part, "stopped")))
+            return
         hand = self._by_slot.get(launch.slot)
         if hand is None:
             try:
@@ -129,9 +142,7 @@ class Crew:
                 held = next(held for held in launch.slices if held.node == self.setup.node)
                 hand.cpus = self._cpus.take(held.cpus)
             self._review_soon()
-        if part[2]:
-            owner = self._by_part[job_part(part)]
-            job = owner.works[job_part(part)]
+        if owner and job:
             work = Work(launch, job.tmpdir, job.job_began_at, job.cpus, owner.directory)
         else:
             # The name cannot be guessed, so nobody can take it first.
@@ -180,7 +191,7 @@ class Crew:
             self.send(hand, message)
 
     def _hire(self) -> Hand:
-        hand = Hand(f"{self._spool.path}/{os.urandom(8).hex()}", reusable=True)
+        hand = Hand(f"{self._spool.path}/{os.urandom(8).hex()}", adopted=False)
         os.mkdir(hand.directory, 0o700)
         try:
             self._forks.supervisor(hand.directory)
@@ -257,7 +268,7 @@ class Crew:
         for part in hand.doubtful.difference(greeting.streams) & hand.streams:
             hand.streams.discard(part)
             del self.streams[part]
-        # Such as a recalled part, which is not in the journal. It has been, or will be, sent again.
+        # The controller has acknowledged these while we waited for the greeting.
         hand.acknowledged += [
             part for part in greeting.parts if self._by_part.get(part) is not hand
         ]
@@ -279,10 +290,11 @@ class Crew:
         if (work := contents.running) and work.launch.part in hand.works:
             log.warning("The supervisor of job %d is gone.", work.launch.part[0])
             await self._configured.wait()  # for the epilog
-            fault = await commands.clear_away(
-                hand.directory, contents, self.setup, self._forks, self._spool.same_boot
-            )
-            cause = "Its supervisor was killed." if self._spool.same_boot else "The node restarted."
+            rebooted = hand.adopted and not self._spool.same_boot
+            if rebooted:
+                contents.processes = ()  # those pids and start times may be anybody's by now
+            fault = await commands.clear_away(hand.directory, contents, self.setup, self._forks)
+            cause = "The node restarted." if rebooted else "Its supervisor was killed."
             self._settle(hand, Result(link.Ended(work.launch.part, "lost", message=cause), fault))
         for part in list(hand.works):
             self._settle(hand, Result(self._never_began(hand, part)))
@@ -294,7 +306,7 @@ class Crew:
     def _never_began(self, hand: Hand, part: Part) -> link.Ended:
         if not os.path.isdir(hand.directory):
             return link.Ended(part, "lost", message="The node's spool was removed.")
-        if hand.pid or part in hand.doubtful:
+        if hand.pid or hand.adopted:
             return link.Ended(part, "unused")
         message = "The node cannot start a supervisor. Its log may say why."
         return link.Ended(part, "node-fault", message=message)

@@ -248,6 +248,7 @@ class Agent:
 
     async def _check_health(self) -> None:
         fault, config = self._spool.check(), self._config
+        self._crew.replace_supervisors()
         if not fault and config.health_check:
             variables = hooks.environment(self._crew.setup)
             fault = await commands.run_hook(

@@ -56,7 +56,7 @@ def enrol(
 def _keys(directory: str, invited: invitation.Invitation) -> tuple[str, str]:
     """A node that joins the same cluster again keeps its keys, and so its right to its name."""
     try:
-        os.makedirs(directory, mode=0o755, exist_ok=True)
+        os.makedirs(os.path.dirname(directory), mode=0o755, exist_ok=True)
     except OSError as error:
         hint = "Set HEADWAY_HOME to a directory that you may write."
         raise Refused(f"Cannot create {directory}: {error.strerror}.", hint, "bad-home") from None

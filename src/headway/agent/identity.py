@@ -47,6 +47,8 @@ def load(directory: str) -> Identity:
 
 def save(directory: str, identity: Identity) -> None:
     os.makedirs(directory, mode=0o755, exist_ok=True)
+    if identity.user is None:
+        os.chmod(directory, 0o755)  # every user needs the socket, whatever root's umask is
     descriptor, draft = tempfile.mkstemp(dir=directory, prefix="identity.")
     with open(descriptor, "wb") as file:
         file.write(msgspec.json.encode(identity))

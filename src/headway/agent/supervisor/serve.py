@@ -156,6 +156,7 @@ class Supervisor:
 
     def _finish(self, result: Result) -> None:
         self._run = None
+        self._results[result.ended.part] = result
         if self._job:
             self._job.close()
             self._job = None
@@ -168,8 +169,8 @@ class Supervisor:
             self._rewrite_journal()
 
     def _report(self, result: Result) -> None:
+        """A part that never began is not kept: if this is lost, the part is sent again."""
         part, now = result.ended.part, clock()
-        self._results[part] = result
         self._tidy_at = now + _TIDY_SECONDS
         if streams := self._streams.get(part):
             streams.finish(now)

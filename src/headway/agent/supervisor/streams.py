@@ -39,12 +39,12 @@ class Streams:
         self._terminal: int | None = None
         self._size: tuple[int, int] | None = None
         self._held: list[tuple[float, Ask]] = []
-        self._started = self._finished = False
+        self._started = self._finished = self._end_told = False
         self._drop_at = math.inf
 
     @property
     def unread(self) -> bool:
-        return bool(self._records)
+        return bool(self._records) or not self._end_told
 
     @property
     def wake_at(self) -> float:
@@ -139,6 +139,7 @@ class Streams:
             chunk.append(record)
         end = self._finished and len(chunk) == len(self._records)
         if end:
+            self._end_told = True
             self._drop_at = now + 4 * _READ_SECONDS  # a reader need not ask again
         return Reply(call, {"end": end}, b"".join(chunk))
 
