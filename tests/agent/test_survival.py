@@ -81,10 +81,14 @@ def test_no_task_is_lost_or_run_twice_while_the_agent_is_killed(rig, node):
     record = "echo $HEADWAY_JOB_ID >> ran"
     tasks = [rig.order(record, slices=held, slot=1 + number % 3) for number in range(300)]
     ends = {}
+
+    def count():
+        return len({*ends, *(ended.part for ended in node.seen(link.Ended))})
+
     for goal in (10, 50, 100, 150, 200, 300):
         known = {*node.hello.parts, *ends}
         node.send(*(task for task in tasks if task.part not in known))
-        rig.until(lambda goal=goal: len({*ends, *(e.part for e in node.seen(link.Ended))}) >= goal)
+        rig.until(lambda goal=goal: count() >= goal)
         ends |= {ended.part: ended for ended in node.seen(link.Ended)}
         node.send(link.Acknowledge(tuple(ends)))
         node.kill()

@@ -12,7 +12,6 @@ kernel. After a reboot the incarnation differs, and the controller takes what is
 import contextlib
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
 import msgspec
 
@@ -80,9 +79,8 @@ def _write_at(descriptor: int, data: bytes, offset: int) -> None:
         data, offset = data[count:], offset + count
 
 
-@dataclass
-class Contents:
-    results: list[Result] = field(default_factory=list)
+class Contents(msgspec.Struct):
+    results: list[Result] = []
     running: Work | None = None
     processes: tuple[tuple[int, int], ...] = ()
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 
 from headway.agent import spool
 from headway.agent.supervisor.accounts import Account
@@ -72,4 +71,8 @@ def remove_tree(path: str) -> None:
             if not os.path.islink(directory := f"{parent}/{name}"):
                 with contextlib.suppress(OSError):
                     os.chmod(directory, 0o700)
-    shutil.rmtree(path, ignore_errors=True)
+    for parent, directories, names in os.walk(path, topdown=False):
+        for name in names + directories:
+            with contextlib.suppress(OSError):
+                os.unlink(f"{parent}/{name}")
+        remove_if_empty(parent)

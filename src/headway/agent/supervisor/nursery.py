@@ -13,7 +13,6 @@ import resource
 import signal
 import socket
 import sys
-import traceback
 
 from headway.agent import tree
 from headway.agent.messages import ERRAND
@@ -85,8 +84,8 @@ class Nursery:
             else:
                 Supervisor(os.fsdecode(request), connection).serve()
             code = 0
-        except Exception:
-            traceback.print_exc()
+        except Exception as error:
+            sys.excepthook(type(error), error, error.__traceback__)
         finally:
             os._exit(code)
 
