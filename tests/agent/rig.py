@@ -1,5 +1,6 @@
 """Real agents under a controller that does only what a test tells it to."""
 
+import contextlib
 import hashlib
 import itertools
 import json
@@ -46,7 +47,12 @@ class Node:
         self.rig.starting = self
         self.process = subprocess.Popen(
             [*prefix, sys.executable, "-m", module, self.rig.home.path, self.name],
-            env={**os.environ, "TMPDIR": str(self.rig.tmp), **self.environment},
+            env={
+                **os.environ,
+                "TMPDIR": str(self.rig.tmp),
+                "HEADWAY_HOME": self.rig.home.path,
+                **self.environment,
+            },
         )
         if wait:
             self.await_hello()
@@ -211,8 +217,8 @@ class Rig:
         """Whatever our agents started, wherever it has been reparented to."""
         found = []
         for process in psutil.process_iter(["environ", "status"]):
-            tmpdir = (process.info["environ"] or {}).get("TMPDIR", "") + "/"
-            if tmpdir.startswith(f"{self.tmp}/") and process.info["status"] != "zombie":
+            home = (process.info["environ"] or {}).get("HEADWAY_HOME")
+            if home == self.home.path and process.info["status"] != "zombie":
                 found.append(process)
         return found
 
@@ -220,8 +226,8 @@ class Rig:
         self.hang_up()
         while found := self.processes():
             for process in found:
-                if alive(process.pid):
-                    os.kill(process.pid, signal.SIGKILL)
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.kill()
         for node in self.nodes:
             if node.process:
                 node.process.wait()

@@ -109,3 +109,10 @@ def test_requests_are_relayed_or_refused_as_unreachable(rig, node):
         client.sendall(frames.pack(b'{"seq": 3}'))
         errors = [(each["seq"], each["error"]["kind"]) for each in (in_flight, reply()[0])]
         assert errors == [(2, "Unreachable"), (3, "Unreachable")]
+
+
+def test_an_agent_ends_once_its_home_and_controller_are_gone(rig, node):
+    node.run("true")
+    node.directory.rename(rig.work / "removed")
+    rig.hang_up()
+    assert node.process.wait(30) == 3

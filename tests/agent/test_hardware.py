@@ -77,7 +77,8 @@ def test_no_driver(nvml):
         pytest.param({"cgroup.type": None}, False, id="the machine's root"),
     ],
 )
-def test_only_a_delegated_cgroup_is_claimed(tmp_path, files, claimed):
+def test_only_a_delegated_cgroup_is_claimed(tmp_path, monkeypatch, files, claimed):
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
     usual = {"cgroup.type": "domain\n", "cgroup.controllers": "cpu memory\n"}
     for name, text in (usual | {"cgroup.procs": f"{os.getpid()}\n"} | files).items():
         if text:

@@ -3,7 +3,6 @@
 import logging
 import sys
 
-from headway.agent import daemon
 from headway.agent.keeper import REFUSED
 from headway.model.errors import HeadwayError
 from headway.protocol.home import Home
@@ -14,6 +13,10 @@ def main() -> None:
     if len(sys.argv) != 3:
         logging.error("Usage: python -m headway.agent HOME NAME")
         sys.exit(REFUSED)
+    # asyncio loads OpenSSL if it can. That would be a fifth of the agent's memory, for nothing.
+    sys.modules.setdefault("ssl", None)  # type: ignore[arg-type]
+    from headway.agent import daemon
+
     try:
         daemon.serve(Home(sys.argv[1]), sys.argv[2])
     except HeadwayError as error:

@@ -11,7 +11,9 @@ import os
 from headway.agent import tree
 from headway.protocol.link import Part
 
+_MOUNT = "/sys/fs/cgroup"
 _LEAF = "daemons"
+_DELEGATED = {"trusted.delegate", "user.delegate"}
 
 
 def _read(path: str) -> str:
@@ -29,7 +31,7 @@ def own() -> str:
     with contextlib.suppress(OSError):
         for line in _read("/proc/self/cgroup").splitlines():
             if line.startswith("0::/"):
-                return f"/sys/fs/cgroup{line[3:]}".rstrip("/")
+                return f"{_MOUNT}{line[3:]}".rstrip("/")
     return ""
 
 
@@ -43,6 +45,8 @@ def claim(directory: str) -> str:
         # Only the machine's own root has no type, and that is never delegated.
         if not root or _read(f"{root}/cgroup.type").strip() != "domain":
             return ""
+        if os.geteuid() == 0 and root != _MOUNT and not _DELEGATED & set(os.listxattr(root)):
+            return ""  # root may write anywhere, so it needs systemd's word, or a container's root
         residents = set(map(int, _read(f"{root}/cgroup.procs").split()))
         if "memory" not in _read(f"{root}/cgroup.controllers").split() or residents - {os.getpid()}:
             return ""
@@ -76,7 +80,9 @@ class Group:
         _write(f"{self.path}/cgroup.procs", 0)
 
     def out_of_memory(self) -> bool:
-        return self._counter("memory.events", "oom_kill") > 0
+        """A job that only holds the node has no process to lose when its steps exceed its limit."""
+        killed = self._counter("memory.events", "oom_kill")
+        return killed + self._counter("../memory.events.local", "oom_group_kill") > 0
 
     def cpu_seconds(self) -> float:
         return self._counter("cpu.stat", "usage_usec") / 1e6

@@ -4,14 +4,13 @@ import asyncio
 import logging
 import os
 import shutil
-import tempfile
 import time
 from collections.abc import Callable, Coroutine
 from functools import partial
 
 import msgspec
 
-from headway.agent import channel, commands, messages, spool
+from headway.agent import channel, chores, messages, spool
 from headway.agent.channel import Channel
 from headway.agent.forks import Forks
 from headway.agent.ledger import job_part
@@ -75,7 +74,8 @@ class Crew:
         self._by_slot: dict[int, Hand] = {}
         self._unflushed: dict[Hand, None] = {}
         self._review: asyncio.TimerHandle | None = None
-        self._tmp = tempfile.gettempdir()
+        self._hiring_works = True
+        self.tmp = chores.temporary_directory(setup.shared)
 
     def pids(self) -> set[int]:
         return {hand.pid for hand in self._hands if hand.pid}
@@ -95,14 +95,15 @@ class Crew:
                 hand.cpus = () if work.launch.part[2] else self._cpus.hold(work.cpus)
                 self._assign(hand, work)
             self._connect(hand)
-        return running, results
+        return running, sorted(results, key=lambda result: result.ended.ended_at or 0.0)
 
     def warm_up(self) -> None:
         """Have a supervisor ready, so that the next launch need not wait for one."""
-        if not self._idle:
+        if self._hiring_works and not self._idle:
             try:
                 self._rest(self._hire())
             except OSError as error:
+                self._hiring_works = False
                 log.warning("Cannot start a supervisor: %s.", error.strerror)
             self.flush()
 
@@ -139,19 +140,21 @@ class Crew:
                 self._on_news(Result(link.Ended(part, "node-fault", message=message)))
                 return
             if not part[2]:
-                held = next(held for held in launch.slices if held.node == self.setup.node)
-                hand.cpus = self._cpus.take(held.cpus)
+                here = (held.cpus for held in launch.slices if held.node == self.setup.node)
+                hand.cpus = self._cpus.take(sum(here))
             self._review_soon()
         if owner and job:
             work = Work(launch, job.tmpdir, job.job_began_at, job.cpus, owner.directory)
         else:
             # The name cannot be guessed, so nobody can take it first.
-            tmpdir = f"{self._tmp}/headway-{part[0]}-{os.urandom(5).hex()}"
+            tmpdir = f"{self.tmp}/headway-{part[0]}-{os.urandom(5).hex()}"
             work = Work(launch, tmpdir, time.time(), hand.cpus)
         self._assign(hand, work)
         if (digests := (program.script, program.environment, program.templates)) != hand.digests:
             hand.digests = digests
-            self.send(hand, messages.Blobs({name: blobs[name] for name in digests if name}))
+            self.send(
+                hand, messages.Blobs({name: blobs[name] for name in digests if name in blobs})
+            )
         self.send(hand, work)
 
     def forward(self, order: messages.PartOrder) -> None:
@@ -259,7 +262,7 @@ class Crew:
                     self._on_news(message)
 
     def _greeted(self, hand: Hand, greeting: messages.Greeting) -> None:
-        hand.pid = greeting.pid
+        hand.pid, self._hiring_works = greeting.pid, True
         for part in greeting.streams:
             hand.streams.add(part)
             self.streams[part] = hand
@@ -289,11 +292,11 @@ class Crew:
             self._settle(hand, result)
         if (work := contents.running) and work.launch.part in hand.works:
             log.warning("The supervisor of job %d is gone.", work.launch.part[0])
-            await self._configured.wait()  # for the epilog
             rebooted = hand.adopted and not self._spool.same_boot
-            if rebooted:
-                contents.processes = ()  # those pids and start times may be anybody's by now
-            fault = await commands.clear_away(hand.directory, contents, self.setup, self._forks)
+            known = () if rebooted else contents.processes  # those pids may be anybody's by now
+            await chores.kill_remains(hand.directory, work, set(known), self.setup)
+            await self._configured.wait()  # for the epilog
+            fault = await chores.clear_away(work, self.setup, self._forks)
             cause = "The node restarted." if rebooted else "Its supervisor was killed."
             self._settle(hand, Result(link.Ended(work.launch.part, "lost", message=cause), fault))
         for part in list(hand.works):
@@ -301,6 +304,8 @@ class Crew:
         for part in hand.streams:
             self.streams.pop(part, None)
         hand.buried = True
+        if not (hand.pid or hand.adopted):
+            self._hiring_works = False  # until a launch shows otherwise
         self._review_soon()
 
     def _never_began(self, hand: Hand, part: Part) -> link.Ended:
@@ -336,5 +341,4 @@ class Crew:
             else:
                 self._review_soon()
         self.flush()
-        if any(hand.pid for hand in self._hands):  # otherwise supervisors may be unable to start
-            self.warm_up()
+        self.warm_up()

@@ -12,7 +12,7 @@ from collections.abc import Coroutine
 
 import msgspec
 
-from headway.agent import cgroups, commands, hardware, hooks, identity, messages, pinning
+from headway.agent import cgroups, chores, hardware, hooks, identity, messages, pinning
 from headway.agent.calls import Relays, StreamCalls
 from headway.agent.crew import Crew, News
 from headway.agent.dialer import Dialer
@@ -149,6 +149,12 @@ class Agent:
         self._session.disconnected()
         self._relays.fail_all()
         self._calls.disconnected()
+        try:
+            os.stat(self._directory)
+        except FileNotFoundError:  # nobody could find us to stop us
+            self._end(Refused(f"{self._directory} has been removed.", code="no-node"))
+        except OSError as error:
+            log.warning("Cannot reach %s: %s.", self._directory, error.strerror)
 
     def _on_timer(self) -> None:
         self._timer_at = math.inf
@@ -247,11 +253,12 @@ class Agent:
                 log.warning("Cannot save the controllers' addresses: %s.", error.strerror)
 
     async def _check_health(self) -> None:
-        fault, config = self._spool.check(), self._config
+        self._crew.tmp = chores.temporary_directory(self._crew.setup.shared)
+        fault, config = self._spool.check() or chores.try_directory(self._crew.tmp), self._config
         self._crew.replace_supervisors()
         if not fault and config.health_check:
             variables = hooks.environment(self._crew.setup)
-            fault = await commands.run_hook(
+            fault = await chores.run_hook(
                 "health check", config.health_check, variables, config.hook_timeout
             )
         self._session.report(link.Health(fault))

@@ -81,7 +81,7 @@ def descends_from(pid: int, ancestors: Collection[int]) -> bool:
 
 def send(pids: Iterable[int], number: int) -> None:
     for pid in pids:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
+        with contextlib.suppress(OSError, OverflowError):  # gone, not ours, or no such signal
             os.kill(pid, number)
 
 

@@ -134,6 +134,8 @@ class Context:
         launch, program = work.launch, work.launch.program
         self.setup, self.work, self.account, self._files = setup, work, account, files
         self.layout = _layout(setup.node, launch.slices, launch.job_slices or launch.slices)
+        if {program.script, program.environment, program.templates} - {"", *blobs}:
+            raise LaunchFailure("The job's script or environment is no longer stored.")
         self._script = blobs[program.script] if program.script else None
         self._environment = blobs[program.environment] if program.environment else b""
         self.templates = (

@@ -136,7 +136,7 @@ class Run:
             yield from self._start()
         except LaunchFailure as failure:
             self._fail(failure)
-        except (HeadwayError, ValueError) as error:
+        except (HeadwayError, ValueError, OverflowError) as error:
             self._fail(LaunchFailure(f"The job cannot be started: {error}"))
         except OSError as error:
             self._fail(NodeFault(f"The node cannot start a process: {error.strerror}."))

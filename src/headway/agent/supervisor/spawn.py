@@ -28,6 +28,7 @@ from headway.model.text import printable
 IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOCTTY
 _COMPLAINTS = PMI_DESCRIPTOR + 1
+_OWN_FILES = ("/dev/std", "/dev/fd/", "/proc/")  # these mean something else in a supervisor
 _TASK_FIELDS = {"index", "own_id", "label"}
 
 Descriptors = dict[int, int]  # ours, by the number that each gets in the child
@@ -148,7 +149,7 @@ def _merge(descriptors: Descriptors, rank: Rank) -> None:
 
 def spawn_directly(rank: Rank, work: Work, given: Descriptors) -> int | None:
     """The new pid, or None if opening a file could block. Descriptors not given are /dev/null."""
-    if rank.input or rank.output.startswith("/dev/std") or rank.error.startswith("/dev/std"):
+    if rank.input or rank.output.startswith(_OWN_FILES) or rank.error.startswith(_OWN_FILES):
         return None
     program, descriptors, opened = work.launch.program, given.copy(), []
     try:

@@ -1,14 +1,14 @@
-"""The site's commands that the agent itself runs, and the chores after a lost supervisor."""
+"""What the agent does itself: checking the node's health, and clearing up after a supervisor."""
 
 import asyncio
 import os
 import signal
 import subprocess
 
-from headway.agent import hooks, spool, tree
+from headway.agent import hooks, tree
 from headway.agent.cgroups import Group
 from headway.agent.forks import Forks
-from headway.agent.messages import RemoveTree, Setup
+from headway.agent.messages import RemoveTree, Setup, Work
 
 
 async def run_hook(name: str, command: str, environment: dict[str, str], timeout: float) -> str:
@@ -36,20 +36,41 @@ async def run_hook(name: str, command: str, environment: dict[str, str], timeout
         return hooks.verdict(name, code, output.fileno(), timeout)
 
 
-async def clear_away(directory: str, contents: spool.Contents, setup: Setup, forks: Forks) -> str:
-    """Do what a dead supervisor left undone. Returns the fault of the node's, if there is one."""
-    work, fault = contents.running, ""
-    assert work
+def temporary_directory(shared: bool) -> str:
+    """Where jobs' TMPDIRs are made: in the agent's own, if that is of use to them."""
+    path = os.environ.get("TMPDIR", "")
+    usable = os.path.isabs(path) and os.path.isdir(path) and os.access(path, os.W_OK)
+    return path.rstrip("/") if usable and (not shared or os.stat(path).st_mode & 1) else "/tmp"
+
+
+def try_directory(path: str) -> str:
+    """Why no TMPDIR can be made in `path`, or nothing."""
+    trial = f"{path}/headway-{os.urandom(5).hex()}"
+    try:
+        os.mkdir(trial, 0o700)
+        os.rmdir(trial)
+    except OSError as error:
+        return f"Cannot create a directory in {path}: {error.strerror}."
+    return ""
+
+
+async def kill_remains(
+    supervisor: str, work: Work, known: set[tuple[int, int]], setup: Setup
+) -> None:
+    """The nursery has killed a dead supervisor's processes already, unless it was killed too."""
     if setup.cgroup:
         group = Group(setup.cgroup, work.launch.part)
         while group.populated():
             group.kill()
             await asyncio.sleep(0.05)
         group.remove()
-    # The nursery has killed them already, unless it was killed too.
-    known = set(contents.processes)
-    while await asyncio.to_thread(tree.kill_marked, os.path.basename(directory), known):
+    while await asyncio.to_thread(tree.kill_marked, os.path.basename(supervisor), known):
         await asyncio.sleep(0.05)
+
+
+async def clear_away(work: Work, setup: Setup, forks: Forks) -> str:
+    """Do what a dead supervisor left undone. Returns the fault of the node's, if there is one."""
+    fault = ""
     if not work.launch.part[2]:
         if setup.epilog:
             variables = hooks.environment(setup, work)
