@@ -1,0 +1,122 @@
+"""One scheduling pass. Policies propose starts; `_launch` alone rechecks and books them."""
+
+from collections.abc import Callable
+
+from headway.model.jobs import Allocation, Job
+from headway.scheduling import locality
+from headway.scheduling.conservative import LATE, Plan
+from headway.scheduling.core import Core, fits, over_limit
+from headway.scheduling.decisions import Booking, Preemption
+from headway.scheduling.hosts import INFINITY
+from headway.scheduling.lanes import Lane
+from headway.scheduling.preemption import Preemptor
+from headway.scheduling.sweep import Sweep
+
+Start = Callable[[Job, Allocation], Job]
+
+
+class Dispatcher:
+    def __init__(self, core: Core) -> None:
+        self.core = core
+        self.plan = Plan(core) if core.policy.scheduler.backfill == "conservative" else None
+        self.sweep = Sweep(core, self.plan)
+        self.preemptor = Preemptor(core)
+        self.wake_at = INFINITY
+        self._start: Start
+
+    def run(self, now: float, start: Start) -> list[Preemption]:
+        core, sweep, preemptor = self.core, self.sweep, self.preemptor
+        self._start, self.wake_at = start, INFINITY
+        sweep.begin(now)
+        if preemptor.claims:
+            for claim in preemptor.ripe(now):
+                self._launch(claim.lane, claim.job, claim.run.slices)
+            core.catch_up(now)
+        if self.plan:
+            self._follow(self.plan, now)
+        else:
+            sweep.run(self._launch)
+        orders = []
+        if preemptor.config.enabled:
+            kept = sum(mask for lane, mask in sweep.blocked if lane.blocks and lane.due[0] <= now)
+            if self.plan:
+                for lane, _, slot in self.plan.bookings():
+                    if lane.due[0] <= now:
+                        kept |= core.machines.by_name(each.node for each in slot.slices)
+                    break
+            orders = preemptor.run(kept, now)
+            lapses = (claim.lapses_at for claims in preemptor.claims.values() for claim in claims)
+            self.wake_at = min(self.wake_at, preemptor.wake_at, *lapses)
+        if core.backlog.lanes:
+            edges = core.calendar.edges(now) if core.calendar.windows else ()
+            self.wake_at = min(self.wake_at, sweep.wake_at, *edges[:1])
+        return orders
+
+    def _follow(self, plan: Plan, now: float) -> None:
+        core, sweep = self.core, self.sweep
+        plan.begin(now)
+        if not plan.slots:
+            sweep.run(self._launch, backfilling=False)
+            if not sweep.blocked and not core.calendar.windows:
+                return
+            if sweep.wake_at <= now or not (plan.standing or core.machines.free_cpus):
+                return
+            sweep.begin(now)
+        plan.update(sweep.place, now)
+        for lane, job, slot in [each for each in plan.bookings() if each[2].start <= now]:
+            hosts = core.machines.by_name(each.node for each in slot.slices)
+            allowed = not hosts & ~core.usable(lane, lane.kind.limit, now)
+            if allowed and fits(slot.parts):
+                plan.cancel(job, slot)
+                self._launch(lane, job, slot.slices)
+        sweep.run(self._launch)
+        starts = (slot.start for _, _, slot in plan.bookings())
+        self.wake_at = min((at if at > now else at + LATE for at in starts), default=INFINITY)
+        if plan.unfinished and plan.standing:
+            self.wake_at = now
+
+    def _launch(self, lane: Lane, job: Job, slices: Allocation) -> bool:
+        core = self.core
+        now = core.machines.now
+        run = core.prepare(job, lane.kind, lane.leaf, lane.accounts, slices)
+        if not fits(run.parts) or over_limit(lane.accounts, run.amounts):
+            return False
+        core.backlog.take(lane, job, now)
+        if lane.form.shape.prefer:
+            locality.note_start(core, lane, slices, now)
+        run.job = self._start(job, slices)
+        core.occupy(run, now, lane.prediction, now)
+        core.runs[run.job.id] = run
+        if lane.claims or self.plan:
+            self.trim(job, now)
+        core.placer.granted(slices)
+        core.machines.sync()
+        core.tree.settle(now)
+        return True
+
+    def trim(self, job: Job, now: float) -> None:
+        """Give back what was kept for tasks of this job that no longer wait."""
+        count = self.core.backlog.count(job)
+        self.preemptor.trim(job, count, now)
+        if self.plan:
+            self.plan.trim(job, count)
+
+    def bookings(self) -> list[Booking]:
+        planned: list[tuple[Job, float, float, Allocation]] = [
+            (claim.job, claim.run.start, claim.run.end, claim.run.slices)
+            for claims in self.preemptor.claims.values()
+            for claim in claims
+        ]
+        if self.plan:
+            planned += [(job, s.start, s.end, s.slices) for _, job, s in self.plan.bookings()]
+        if self.sweep.backfill in ("easy", "conservative"):
+            self.sweep.holds()
+            for lane, _ in self.sweep.blocked:
+                if (hold := lane.hold) and hold.start < INFINITY:
+                    planned.append(
+                        (lane.head, hold.start, hold.start + lane.kind.limit, hold.slices)
+                    )
+        return [
+            Booking(job.id, start, end if end < INFINITY else None, slices)
+            for job, start, end, slices in sorted(planned, key=lambda each: each[1])
+        ]

@@ -1,0 +1,270 @@
+"""One look at the waiting jobs in serving order: start what may start, protect what is blocked."""
+
+from collections.abc import Callable
+from itertools import islice
+
+from headway.model.jobs import Allocation, Job
+from headway.scheduling import locality
+from headway.scheduling.amounts import CPUS, UNBOUNDED
+from headway.scheduling.conservative import Plan
+from headway.scheduling.core import Core, over_limit
+from headway.scheduling.forms import Form
+from headway.scheduling.holds import Hold, hold_for
+from headway.scheduling.hosts import INFINITY, Host
+from headway.scheduling.lanes import Lane
+from headway.scheduling.placement import View, free_now, least_of
+from headway.scheduling.queues import Account, Queue
+from headway.scheduling.walk import Walk, jumpers
+
+Launch = Callable[[Lane, Job, Allocation], bool]
+
+_MOST_BLOCKED = 8  # jobs protected at once, each on hosts of its own
+_PATIENT_LANES = 12  # turned down in a row, before asking whether any job at all could start
+_JUMP_SECONDS = 3600.0  # between two starts for which one queue's overdue jobs go before all
+
+
+class Sweep:
+    def __init__(self, core: Core, plan: Plan | None) -> None:
+        self.core = core
+        self.plan = plan
+        self.backfill = core.policy.scheduler.backfill
+        self.depth = None if plan else core.policy.scheduler.backfill_depth
+        self.most_starts = 10_000
+        self.serial = 0
+        self.begin(0.0)
+
+    def begin(self, now: float) -> None:
+        self.now = now
+        self.serial += 1
+        self.blocked: list[tuple[Lane, int]] = []  # each with the hosts on which it comes first
+        self.claimed = 0  # all those hosts
+        self.wake_at = INFINITY
+        self._holds: list[Hold] = []
+        self._held = 0  # how many of the blocked have been planned for
+        self._starts = 0
+        self._witness = 0  # in the backlog's forms: none before this one can start
+        self._hopeful = False  # that one can, unless something has started since
+        self._within_depth: set[int] | None = None
+        self._drained: set[tuple[Account, int]] = set()  # limits that an overdue job waits for
+
+    def run(self, launch: Launch, backfilling: bool = True) -> None:
+        core, serial = self.core, self.serial
+        tree, backlog, machines = core.tree, core.backlog, core.machines
+        if backlog.overdue:
+            self._jump(launch)
+        futile = 0
+        while leaf := tree.next_leaf(tree.root, serial):
+            ranked = leaf.ranked
+            while leaf.cursor < len(ranked):
+                lane = ranked[leaf.cursor][-1]
+                form = lane.form
+                if self.blocked:
+                    if not backfilling or backlog.forms[0][0] > machines.free_cpus:
+                        return
+                    futile += 1
+                    if futile > _PATIENT_LANES and not (self._hopeful or self._find_hope()):
+                        return
+                    # Most lanes end here, so this test must stay cheap.
+                    if not machines.open & ~self.claimed and (
+                        form.total_cpus > machines.free_cpus or self._refused(lane)
+                    ):
+                        leaf.cursor += 1
+                        continue
+                if lane.seen != serial and self._try(lane, launch):
+                    if self._starts >= self.most_starts:
+                        self.wake_at = self.now
+                        return
+                    futile = 0
+                    break
+                leaf.cursor += 1
+                if leaf.running >= leaf.max_running:
+                    leaf.cursor = len(ranked)
+
+    def _jump(self, launch: Launch) -> None:
+        done: set[Queue] = set()
+        for lane in jumpers(self.core, self.now):
+            if lane.leaf not in done:
+                if self._try(lane, launch):
+                    lane.leaf.jumps_at = self.now + _JUMP_SECONDS
+                    done.add(lane.leaf)
+                elif self.blocked and not self.core.machines.open & ~self.claimed:
+                    return
+
+    def _refused(self, lane: Lane) -> bool:
+        """Whether an equal job, and no longer one, has been turned down in this sweep."""
+        form = lane.form
+        return (
+            form.refused_in == self.serial
+            and lane.kind.limit >= form.refused_limit
+            and lane.prediction >= form.refused_prediction
+        )
+
+    def _try(self, lane: Lane, launch: Launch) -> bool:
+        core, form, job = self.core, lane.form, lane.head
+        if (self.plan and job.id in self.plan.slots) or (
+            self._within_depth is not None and job.id not in self._within_depth
+        ):
+            return False
+        if self._over_limit(lane):
+            lane.seen = self.serial
+            return False
+        relaxes_at = locality.relaxes_at(core, lane, self.now) if form.shape.prefer else None
+        if form.total_cpus <= core.machines.free_cpus and not self._refused(lane):
+            view = (
+                self.plan.view(lane.kind.limit, self.now)
+                if self.plan and self.plan.slots
+                else free_now
+            )
+            slices = self.place(lane, view)
+            if slices and launch(lane, job, slices):
+                self._starts += 1
+                self._hopeful = False
+                return True
+            if not (slices or form.shape.prefer or any(each.limited for each in lane.accounts)):
+                form.refused_in = self.serial
+                form.refused_limit, form.refused_prediction = lane.kind.limit, lane.prediction
+        lane.seen = self.serial
+        if relaxes_at is not None:
+            self.wake_at = min(self.wake_at, relaxes_at)
+        elif not lane.claims:
+            self._block(lane)
+        return False
+
+    def _over_limit(self, lane: Lane) -> bool:
+        over = over_limit(lane.accounts, lane.form.least)
+        if over and lane.due[0] <= self.now and over[1] >= 0:
+            if dict(lane.form.least)[over[1]] <= dict(over[0].max)[over[1]]:
+                self._drained.add(over)
+        elif self._drained and not over:
+            pairs = ((account, place) for account in lane.accounts for place, _ in lane.form.least)
+            return any(pair in self._drained for pair in pairs)
+        return over is not None
+
+    def _block(self, lane: Lane) -> None:
+        """Protect it, on whichever of its hosts no job before it waits for."""
+        core = self.core
+        if len(self.blocked) >= _MOST_BLOCKED or (
+            self.plan and self.plan.slots and lane not in self.plan.unbooked
+        ):
+            return
+        mask = core.usable(lane, lane.kind.limit, self.now) & ~self.claimed
+        if mask and core.placer.possible(lane.form, mask):
+            self.blocked.append((lane, mask))
+            self.claimed |= mask
+            if self.depth is not None and self._within_depth is None:
+                walk = (job for _, job in Walk(core, self.now) if job.id != lane.head.id)
+                self._within_depth = {job.id for job in islice(walk, self._reach())}
+
+    def _reach(self) -> int:
+        return min(self.depth or 0, len(self.core.backlog.due))
+
+    def holds(self) -> list[Hold]:
+        """Planned only once some job could pass, since usually none can."""
+        while self._held < len(self.blocked):
+            lane, mask = self.blocked[self._held]
+            self._held += 1
+            if lane.blocks and (hold := hold_for(self.core, lane, mask, self.now)):
+                self._holds.append(hold)
+        return self._holds
+
+    def place(self, lane: Lane, view: View) -> Allocation | None:
+        """Where the lane's next job may start now, within its limits and as locally as it can."""
+        core, form, limit = self.core, lane.form, lane.kind.limit
+        mask = core.usable(lane, limit, self.now)
+        for circle in (
+            locality.circles(core, lane)[: lane.level + 1] if form.shape.prefer else (-1,)
+        ):
+            slices = self.pass_blocked(form, mask & circle, limit, lane.prediction, view)
+            if slices and form.most > form.procs:
+                slices = self._within_limits(lane, mask & circle, view, slices)
+            elif not slices and form.most > form.procs and form.pooled:
+                slices = self._within_limits(lane, mask & circle, view, None)
+            if slices:
+                return slices
+        return None
+
+    def _within_limits(
+        self, lane: Lane, mask: int, view: View, widest: Allocation | None
+    ) -> Allocation | None:
+        """The most processes of a range that the limits and the cluster's consumables allow."""
+
+        def allowed(slices: Allocation | None) -> bool:
+            return bool(
+                slices and not over_limit(lane.accounts, self.core.machines.parts(slices)[1])
+            )
+
+        if allowed(widest):
+            return widest
+        form, best = lane.form, None
+        low, high = form.procs, form.most
+        while low <= high:
+            most = (low + high) // 2
+            slices = self.pass_blocked(form, mask, lane.kind.limit, lane.prediction, view, most)
+            best, low, high = (slices, most + 1, high) if allowed(slices) else (best, low, most - 1)
+        return best
+
+    def pass_blocked(
+        self,
+        form: Form,
+        mask: int,
+        limit: float,
+        predicted: float,
+        view: View,
+        most: int = UNBOUNDED,
+    ) -> Allocation | None:
+        """Hosts on which a job can start now without delaying any that is protected."""
+        place = self.core.placer.place
+        if not self.blocked or self.backfill == "unprotected":
+            return place(form, mask, view, most)
+        if self.backfill == "none":
+            pools = form.pooled and any(
+                lane.form.pooled and _share(lane.form, form) for lane, _ in self.blocked
+            )
+            return None if pools else place(form, mask & ~self.claimed, view, most)
+        if self._held < len(self.blocked) and not (
+            form.simple or place(form, mask, view, form.procs)
+        ):
+            return None
+        crossed = [hold for hold in self.holds() if hold.passed_by(limit, predicted, self.now)]
+        if not crossed:
+            return place(form, mask, view, most)
+
+        def beside_holds(host: Host) -> list[int]:
+            free = view(host)
+            for hold in crossed:
+                if host in hold.needs and (not host.name or free[CPUS] >= form.node_cpus):
+                    free = least_of(free, hold.spare(host))
+            return free
+
+        if mask & (mask - 1):
+            for hold in crossed:
+                mask &= ~hold.tight(UNBOUNDED if form.whole else form.node_cpus)
+        return place(form, mask, beside_holds, most)
+
+    def _find_hope(self) -> bool:
+        """Whether the shortest job of any form could start. If not, no lane need be looked at."""
+        core = self.core
+        machines, forms = core.machines, core.backlog.forms
+        for index in range(max(0, self._witness - self._starts), len(forms)):
+            cpus, _, form = forms[index]
+            if cpus > machines.free_cpus:
+                break
+            if form.node_cpus > machines.widest:
+                continue
+            limit, mask = form.limits[0], core.placer.mask(form)
+            mask &= ~core.calendar.closed(form.shape.reservation, self.now, limit)
+            if form.shape.reservation is not None and form.limits[-1] == INFINITY:
+                mask |= form.mask & ~core.calendar.closed(
+                    form.shape.reservation, self.now, INFINITY
+                )
+            view = self.plan.view(limit, self.now) if self.plan and self.plan.slots else free_now
+            if self.pass_blocked(form, mask, limit, form.predictions[0], view, form.procs):
+                self._witness, self._hopeful = index, True
+                return True
+            form.refused_in, form.refused_limit, form.refused_prediction = self.serial, 0, 0
+        return False
+
+
+def _share(first: Form, second: Form) -> bool:
+    """Whether they need the same consumable."""
+    return not dict(first.pooled).keys().isdisjoint(dict(second.pooled))
