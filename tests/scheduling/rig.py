@@ -1,4 +1,4 @@
-"""The least that drives a Scheduler: a clock, job records, and jobs that end when their time is up."""
+"""The least that drives a Scheduler: a clock, job records, and jobs that end on time."""
 
 import heapq
 import importlib.util
@@ -144,7 +144,7 @@ class Rig:
             self.scheduler.enqueue(job, self.now)
 
     def advance(self, until=FOREVER, last_pass=True):
-        """With `last_pass` false, jobs that arrive at `until` share a pass with those ending then."""
+        """Without `last_pass`, jobs that arrive at `until` share a pass with those ending then."""
         for _ in range(10_000_000):
             wake_at = self.scheduler.wake_at
             due = min(
@@ -187,7 +187,7 @@ def nodes_of(job):
 
 
 def replay(trace, rig, field="procs"):
-    """Run jobs of the reference simulator. `field` is the part of the shape that takes the width."""
+    """Run jobs of the reference simulator. Their width goes in the shape's `field`."""
     jobs = []
     for place, each in enumerate(trace):
         if each.submit != rig.now:

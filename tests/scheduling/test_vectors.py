@@ -159,10 +159,9 @@ def test_order_fifo(given, expected):
     assert [names[job.id] for job in rig.started] == expected
 
 
-def contest(settings, hog_size, hog_jobs):
+def contest(settings, cpus):
     text = '[preemption]\nenabled = true\n[sharing]\norder = "fair"\n[queues.hog]\n[queues.poor]\n'
-    rig = Rig(text + settings, [hog_size * hog_jobs])
-    return rig
+    return Rig(text + settings, [cpus])
 
 
 @cases("starvation")
@@ -174,7 +173,7 @@ def test_starvation(given, expected):
         settings += f"fair_share_threshold = {given['threshold']}\n"
     else:
         settings += f"min.cpus = {share}\n"
-    rig = contest(settings, 1, 2 * share)
+    rig = contest(settings, 2 * share)
     rig.run(queue="poor", tasks=usage)
     rig.run(queue="hog", tasks=100)
     rig.run(queue="poor", tasks=demand - usage)
@@ -186,7 +185,7 @@ def test_starvation(given, expected):
 def test_victims(given, expected):
     usage, share, size = given["usage"], given["fair_share"], given["container"]
     assert usage == 2 * share or not expected
-    rig = contest('fair_share_timeout = "0s"\nfair_share_threshold = 1\n', 2 * share, 1)
+    rig = contest('fair_share_timeout = "0s"\nfair_share_threshold = 1\n', 2 * share)
     rig.run(queue="hog", cpus=size, tasks=usage // size)
     if marked := given["already_marked"]:
         rig.run(queue="poor", cpus=marked)

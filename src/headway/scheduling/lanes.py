@@ -37,9 +37,8 @@ class Kind:
 
 class Lane:
     __slots__ = (
-        "accounts", "blocks", "claims", "due", "explained", "form", "head", "hold", "key", "kind", "leaf",
-        "level",
-        "prediction", "ranked", "reason", "seen", "since",
+        "accounts", "blocks", "claims", "due", "explained", "form", "head", "hold", "key", "kind",
+        "leaf", "level", "prediction", "ranked", "reason", "seen", "since",
     )  # fmt: skip
 
     def __init__(

@@ -77,11 +77,11 @@ class Preemptor:
     def run(self, kept: int, now: float) -> list[Preemption]:
         """`kept` are the hosts that an overdue job is waiting for."""
         tree = self.core.tree
-        orders: list[Preemption] = []
         if now < self._resumes_at:
             self.wake_at = self._resumes_at
             return []
         self.wake_at = INFINITY
+        orders: list[Preemption] = []
         tree.divide()
         runs = self.core.runs
         self._leaving = {run: None for run in self._leaving if runs.get(run.job.id) is run}
@@ -131,7 +131,8 @@ class Preemptor:
 
     def _relieve(self, leaf: Queue, kept: int, now: float) -> list[Preemption]:
         core, walk = self.core, Walk(self.core, now)
-        clocks, orders = self._starved[leaf], []
+        clocks = self._starved[leaf]
+        orders: list[Preemption] = []
 
         def starved() -> bool:
             # Not `now - since`, which rounding can leave just short at the moment of waking.
