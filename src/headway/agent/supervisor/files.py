@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import stat
 
 from headway.agent import spool
 from headway.agent.supervisor.accounts import Account
@@ -42,16 +43,41 @@ class Files:
                 os.unlink(f"{self.path}/{name}")
 
 
-def make_tmpdir(path: str, account: Account) -> None:
-    try:
-        os.mkdir(path, 0o700)
-        if account.foreign:
-            os.chown(path, account.uid, account.gid, follow_symlinks=False)
-    except OSError as error:
-        raise NodeFault(f"Cannot create the job's TMPDIR {path}: {error.strerror}.") from None
+class Tmpdirs:
+    """One that a task left empty is renamed for the next, which is cheaper than making another."""
+
+    def __init__(self) -> None:
+        self._spare = ""
+
+    def make(self, path: str, account: Account) -> None:
+        try:
+            if self._spare and not account.foreign:
+                os.rename(self._spare, path)
+                self._spare = ""
+                return
+            os.mkdir(path, 0o700)
+            if account.foreign:
+                os.chown(path, account.uid, account.gid, follow_symlinks=False)
+        except OSError as error:
+            raise NodeFault(f"Cannot create the job's TMPDIR {path}: {error.strerror}.") from None
+
+    def give_back(self, path: str, account: Account) -> bool:
+        """False if its owner has to empty it. Call `drop_spare` before the end is reported."""
+        self.drop_spare()
+        if not account.foreign:
+            with contextlib.suppress(OSError):
+                if os.lstat(path).st_mode == stat.S_IFDIR | 0o700 and not os.listdir(path):
+                    self._spare = path
+                    return True
+        return _remove_if_empty(path)
+
+    def drop_spare(self) -> None:
+        if self._spare:
+            _remove_if_empty(self._spare)
+            self._spare = ""
 
 
-def remove_if_empty(path: str) -> bool:
+def _remove_if_empty(path: str) -> bool:
     try:
         os.rmdir(path)
     except OSError as error:
@@ -75,4 +101,4 @@ def remove_tree(path: str) -> None:
         for name in names + directories:
             with contextlib.suppress(OSError):
                 os.unlink(f"{parent}/{name}")
-        remove_if_empty(parent)
+        _remove_if_empty(parent)

@@ -19,6 +19,7 @@ from headway.agent.supervisor.streams import Streams
 class Ranks:
     def __init__(self, context: Context, group: Group | None, meter: Meter) -> None:
         self.all = context.ranks()
+        self.account = context.account
         self.running: dict[int, int] = {}  # ranks by pid
         self.first_failure: tuple[int, int] | None = None  # a rank, and its code or -signal
         self.highest_code = 0
@@ -30,7 +31,7 @@ class Ranks:
 
     @property
     def forker(self) -> spawn.Forker:
-        self._forker = self._forker or spawn.Forker(self._context.account)
+        self._forker = self._forker or spawn.Forker(self.account)
         return self._forker
 
     def start(self, streams: Streams | None, pmi: Pmi | None, prepared: bool) -> None:

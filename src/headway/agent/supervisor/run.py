@@ -12,11 +12,12 @@ from headway.agent.cgroups import Group
 from headway.agent.channel import Channel
 from headway.agent.messages import Admit, Result, Setup, Spawned, Usage, Work, clock
 from headway.agent.session import lapsed
-from headway.agent.supervisor import children, files, spawn
+from headway.agent.supervisor import children, spawn
 from headway.agent.supervisor.accounts import Account
 from headway.agent.supervisor.children import Waiting
 from headway.agent.supervisor.context import Context
 from headway.agent.supervisor.failure import LaunchFailure, NodeFault
+from headway.agent.supervisor.files import Files, Tmpdirs, remove_tree
 from headway.agent.supervisor.meter import Meter
 from headway.agent.supervisor.pmi import Pmi
 from headway.agent.supervisor.poller import Poller
@@ -40,7 +41,8 @@ class Host(Protocol):
 
     setup: Setup
     poller: Poller
-    files: files.Files
+    files: Files
+    tmpdirs: Tmpdirs
     lease: float | None
 
     def account(self, user: str) -> Account: ...
@@ -160,7 +162,7 @@ class Run:
         self._contain(context.layout.held.memory)
         ranks = self._ranks = Ranks(context, self._group, self._meter)
         if not self.part[2]:
-            files.make_tmpdir(work.tmpdir, account)
+            host.tmpdirs.make(work.tmpdir, account)
             self._owns_node = True
             if setup.prolog:
                 yield from self._prolog()
@@ -334,8 +336,13 @@ class Run:
                 fault = yield from children.run_hook(
                     "epilog", setup.epilog, variables, setup.hook_timeout
                 )
-            if self._owns_node and self._ranks and not files.remove_if_empty(self.work.tmpdir):
-                pid = self._ranks.as_user(partial(files.remove_tree, self.work.tmpdir))
+            ranks, tmpdir = self._ranks, self.work.tmpdir
+            if (
+                self._owns_node
+                and ranks
+                and not self._host.tmpdirs.give_back(tmpdir, ranks.account)
+            ):
+                pid = ranks.as_user(partial(remove_tree, tmpdir))
                 yield from children.finish(pid, clock() + setup.hook_timeout)
         except OSError as error:
             fault = fault or f"The node cannot clean up after a job: {error.strerror}."

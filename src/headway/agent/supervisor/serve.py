@@ -19,7 +19,7 @@ from headway.agent.ledger import job_part
 from headway.agent.messages import Result, Setup, Spawned, Work, clock
 from headway.agent.session import lapsed
 from headway.agent.supervisor import accounts, children, spawn
-from headway.agent.supervisor.files import Files
+from headway.agent.supervisor.files import Files, Tmpdirs
 from headway.agent.supervisor.poller import Poller
 from headway.agent.supervisor.run import Run
 from headway.agent.supervisor.streams import Streams
@@ -39,6 +39,7 @@ class Supervisor:
         self.setup = Setup("", "")
         self.poller = Poller()
         self.files = Files(directory)
+        self.tmpdirs = Tmpdirs()
         self.lease: float | None = None
         self._directory = directory
         self._journal = spool.Journal(directory)
@@ -65,6 +66,7 @@ class Supervisor:
         self.poller.wait(0)  # the agent connected before we were born
         while True:
             wake_at = self._work()
+            self.tmpdirs.drop_spare()
             now = clock()
             if self._streams:
                 wake_at = min(wake_at, self._serve_streams(now))
