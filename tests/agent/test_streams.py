@@ -75,6 +75,16 @@ def test_streams_survive_the_agent(rig, node):
     assert node.read(part, offset)[0] == {(0, 1): b"two"}
 
 
+def test_a_slow_supervisors_output_is_not_taken_for_gone(rig, node):
+    part = node.run("echo $PPID > pid; echo late", **ATTACHED).part
+    supervisor = psutil.Process(int(rig.text("pid")))
+    supervisor.suspend()
+    node.kill()
+    assert node.start().call(Read("n1", *part, 0))[0]["error"]["kind"] == "Unreachable"
+    supervisor.resume()
+    assert node.read(part)[0] == {(0, 1): b"late\n"}
+
+
 def test_a_terminal(node):
     script = "stty size < /dev/tty; read line; stty size; trap 'exit 9' INT; echo ready; read line"
     part = node.launch(script, terminal=(24, 80), **ATTACHED)

@@ -1,6 +1,7 @@
 """The second socket: clients' requests on their way up, and stream calls on their way down."""
 
 import asyncio
+import contextlib
 import itertools
 import os
 from collections.abc import Callable, Coroutine
@@ -138,18 +139,23 @@ class StreamCalls:
     async def _ask(self, ask: messages.Ask) -> Reply:
         request = ask.request
         part = (request.job, request.attempt, request.step)
-        try:
-            if part not in self._crew.streams:
+        if part not in self._crew.streams:
+            with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_UNKNOWN_SECONDS):
                     await self._awaited.setdefault(part, asyncio.Event()).wait()
-            if hand := self._crew.streams.get(part):
-                future = self._asked[ask.call] = asyncio.Future[Reply]()
-                self._crew.send(hand, ask)
-                self._crew.flush()
-                async with asyncio.timeout(streams.POLL_SECONDS + 1):
-                    return await future
-        except TimeoutError:
             self._awaited.pop(part, None)
-        finally:
-            self._asked.pop(ask.call, None)
-        return Reply(result=messages.unknown_part(request))
+        if hand := self._crew.streams.get(part):
+            future = self._asked[ask.call] = asyncio.Future[Reply]()
+            self._crew.send(hand, ask)
+            self._crew.flush()
+            try:
+                return await asyncio.wait_for(future, streams.POLL_SECONDS + 1)
+            except TimeoutError:
+                pass
+            finally:
+                del self._asked[ask.call]
+        elif not self._crew.awaits_greetings():
+            return Reply(result=messages.unknown_part(request))
+        # A reader takes "unknown" as the end, so it is said only when it is certain.
+        message = f"A supervisor on {self._node.name} does not answer."
+        raise Unreachable(message, "Try again.", "node-busy")

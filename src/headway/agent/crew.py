@@ -80,6 +80,10 @@ class Crew:
     def pids(self) -> set[int]:
         return {hand.pid for hand in self._hands if hand.pid}
 
+    def awaits_greetings(self) -> bool:
+        """Whether a supervisor from before our time has yet to say which streams it holds."""
+        return any(hand.adopted and hand.channel and not hand.pid for hand in self._hands)
+
     def recover(self) -> tuple[list[Part], list[Result]]:
         """Take over what the spool holds: the parts that are running, and the results."""
         running, results = [], []

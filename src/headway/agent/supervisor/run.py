@@ -149,6 +149,9 @@ class Run:
         self.result = Result(ended, fault)
 
     def _fail(self, failure: LaunchFailure) -> None:
+        if self._active and (len(self._launch.slices) > 1 or (self._ranks and self._ranks.running)):
+            # After a node's fault a job is always run again, so none of it may have run.
+            failure = LaunchFailure(failure.message, failure.code)
         if not self._how:
             self._failure, self._message = failure, failure.message
         self.stop(failure.how, grace=0)
