@@ -18,6 +18,7 @@ class ClusterConfig(Section, frozen=True):
     lease: Seconds = Seconds(3600)
     client_lease: Seconds = Seconds(30)
     operators: tuple[str, ...] = ()
+    users_may_reserve: bool = False  # a reservation passes the queue and its limits by
 
     def __post_init__(self) -> None:
         if min(self.node_timeout, self.client_lease) < 1:

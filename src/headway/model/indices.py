@@ -1,6 +1,7 @@
 """Sets of task indices, kept as ranges so that ten million cost no more than ten."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -102,3 +103,19 @@ def parse_reference(text: str) -> tuple[int, Indices | None]:
         raise Invalid(f"{text[:40]!r} is not a job id.", hint, "bad-job-id")
     listed = found[2] or found[3]
     return int(found[1]), parse(listed)[0] if listed else None
+
+
+def partition(indices: Indices, chosen: list[int]) -> tuple[Indices, Indices]:
+    """The members that are in the ascending list `chosen`, and all the others."""
+    inside: list[Range] = []
+    outside: list[Range] = []
+    for first, last, step in indices:
+        for index in chosen[bisect_left(chosen, first) : bisect_right(chosen, last)]:
+            if (index - first) % step == 0:
+                inside.append((index, index, 1))
+                if index > first:
+                    outside.append((first, index - step, step))
+                first = index + step
+        if first <= last:
+            outside.append((first, last, step))
+    return tuple(inside), tuple(outside)

@@ -181,6 +181,7 @@ class Attempt(Run):
     steps: int = 0  # how many have been started
     comments: dict[int, str] | None = None  # by rank
     slot: int = 0  # attempts with the same slot take turns in one allocation
+    turn: int = 0  # rises with each that is sent ahead to that slot
 
 
 class Step(Run, kw_only=True):
@@ -203,6 +204,7 @@ class Array(Record):
     cap: int | None = None
     dropped: Indices = ()  # cancelled without ever having had a record
     counts: dict[str, int] = {}  # of the tasks with a record, by state
+    started_at: float | None = None  # when its first task did
 
 
 DEFAULT_PROGRAM = Program()

@@ -24,6 +24,8 @@ class Home:
         self.host = f"{self.path}/hosts/{host_name()}"
         # A daemon's directory holds its `socket`, its `lock` and its `log`.
         self.controller = f"{self.host}/controller"
+        self.stop_mark = f"{self.controller}/stopped"  # there after a planned stop, not a crash
+        self.options = f"{self.path}/up.json"  # what `up` was last given
 
     def node(self, name: str) -> str:
         return f"{self.host}/nodes/{name}"

@@ -14,6 +14,7 @@ class Invitation(msgspec.Struct, frozen=True, array_like=True):
     controller_key: str  # public, in Z85
     secret: str  # the secret key with which the new node may enrol
     expires_at: int
+    shared: bool = False  # the node is to run jobs for every user
 
     def token(self) -> str:
         packed = base64.urlsafe_b64encode(msgspec.msgpack.encode(self))

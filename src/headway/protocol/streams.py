@@ -52,7 +52,7 @@ class Resize(NodeRequest, frozen=True, tag="resize"):
 
 
 class ReadFile(NodeRequest, frozen=True, tag="read-file"):
-    """A piece of one of the job's logs. Result: {"size": of the file}, and the bytes.
+    """A piece of one of the job's logs. Result: {"size", "inode"} of the file, and the bytes.
 
     A negative offset counts from the end. Never waits. A missing file is NotFound.
     """

@@ -45,7 +45,8 @@ def _read(errand: messages.ReadPiece) -> Reply:
         if not stat.S_ISREG(os.stat(path).st_mode):
             raise Refused(f"{path} is not a regular file.", code="not-a-file")
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
-        size = os.fstat(descriptor).st_size
+        found = os.fstat(descriptor)
+        size = found.st_size
         offset = min(errand.offset, size) if errand.offset >= 0 else max(0, size + errand.offset)
         data = os.pread(descriptor, min(CHUNK_BYTES, size - offset), offset)
     except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -53,7 +54,7 @@ def _read(errand: messages.ReadPiece) -> Reply:
     except OSError as error:
         kind = Forbidden if isinstance(error, PermissionError) else Refused
         raise kind(f"Cannot read {path}: {error.strerror}.", code="unreadable") from None
-    return Reply(result={"size": size}, data=data)
+    return Reply(result={"size": size, "inode": found.st_ino}, data=data)
 
 
 def _remove(errand: messages.RemoveTree) -> Reply:

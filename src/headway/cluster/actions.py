@@ -1,0 +1,147 @@
+"""What users do to their jobs. An action on an array reaches those of its tasks that it suits."""
+
+from collections.abc import Sequence
+
+from headway.cluster import arrays, attempts, dependencies, queueing
+from headway.cluster.state import Cluster, part_of
+from headway.model import indices
+from headway.model.errors import NotFound, Refused, Unreachable
+from headway.model.indices import Indices
+from headway.model.jobs import LIVE, Job, Outcome, Run, State, Target
+from headway.protocol.link import Signal
+
+
+def tasks_of(cluster: Cluster, job: Job, chosen: Indices | None = None) -> list[Job]:
+    """An array's tasks that have a record and have not ended."""
+    tasks = cluster.tasks[job.id].by_index
+    return [task for i, task in tasks.items() if chosen is None or indices.contains(chosen, i)]
+
+
+def single_out(cluster: Cluster, job: Job, chosen: Indices) -> list[Job]:
+    """The chosen tasks that have not ended, each with a record."""
+    for task in arrays.single_out(cluster, job, chosen):
+        dependencies.watch(cluster, task)
+        queueing.refresh(cluster, task)
+    return tasks_of(cluster, job, chosen)
+
+
+def check_live(job: Job) -> None:
+    if job.state not in LIVE:
+        raise Refused(f"Job {job.label} has already ended as {job.state}.", code="already-ended")
+
+
+def cancel(cluster: Cluster, job: Job, outcome: Outcome, grace: float | None = None) -> None:
+    if job.array is not None:
+        cancel_tasks(cluster, job, None, outcome, grace)
+    elif attempts.current(job):
+        attempts.stop(cluster, job, outcome, grace)
+    else:
+        cluster.scheduler.withdraw(job, cluster.now)
+        queueing.close(cluster, job, outcome, cluster.now)
+
+
+def cancel_tasks(
+    cluster: Cluster, job: Job, chosen: Indices | None, outcome: Outcome, grace: float | None
+) -> int:
+    tasks = tasks_of(cluster, job, chosen)
+    count = len(tasks) + arrays.drop(cluster, job, chosen, outcome)
+    if tasks:
+        job.outcome = outcome
+    for task in tasks:
+        cancel(cluster, task, outcome, grace)
+    return count
+
+
+def set_held(cluster: Cluster, job: Job, held: bool) -> None:
+    if held and job.array is None and job.state is State.RUNNING and not job.attempts[-1].outcome:
+        hint = "To stop it and run it again later, use `headway requeue --hold`."
+        raise Refused(f"Job {job.label} is already running.", hint, "already-running")
+    for each in (job, *tasks_of(cluster, job)) if job.array else (job,):
+        if each is job or not held or each.state is State.PENDING:
+            each.held = held
+            queueing.refresh(cluster, each)
+
+
+def requeue(cluster: Cluster, job: Job, user: str, delay: float, hold: bool) -> None:
+    """Stop a running job, or an array's running tasks, to run again from the start."""
+    _check_detached(job)
+    for each in _running(cluster, job):
+        attempt = each.attempts[-1]
+        if attempt.outcome and attempt.outcome.cause in ("cancelled", "client-lost"):
+            continue
+        attempt.outcome = None
+        each.held, each.begin = hold, cluster.now + delay if delay else None
+        outcome = Outcome(State.CANCELLED, "requeued", f"{user} requeued it.", user)
+        attempts.stop(cluster, each, outcome)
+
+
+def revive(
+    cluster: Cluster, job: Job, array: Job | None, groups: Sequence[str], delay: float, hold: bool
+) -> None:
+    """Queue an ended job again, under its id. A task brings its array, which may have ended too."""
+    _check_detached(job)
+    cluster.scheduler.admit(job.user, groups, job.queue, job.shape, cluster.now)
+    for each in (array, job):
+        if each is not None and each.id not in cluster.jobs:
+            each.outcome = each.ended_at = None
+            each.after, each.stranded = (), False
+            queueing.register(cluster, each)
+            queueing.set_state(cluster, each, State.PENDING)
+    job.held, job.begin = hold, cluster.now + delay if delay else None
+    queueing.refresh(cluster, job)
+
+
+def _check_detached(job: Job) -> None:
+    if job.rules.attached:
+        message = f"Job {job.label} belongs to an attached client, so it cannot be run again."
+        raise Refused(message, code="attached")
+
+
+def _running(cluster: Cluster, job: Job) -> list[Job]:
+    if job.state is not State.RUNNING:
+        raise Refused(f"Job {job.label} is not running.", code="not-running")
+    if job.array is None:
+        return [job]
+    return [task for task in tasks_of(cluster, job) if task.state is State.RUNNING]
+
+
+def find_step(cluster: Cluster, job: Job, number: int) -> Run:
+    if step := cluster.steps.get(job.id, {}).get(number):
+        return step
+    raise NotFound(f"Job {job.label} has no such step running.", code="unknown-step")
+
+
+def signal(cluster: Cluster, job: Job, number: int, target: Target, step: int | None) -> None:
+    reached = [
+        (each, find_step(cluster, each, step) if step else each.attempts[-1])
+        for each in _running(cluster, job)
+    ]
+    for each, run in reached:
+        if silent := next((name for name in run.live if not cluster.nodes[name].reachable), None):
+            raise Unreachable(
+                f"Job {each.label} runs on {silent}, which is unreachable.", code="node-unreachable"
+            )
+    for each, run in reached:
+        for name in run.live:
+            cluster.out.orders[name].append(Signal(part_of(each, run), number, target))
+
+
+def comment(cluster: Cluster, job: Job, rank: int, text: str) -> None:
+    attempt = _running(cluster, job)[0].attempts[-1]
+    size = sum(each.procs for each in attempt.slices)
+    if job.array is not None or rank >= size:
+        raise Refused(f"Job {job.label} has no rank {rank}.", code="unknown-rank")
+    attempt.comments = {**(attempt.comments or {}), rank: text}
+    cluster.out.jobs[job.id] = job
+
+
+def finish(cluster: Cluster, job: Job, exit_code: int) -> None:
+    """End a job that only holds nodes for its client."""
+    if job.program.runs != "nothing":
+        raise Refused(f"Job {job.label} ends when its own processes do.", code="not-an-allocation")
+    attempt = _running(cluster, job)[0].attempts[-1]
+    attempt.exit_code = exit_code
+    message = f"Its client exited with code {exit_code}." if exit_code else ""
+    attempts.stop(
+        cluster, job, Outcome(State.FAILED if exit_code else State.COMPLETED, "exit", message)
+    )

@@ -1,0 +1,80 @@
+"""Send short tasks ahead to a busy slot, so that it never idles through a commit and a round trip.
+
+Such a task is *assigned*: on disk, but still pending. The node starts it when those before it have
+ended, and `attempts` passes the allocation along as their ends are reported.
+"""
+
+from collections import deque
+from collections.abc import Iterable
+
+from headway.cluster import arrays, attempts, queueing
+from headway.cluster.state import Cluster, Slot, part_of
+from headway.model.jobs import Job, State
+from headway.protocol.link import Recall
+
+SHORT_SECONDS = 0.5  # what waits behind a task that has taken this long is recalled
+
+
+def top_up(cluster: Cluster, started: Iterable[Job]) -> None:
+    """Fill the slots that are in use, and those of jobs that have just started."""
+    for job in started:
+        number = job.attempts[-1].slot
+        if number and job.state is State.RUNNING and _suits(job):
+            slot = Slot(job, deque())
+            _send(cluster, number, slot)
+            if slot.ahead:
+                cluster.slots[number] = slot
+    for number, slot in cluster.slots.items():
+        running = slot.running
+        attempt = running.attempts[-1]
+        if (
+            cluster.now - attempt.started_at > SHORT_SECONDS
+            or not cluster.nodes[attempt.slices[0].node].takes_jobs
+            or cluster.scheduler.slot_is_contested(running)
+        ):
+            recall(cluster, slot)
+        elif not slot.recalled:
+            _send(cluster, number, slot)
+
+
+def _suits(job: Job) -> bool:
+    """Only what may be run again, since a lost node cannot say whether it had begun."""
+    capped = job.array is not None and job.array.cap is not None
+    return job.rules.rerun and not (capped or job.rules.attached or job.program.streams)
+
+
+def _send(cluster: Cluster, number: int, slot: Slot) -> None:
+    slices = slot.running.attempts[-1].slices
+    while cluster.sends_ahead and len(slot.ahead) < slot.depth:
+        job = cluster.scheduler.next_in_slot(slot.running, cluster.now)
+        if job is None:
+            return
+        if not _suits(job):
+            queueing.refresh(cluster, job)
+            return
+        if job.array is not None:
+            job = arrays.take_next(cluster, job)
+        slot.sent += 1
+        attempts.assign(cluster, job, slices, number, slot.sent)
+        slot.ahead.append(job)
+
+
+def recall(cluster: Cluster, slot: Slot) -> None:
+    """Ask for the slot's jobs back. Nothing more is sent there, and it ends with its last job."""
+    if slot.recalled:
+        return
+    slot.recalled = True
+    for job in reversed(slot.ahead):  # the last first, so that none starts in place of another
+        assert job.assigned is not None
+        cluster.out.orders[job.assigned.live[0]].append(Recall(part_of(job, job.assigned)))
+
+
+def recall_jobs(cluster: Cluster, jobs: Iterable[Job]) -> bool:
+    """Recall these jobs and these arrays' tasks. True if none of them is assigned any more."""
+    ids = {job.id for job in jobs} if cluster.slots else set()
+    clear = True
+    for slot in cluster.slots.values():
+        if any(job.id in ids or job.array_id in ids for job in slot.ahead):
+            recall(cluster, slot)
+            clear = False
+    return clear

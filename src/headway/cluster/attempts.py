@@ -1,0 +1,166 @@
+"""A job's attempts: each is started, ends on every node, and is followed by another or by none."""
+
+from headway.cluster import arrays, queueing, runs, steps
+from headway.cluster.state import Cluster
+from headway.model.jobs import Allocation, Attempt, Job, Outcome, State
+from headway.protocol.link import Ended
+
+# A job that takes down node after node must stop somewhere.
+MOST_NODE_FAILURES = 10
+_AHEAD_SECONDS = 0.1  # enough work in a slot to outlast a few commits
+_MOST_AHEAD = 64
+
+_OWN_FAULTS = ("exit", "signal", "launch", "out-of-memory", "timeout")
+_NODE_FAULTS = ("node-lost", "node-fault")
+
+
+def start(cluster: Cluster, job: Job, slices: Allocation) -> Job:
+    """Launch a job, or an array's next task, on slices that the scheduler has booked."""
+    if job.array is not None:
+        job = arrays.take_next(cluster, job)
+    slot = 0
+    if cluster.sends_ahead and len(slices) == 1 and slices[0].procs == 1:
+        slot = cluster.last_slot = cluster.last_slot + 1
+    assign(cluster, job, slices, slot)
+    _begin(cluster, job, cluster.now)
+    return job
+
+
+def assign(cluster: Cluster, job: Job, slices: Allocation, slot: int, turn: int = 0) -> None:
+    job.launches += 1
+    nodes = tuple([each.node for each in slices])
+    job.assigned = Attempt(job.launches, slices, cluster.now, nodes, slot=slot, turn=turn)
+    cluster.out.jobs[job.id] = job
+    launch = runs.launch_of(cluster, job, job.assigned)
+    for node in nodes:
+        cluster.on_node[node][job.id] = job
+        cluster.out.orders[node].append(launch)
+
+
+def _begin(cluster: Cluster, job: Job, at: float) -> None:
+    assert job.assigned is not None
+    job.assigned.started_at = max(job.assigned.started_at, at)
+    job.attempts, job.assigned = (*job.attempts, job.assigned), None
+    queueing.set_state(cluster, job, State.RUNNING)
+    cluster.running += 1
+    if cluster.watchers:
+        cluster.announce(job)
+    if job.array_id is not None:
+        array = cluster.jobs[job.array_id]
+        if array.array is not None and array.array.started_at is None:
+            array.array.started_at = at
+            cluster.announce(array)
+
+
+def current(job: Job) -> Attempt | None:
+    """The attempt that some node may be running."""
+    if job.state is State.RUNNING and job.array is None:
+        return job.attempts[-1]
+    return job.assigned
+
+
+def on_ended(cluster: Cluster, node: str, end: Ended) -> bool:
+    """Take in a node's report. False if it is of nothing that we know to be running there."""
+    job_id, number, step = end.part
+    job = cluster.jobs.get(job_id)
+    attempt = current(job) if job else None
+    # Agents repeat a report until we answer, and a node that we gave up on may return with news of
+    # an attempt that has since been replaced.
+    if job is None or attempt is None or attempt.number != number or node not in attempt.live:
+        return False
+    if step:
+        return steps.on_ended(cluster, job, node, end)
+    if job_id in cluster.steps:
+        steps.lose_on(cluster, job, node)
+    del cluster.on_node[node][job_id]
+    cluster.out.jobs[job_id] = job
+    if end.how == "unused" and len(attempt.slices) == 1:
+        _take_back(cluster, job, attempt)
+        return True
+    holds = attempt is not job.assigned
+    if not holds:  # lost before its turn was known to have come
+        cluster.slots[attempt.slot].ahead.remove(job)
+        _begin(cluster, job, cluster.now)
+    if runs.record_end(cluster, job, attempt, job.program, node, end):
+        if holds:
+            _vacate(cluster, job, attempt)
+        _conclude(cluster, job, attempt)
+    return True
+
+
+def _take_back(cluster: Cluster, job: Job, attempt: Attempt) -> None:
+    """An attempt that never began leaves no trace in the job's history."""
+    if attempt is job.assigned:
+        cluster.slots[attempt.slot].ahead.remove(job)
+        job.assigned = None
+    else:
+        _vacate(cluster, job, attempt)
+        cluster.running -= 1
+        job.attempts = job.attempts[:-1]
+        queueing.set_state(cluster, job, State.PENDING)
+    if attempt.outcome and not runs_again(job, attempt.outcome):
+        queueing.close(cluster, job, attempt.outcome, cluster.now)
+    else:
+        queueing.refresh(cluster, job)
+
+
+def _vacate(cluster: Cluster, job: Job, attempt: Attempt) -> None:
+    """Pass the allocation on to the next job in its slot, or give it back."""
+    slot = cluster.slots.pop(attempt.slot, None) if attempt.slot else None
+    ended_at = attempt.ended_at
+    if slot is None or not slot.ahead:
+        # A run that somebody else cut short says nothing of how long such jobs take.
+        telling = attempt.outcome is not None and attempt.outcome.cause in _OWN_FAULTS
+        cluster.scheduler.release(job, cluster.now, learn=telling and ended_at is not None)
+        return
+    slot.running = slot.ahead.popleft()
+    cluster.slots[attempt.slot] = slot
+    _begin(cluster, slot.running, ended_at or cluster.now)
+    if ended_at is None:
+        cluster.scheduler.release(job, cluster.now, learn=False)
+        cluster.scheduler.adopt(slot.running, cluster.now)
+    else:
+        length = max(ended_at - attempt.started_at, _AHEAD_SECONDS / _MOST_AHEAD)
+        slot.depth = min(2 * slot.depth, max(1, int(_AHEAD_SECONDS / length)))
+        cluster.scheduler.hand_over(job, slot.running, cluster.now)
+
+
+def _conclude(cluster: Cluster, job: Job, attempt: Attempt) -> None:
+    cluster.running -= 1
+    outcome = attempt.outcome
+    assert outcome is not None and attempt.ended_at is not None
+    if outcome is not runs.COMPLETED and runs_again(job, outcome):
+        queueing.set_state(cluster, job, State.PENDING)
+        queueing.refresh(cluster, job)
+    else:
+        queueing.close(cluster, job, outcome, attempt.ended_at)
+
+
+def runs_again(job: Job, outcome: Outcome) -> bool:
+    """Whether an attempt that ends so is followed by another."""
+    rules, cause = job.rules, outcome.cause
+    earlier = [each.outcome.cause for each in job.attempts[:-1] if each.outcome]
+    if cause == "requeued":
+        return True
+    if cause in _NODE_FAULTS and sum(c in _NODE_FAULTS for c in earlier) >= MOST_NODE_FAILURES:
+        return False
+    if cause == "node-fault":
+        return True  # nothing of it ran
+    if rules.attached or outcome.state is State.COMPLETED:
+        return False
+    if cause in ("node-lost", "preempted"):
+        return rules.rerun
+    if cause == "timeout" and rules.requeue_on_timeout:
+        return True
+    counted = [c for c in earlier if c != "timeout" or not rules.requeue_on_timeout]
+    return cause in _OWN_FAULTS and sum(c in _OWN_FAULTS for c in counted) < rules.retries
+
+
+def stop(cluster: Cluster, job: Job, outcome: Outcome, grace: float | None = None) -> None:
+    """End the job's current attempt. A cancellation outranks a cause that would run it again."""
+    attempt = current(job)
+    assert attempt is not None
+    if attempt.outcome and runs_again(job, attempt.outcome) and not runs_again(job, outcome):
+        attempt.outcome = None
+    runs.stop(cluster, job, attempt, outcome, grace)
+    steps.expect_end(cluster, job)

@@ -1,0 +1,86 @@
+"""What a driver calls after each batch of events: timers, dependencies, and one scheduling pass."""
+
+from heapq import heappop
+
+from headway.cluster import (
+    actions,
+    ahead,
+    attempts,
+    dependencies,
+    nodes,
+    queueing,
+    reservations,
+    runs,
+)
+from headway.cluster.state import Cluster, sensors_by_node
+from headway.model.config import Config
+from headway.model.jobs import Allocation, Job, Outcome, State
+
+SWEEP_SECONDS = 0.5  # of the steady clock, between looks at the leases
+
+
+def advance(cluster: Cluster) -> list[Job]:
+    """Bring the cluster up to its clocks. Gives the jobs that this has started."""
+    now, timers = cluster.now, cluster.timers
+    while timers and timers[0][0] <= now:
+        job = cluster.jobs.get(heappop(timers)[1])
+        if job is not None and (job.begin or 0) <= now:
+            queueing.refresh(cluster, job)
+    if cluster.steady - cluster.swept_at >= SWEEP_SECONDS:
+        cluster.swept_at = cluster.steady
+        nodes.sweep(cluster)
+        reservations.sweep(cluster)
+        _drop_vanished_clients(cluster)
+    started: list[Job] = []
+
+    def start(job: Job, slices: Allocation) -> Job:
+        started.append(attempts.start(cluster, job, slices))
+        return started[-1]
+
+    while True:  # again only if a start has met some job's dependency
+        if cluster.news:
+            dependencies.spread_news(cluster)
+        if cluster.stopping:
+            return started
+        for preemption in cluster.scheduler.schedule(now, start):
+            claimant = preemption.claimant
+            message = (
+                f"It made way for job {claimant.label} of {claimant.user} in {claimant.queue}."
+            )
+            outcome = Outcome(State.CANCELLED, "preempted", message)
+            attempts.stop(cluster, preemption.victim, outcome, preemption.grace)
+        if not cluster.news:
+            break
+    if cluster.sends_ahead or cluster.slots:
+        ahead.top_up(cluster, started)
+    return started
+
+
+def next_wakeup(cluster: Cluster) -> float | None:
+    """When `advance` is next due if nothing happens. Leases need it every SWEEP_SECONDS besides."""
+    due = None if cluster.stopping else cluster.scheduler.wake_at
+    if cluster.timers and (due is None or cluster.timers[0][0] < due):
+        return cluster.timers[0][0]
+    return due
+
+
+def _drop_vanished_clients(cluster: Cluster) -> None:
+    outcome = Outcome(State.CANCELLED, "client-lost", "Its attached client vanished.")
+    for held in [held for held, lapses in cluster.clients.items() if lapses < cluster.steady]:
+        del cluster.clients[held]
+        kind, number, step_number = held
+        if kind == "reservation":
+            reservations.free(cluster, cluster.reservations[number], "lost its client")
+        elif job := cluster.jobs.get(number):
+            if kind == "job":
+                actions.cancel(cluster, job, outcome)
+            elif step := cluster.steps.get(number, {}).get(step_number):
+                runs.stop(cluster, job, step, outcome)
+
+
+def configure(cluster: Cluster, config: Config) -> None:
+    sensors = sensors_by_node(config)
+    cluster.scheduler.configure(config, cluster.now)
+    cluster.config, cluster.sensors = config, sensors
+    for node in cluster.nodes.values():
+        cluster.out.orders[node.name].append(nodes.settings_for(cluster, node))

@@ -1,0 +1,41 @@
+"""Compare every index with the records that it is derived from. For tests."""
+
+from collections import Counter
+
+from headway.cluster import attempts
+from headway.cluster.state import Cluster
+from headway.model import indices
+from headway.model.jobs import LIVE, State
+
+
+def check(cluster: Cluster) -> None:
+    cluster.scheduler.check_invariants()
+    on_node: dict[str, set[int]] = {name: set() for name in cluster.nodes}
+    booked: Counter[str] = Counter()
+    for job in cluster.jobs.values():
+        assert job.state in LIVE and job.id <= cluster.last_job, job
+        if attempt := attempts.current(job):
+            assert attempt.live and attempt.number == job.launches, job
+            for name in attempt.live:
+                on_node[name].add(job.id)
+            if job.assigned:
+                assert job in cluster.slots[attempt.slot].ahead, job
+            else:
+                booked.update({each.node: each.cpus for each in attempt.slices})
+        if job.array is not None:
+            tasks = cluster.tasks[job.id]
+            assert tasks.waiting == indices.count(job.array.waiting), job
+            recorded = sum(job.array.counts.values()) + indices.count(job.array.dropped)
+            assert recorded + tasks.waiting == indices.count(job.array.indices), job
+            states = Counter(task.state for task in tasks.by_index.values())
+            assert all(job.array.counts.get(state, 0) == states[state] for state in LIVE), job
+            assert tasks.waiting or tasks.by_index, job
+    running = [job for job in cluster.jobs.values() if job.state is State.RUNNING and not job.array]
+    assert cluster.running == len(running)
+    assert on_node == {name: set(jobs) for name, jobs in cluster.on_node.items()}
+    for name, node in cluster.nodes.items():
+        assert booked[name] <= node.hardware.cpus, name
+    for job_id in cluster.steps:
+        assert cluster.jobs[job_id].state is State.RUNNING, job_id
+    for slot in cluster.slots.values():
+        assert slot.running.state is State.RUNNING and slot.running.id in cluster.jobs, slot

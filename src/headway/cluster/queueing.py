@@ -1,0 +1,157 @@
+"""Keep the scheduler's queue in step with which jobs may start, and let ended jobs go."""
+
+from headway.cluster.state import Cluster, Tasks
+from headway.model import indices
+from headway.model.jobs import Job, Outcome, State
+from headway.protocol.link import Notify
+
+# An array that did not complete ends in the first of these that any of its tasks did.
+_WORST_FIRST = (State.FAILED, State.OUT_OF_MEMORY, State.TIMEOUT, State.NODE_FAILED)
+
+
+def obstacle(cluster: Cluster, job: Job) -> str:
+    """What keeps a waiting job out of the scheduler's queue, or "" if nothing does."""
+    if job.held:
+        return "held"
+    if job.stranded:
+        return "dependency-never-met"
+    if job.after:
+        return "dependency"
+    if job.begin is not None and job.begin > cluster.now:
+        return "begin"
+    return ""
+
+
+def refresh(cluster: Cluster, job: Job) -> None:
+    """Call this after any change to whether a job, or an array's waiting tasks, may start."""
+    cluster.out.jobs[job.id] = job
+    if job.begin is not None and job.begin > cluster.now:
+        cluster.wake(job, job.begin)
+    if job.array is not None:
+        _share_cap(cluster, job)
+    elif job.state is not State.PENDING or job.assigned is not None:
+        return
+    elif job.array_id is not None:
+        _refresh_task(cluster, job, cluster.jobs[job.array_id])
+    elif obstacle(cluster, job):
+        cluster.scheduler.withdraw(job, cluster.now)
+    else:
+        cluster.scheduler.enqueue(job, cluster.now)
+
+
+def _refresh_task(cluster: Cluster, task: Job, array: Job) -> None:
+    tasks = cluster.tasks[array.id]
+    cluster.scheduler.withdraw(task, cluster.now)
+    tasks.active.discard(task.id)
+    if obstacle(cluster, task):
+        tasks.capped.pop(task.id, None)
+    else:
+        tasks.capped[task.id] = task
+    _share_cap(cluster, array)
+
+
+def _share_cap(cluster: Cluster, job: Job) -> None:
+    """Queue as many tasks as the cap allows, first those that have a record."""
+    assert job.array is not None
+    tasks, cap = cluster.tasks[job.id], job.array.cap
+    while tasks.capped and (cap is None or len(tasks.active) < cap):
+        task = tasks.capped.pop(next(iter(tasks.capped)))
+        tasks.active.add(task.id)
+        cluster.scheduler.enqueue(task, cluster.now)
+    count = tasks.waiting if cap is None else min(tasks.waiting, cap - len(tasks.active))
+    if count > 0 and not obstacle(cluster, job):
+        cluster.scheduler.enqueue(job, cluster.now, count)
+    else:
+        cluster.scheduler.withdraw(job, cluster.now)
+
+
+def recap(cluster: Cluster, job: Job) -> None:
+    """After an array's cap has changed, let its queued tasks compete for it afresh."""
+    tasks = cluster.tasks[job.id]
+    for task in tasks.by_index.values():
+        if task.id in tasks.active and task.state is State.PENDING and task.assigned is None:
+            cluster.scheduler.withdraw(task, cluster.now)
+            tasks.active.discard(task.id)
+            tasks.capped[task.id] = task
+    refresh(cluster, job)
+
+
+def register(cluster: Cluster, job: Job) -> None:
+    """Bring a job that has not ended into memory. An array must come before its tasks."""
+    cluster.jobs[job.id] = job
+    if job.array is not None:
+        cluster.tasks[job.id] = Tasks(indices.count(job.array.waiting))
+    elif job.array_id is not None and job.index is not None:
+        cluster.tasks[job.array_id].by_index[job.index] = job
+    if job.rules.attached and job.array_id is None:
+        cluster.attach(("job", job.id, 0))
+
+
+def set_state(cluster: Cluster, job: Job, state: State) -> None:
+    if job.array_id is not None:
+        array = cluster.jobs[job.array_id]
+        assert array.array is not None
+        counts = array.array.counts
+        counts[job.state] -= 1
+        counts[state] = counts.get(state, 0) + 1
+        array.state = State.RUNNING if counts.get(State.RUNNING) else State.PENDING
+        cluster.out.jobs[array.id] = array
+    job.state = state
+    cluster.out.jobs[job.id] = job
+
+
+def close(cluster: Cluster, job: Job, outcome: Outcome, at: float) -> None:
+    """End a job that holds nothing and is not in the scheduler's queue."""
+    set_state(cluster, job, outcome.state)
+    job.outcome, job.ended_at = outcome, at
+    del cluster.jobs[job.id]
+    if cluster.watchers:
+        cluster.announce(job)
+    if job.program.notify and job.array_id is None:
+        _notify(cluster, job)
+    if job.array is None:
+        cluster.totals[outcome.state] += 1
+    if job.array_id is not None and job.index is not None:
+        tasks = cluster.tasks[job.array_id]
+        del tasks.by_index[job.index]
+        tasks.active.discard(job.id)
+        tasks.capped.pop(job.id, None)
+        array = cluster.jobs[job.array_id]
+        assert array.array is not None
+        if array.array.cap is not None or not (tasks.waiting or tasks.by_index):
+            review_array(cluster, array)
+
+
+def review_array(cluster: Cluster, job: Job) -> None:
+    """After an array has lost tasks: queue others in their place, or end it."""
+    assert job.array is not None
+    refresh(cluster, job)
+    tasks, counts = cluster.tasks[job.id], job.array.counts
+    if tasks.waiting or tasks.by_index:
+        return
+    del cluster.tasks[job.id]
+    if failure := next((state for state in _WORST_FIRST if counts.get(state)), None):
+        outcome = Outcome(failure)
+    elif job.array.dropped or counts.get(State.CANCELLED):
+        outcome = job.outcome or Outcome(State.CANCELLED, "cancelled")
+    else:
+        outcome = Outcome(State.COMPLETED)
+    close(cluster, job, outcome, cluster.now)
+
+
+def _notify(cluster: Cluster, job: Job) -> None:
+    """Have a node run the job's notice of its end: its last main node, or else any other."""
+    last = [each.node for each in job.attempts[-1].slices] if job.attempts else []
+    for name in (*last, *cluster.nodes):
+        node = cluster.nodes.get(name)
+        if node and node.reachable and node.user in (None, job.user):
+            code = job.attempts[-1].exit_code if job.attempts else None
+            variables = {
+                "HEADWAY_JOB_ID": str(job.id),
+                "HEADWAY_JOB_NAME": job.name,
+                "HEADWAY_JOB_STATE": str(job.state),
+                "HEADWAY_EXIT_CODE": "" if code is None else str(code),
+            }
+            cluster.out.orders[name].append(Notify(job.user, job.program, variables))
+            return
+    cluster.out.remarks.append(f"No node could run the notice of job {job.label}'s end.")

@@ -1,0 +1,62 @@
+"""Rebuild the state machine from the records that a driver has stored."""
+
+from collections import deque
+from collections.abc import Iterable
+
+from headway.cluster import attempts, dependencies, queueing, reservations, steps
+from headway.cluster.state import Cluster, Slot
+from headway.model.jobs import Job, State, Step
+from headway.model.nodes import Node, Reservation
+
+
+def restore(
+    cluster: Cluster,
+    nodes: Iterable[Node],
+    reserved: Iterable[Reservation],
+    jobs: Iterable[Job],
+    running_steps: Iterable[Step],
+) -> None:
+    """Fill an empty cluster. `jobs` are those that have not ended, by rising id."""
+    for node in sorted(nodes, key=lambda node: node.number):
+        node.reachable = False  # until it has said hello; its lease starts afresh
+        cluster.nodes[node.name] = node
+        cluster.on_node[node.name] = {}
+        cluster.heard[node.name] = cluster.steady
+        if node.suspect:
+            cluster.checked[node.name] = cluster.steady
+        cluster.scheduler.set_node(node, cluster.now)
+    for reservation in reserved:
+        reservations.register(cluster, reservation)
+    launched = []
+    for job in jobs:
+        queueing.register(cluster, job)
+        dependencies.watch(cluster, job)
+        if attempts.current(job):
+            launched.append(job)
+            if job.array_id is not None:
+                cluster.tasks[job.array_id].active.add(job.id)
+    _restore_launched(cluster, launched)
+    for step in running_steps:
+        steps.register(cluster, step)
+    for job in cluster.jobs.values():
+        queueing.refresh(cluster, job)
+    cluster.take()
+
+
+def _restore_launched(cluster: Cluster, jobs: list[Job]) -> None:
+    in_slot: dict[int, Job] = {}
+    # Those that run come first, and then those sent ahead, in the order in which they were sent.
+    for job in sorted(jobs, key=lambda job: job.assigned.turn if job.assigned else -1):
+        attempt = attempts.current(job)
+        assert attempt is not None
+        for name in attempt.live:
+            cluster.on_node[name][job.id] = job
+        cluster.last_slot = max(cluster.last_slot, attempt.slot)
+        if job.state is State.RUNNING:
+            cluster.scheduler.adopt(job, cluster.now)
+            cluster.running += 1
+            in_slot[attempt.slot] = job
+        else:
+            # As recalled, so that each node is asked for them back when it says hello.
+            fresh = Slot(in_slot[attempt.slot], deque(), recalled=True)
+            cluster.slots.setdefault(attempt.slot, fresh).ahead.append(job)

@@ -1,0 +1,170 @@
+"""What attempts and steps have in common: they are launched, stopped, and end node by node."""
+
+from msgspec.structs import replace
+
+from headway.cluster.state import Cluster, part_of
+from headway.model import units
+from headway.model.jobs import Attempt, Job, Outcome, Program, Run, Shape, State, Step, Warn
+from headway.protocol.link import Ended, Launch, Stop
+
+COMPLETED = Outcome(State.COMPLETED)
+
+_FATAL = {
+    "timeout": (State.TIMEOUT, "timeout"),
+    "out-of-memory": (State.OUT_OF_MEMORY, "out-of-memory"),
+    "launch": (State.FAILED, "launch"),
+    "node-fault": (State.NODE_FAILED, "node-fault"),
+    "lease": (State.NODE_FAILED, "node-lost"),
+    "lost": (State.NODE_FAILED, "node-lost"),
+    "unused": (State.NODE_FAILED, "node-lost"),
+    "stopped": (State.NODE_FAILED, "node-lost"),  # by an order that we no longer know of
+}
+
+
+def time_limit(cluster: Cluster, job: Job) -> float | None:
+    return job.shape.time and job.shape.time + cluster.config.scheduler.padding
+
+
+def launch_of(cluster: Cluster, job: Job, attempt: Attempt) -> Launch:
+    ordinal = len(job.attempts) + (attempt is job.assigned)
+    return Launch(
+        (job.id, attempt.number, 0),
+        job.user,
+        job.name,
+        job.command,
+        job.program,
+        attempt.slices,
+        job.shape.cpus,
+        job.shape.partition,
+        job.queue,
+        job.array_id,
+        job.index,
+        main_address=cluster.nodes[attempt.slices[0].node].address,
+        time=time_limit(cluster, job),
+        leased=job.rules.rerun,
+        gpus=_gpus_per_process(job.shape),
+        ordinal=0 if ordinal == attempt.number else ordinal,
+        slot=attempt.slot,
+    )
+
+
+def _gpus_per_process(shape: Shape) -> int:
+    for need in shape.needs:
+        if need.name == "gpus" and need.per == "process":
+            return need.amount
+    return 0
+
+
+def step_time(cluster: Cluster, job: Job, step: Step) -> float | None:
+    """Seconds from a step's start to its own time limit or its job's, whichever comes first."""
+    if (limit := time_limit(cluster, job)) is None:
+        return step.shape.time
+    left = max(0.001, job.attempts[-1].started_at + limit - step.started_at)
+    return min(left, step.shape.time or left)
+
+
+def launch_of_step(cluster: Cluster, job: Job, step: Step) -> Launch:
+    attempt, program, time = job.attempts[-1], step.program, step_time(cluster, job, step)
+    warn = job.program.warn
+    if warn and warn.target != "main" and time and (limit := time_limit(cluster, job)):
+        due = attempt.started_at + limit - warn.before - step.started_at
+        if 0 < due <= time:
+            program = replace(program, warn=Warn(warn.signal, time - due))
+    return replace(
+        launch_of(cluster, job, attempt),
+        part=part_of(job, step),
+        command=step.command,
+        program=program,
+        slices=step.slices,
+        cpus=step.shape.cpus or 1,
+        gpus=_gpus_per_process(step.shape),
+        job_slices=attempt.slices,
+        main_address=cluster.nodes[step.slices[0].node].address,
+        time=time,
+        slot=0,
+    )
+
+
+def stop_of(job: Job, run: Run, grace: float | None = None) -> Stop:
+    assert run.outcome is not None
+    if run.outcome.cause in ("requeued", "preempted"):
+        notice = "requeued"
+    else:
+        notice = "" if run.outcome.state in (State.COMPLETED, State.FAILED) else run.outcome.state
+    return Stop(part_of(job, run), str(notice), grace)
+
+
+def stop(
+    cluster: Cluster, job: Job, run: Run, outcome: Outcome, grace: float | None = None
+) -> None:
+    """Have every node end the run. Its resources stay booked until all have reported."""
+    run.outcome = run.outcome or outcome
+    if isinstance(run, Step):
+        cluster.out.steps[part_of(job, run)] = run
+    else:
+        cluster.out.jobs[job.id] = job
+    order = stop_of(job, run, grace)
+    for node in run.live:
+        cluster.out.orders[node].append(order)
+
+
+def record_end(
+    cluster: Cluster, job: Job, run: Run, program: Program, node: str, end: Ended
+) -> bool:
+    """Take in one node's report, and stop the others if it is fatal. True if none is left."""
+    run.live = () if len(run.live) == 1 else tuple(name for name in run.live if name != node)
+    run.cpu_seconds += end.cpu_seconds
+    run.peak_memory = max(run.peak_memory, end.peak_memory)
+    run.highest_code = max(run.highest_code, end.highest_code, end.exit_code or 0)
+    is_main = node == run.slices[0].node
+    ran_here = program.runs == "per-process" or (program.runs == "once" and is_main)
+    if ran_here and not run.exit_code and end.exit_code is not None:
+        run.exit_code, run.signal = end.exit_code, end.signal
+
+    if run.outcome is None:
+        ends_all = program.runs == "once" or (end.exit_code and program.fail_together)
+        if end.how != "exit":
+            stop(cluster, job, run, _fatal(job, run, node, end))
+        elif run.live and ran_here and ends_all:
+            stop(cluster, job, run, _by_itself(run, node, end))
+    elif run.outcome.cause == "preempted" and end.how == "exit" and len(run.slices) == 1:
+        run.outcome = None  # it had finished before the order came
+    if run.live:
+        return False
+
+    run.outcome = run.outcome or _by_itself(run, node, end)
+    # The node knows best when it ran, unless its clock is off.
+    if end.started_at is not None and end.ended_at is not None and len(run.slices) == 1:
+        length = max(0.0, end.ended_at - end.started_at)
+        run.started_at = max(run.started_at, min(end.started_at, cluster.now - length))
+        run.ended_at = min(run.started_at + length, max(cluster.now, run.started_at))
+    else:
+        run.ended_at = max(run.started_at, min(end.ended_at or cluster.now, cluster.now))
+    if cluster.fences:
+        cluster.fences.pop(end.part, None)
+    return True
+
+
+def _by_itself(run: Run, node: str, end: Ended) -> Outcome:
+    if not run.exit_code:
+        return COMPLETED
+    who = "It"
+    if end.rank is not None and end.exit_code == run.exit_code:
+        who = (
+            f"Rank {end.rank} on {node}" if len(run.slices) > 1 or run.slices[0].procs > 1 else who
+        )
+    if run.signal:
+        return Outcome(State.FAILED, "signal", f"{who} was killed by signal {run.signal}.")
+    return Outcome(State.FAILED, "exit", f"{who} exited with code {run.exit_code}.")
+
+
+def _fatal(job: Job, run: Run, node: str, end: Ended) -> Outcome:
+    state, cause = _FATAL[end.how]
+    if end.how == "timeout":
+        limit = (run.shape.time if isinstance(run, Step) else None) or job.shape.time or 0
+        message = f"It reached its time limit of {units.format_duration(limit)}."
+    elif end.how == "lease":
+        message = f"{node} was cut off from the controller for longer than its lease."
+    else:
+        message = end.message or f"Its processes on {node} were lost."
+    return Outcome(state, cause, message)

@@ -1,0 +1,129 @@
+"""Everything that the state machine knows, and what it has to tell its driver.
+
+The other modules here are its transitions. A driver sets the clocks, calls any number of them,
+calls `drive.advance`, and then takes the outbox: it must store the changes before it acts on the
+orders or tells anybody of them. A transition that raises a HeadwayError has changed nothing.
+"""
+
+from collections import Counter, defaultdict, deque
+from heapq import heappush
+from typing import Literal
+
+from msgspec import Struct
+
+from headway.model import hostlist
+from headway.model.config import Config
+from headway.model.jobs import Job, Run, Step
+from headway.model.nodes import Load, Node, Reservation
+from headway.protocol.link import Fence, Order, Part
+from headway.scheduling.scheduler import Scheduler
+
+# What an attached client keeps alive: a job, a job's step, or a reservation.
+Held = tuple[Literal["job", "step", "reservation"], int, int]
+
+
+class Outbox:
+    __slots__ = ("acknowledged", "jobs", "nodes", "orders", "remarks", "reservations", "steps")
+
+    def __init__(self) -> None:
+        self.jobs: dict[int, Job] = {}
+        self.steps: dict[Part, Step] = {}
+        self.nodes: dict[str, Node | None] = {}  # None: removed
+        self.reservations: dict[int, Reservation | None] = {}
+        self.orders: defaultdict[str, list[Order]] = defaultdict(list)
+        self.acknowledged: defaultdict[str, list[Part]] = defaultdict(list)
+        self.remarks: list[str] = []  # for the log
+
+
+class Tasks(Struct):
+    """An array's tasks that have a record and have not ended."""
+
+    waiting: int  # how many have no record
+    by_index: dict[int, Job] = {}
+    active: set[int] = set()  # ids that count against the cap: queued, assigned or running
+    capped: dict[int, Job] = {}  # ready but for the cap
+
+
+class Slot(Struct):
+    """A running job's allocation, and the jobs that have been sent ahead to follow it there."""
+
+    running: Job
+    ahead: deque[Job]
+    depth: int = 2  # how many are worth sending ahead
+    sent: int = 0
+    recalled: bool = False
+
+
+class Cluster:
+    def __init__(self, config: Config, now: float, scheduler: Scheduler | None = None) -> None:
+        self.config = config
+        self.sensors = sensors_by_node(config)
+        self.scheduler = scheduler or Scheduler(config, now)
+        self.now = now
+        self.steady = 0.0  # leases go by this clock, which never steps and may run slow
+        self.out = Outbox()
+
+        # Stored.
+        self.jobs: dict[int, Job] = {}  # those that have not ended
+        self.steps: dict[int, dict[int, Step]] = {}  # likewise, by job and number
+        self.nodes: dict[str, Node] = {}
+        self.reservations: dict[int, Reservation] = {}
+        self.last_job = 0
+        self.last_reservation = 0
+
+        # Derived from that.
+        self.tasks: dict[int, Tasks] = {}
+        self.on_node: dict[str, dict[int, Job]] = {}  # running or assigned there
+        self.watchers: dict[int, dict[int | None, dict[int, None]]] = {}  # see `dependencies`
+        self.slots: dict[int, Slot] = {}
+        self.last_slot = 0
+        self.running = 0  # jobs and tasks
+        self.timers: list[tuple[float, int]] = []  # a heap of times at which to look at a job
+
+        # Lost in a restart, at no cost.
+        self.news: deque[Job] = deque()  # watched jobs that have started or ended
+        self.heard: dict[str, float] = {}  # steady time of each node's latest heartbeat
+        self.checked: dict[str, float] = {}  # and of a suspect node's latest health check
+        self.loads: dict[str, Load] = {}
+        self.usage: dict[str, dict[Part, tuple[float, int]]] = {}  # by node, of what still runs
+        self.clients: dict[Held, float] = {}  # steady time at which the lease lapses
+        self.fences: dict[Part, dict[str, Fence]] = {}
+        self.swept_at = 0.0
+        self.stopping = False  # leases are suspended, for a planned stop
+        self.unsuspended: set[str] = set()  # nodes that have yet to confirm that
+        self.controllers: tuple[str, ...] = ()  # addresses, for the agents
+        self.sends_ahead = False  # the driver turns this on
+        self.totals: Counter[str] = Counter()  # of ended jobs by state, since the driver began
+
+    def take(self) -> Outbox:
+        out, self.out = self.out, Outbox()
+        return out
+
+    def wake(self, job: Job, at: float) -> None:
+        heappush(self.timers, (at, job.id))
+
+    def announce(self, job: Job) -> None:
+        """Let the jobs that depend on this one know that it has started or ended."""
+        if job.id in self.watchers or job.array_id in self.watchers:
+            self.news.append(job)
+
+    def node_changed(self, node: Node) -> None:
+        self.out.nodes[node.name] = node
+        self.scheduler.set_node(node, self.now)
+
+    def attach(self, held: Held) -> None:
+        self.clients[held] = self.steady + self.config.cluster.client_lease
+
+
+def part_of(job: Job, run: Run) -> Part:
+    if isinstance(run, Step):
+        return job.id, run.attempt, run.number
+    return job.id, run.number, 0
+
+
+def sensors_by_node(config: Config) -> dict[str, tuple[str, ...]]:
+    sensors: dict[str, tuple[str, ...]] = {}
+    for hosts, section in config.nodes.items():
+        for name in hostlist.expand(hosts) if section.sensors else ():
+            sensors[name] = sensors.get(name, ()) + section.sensors
+    return sensors

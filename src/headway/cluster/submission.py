@@ -1,0 +1,135 @@
+"""Check a request for a job, and take it in. Checking is apart, so that many go in as one."""
+
+import sys
+from collections.abc import Sequence
+from functools import lru_cache
+
+from headway.cluster import dependencies, queueing
+from headway.cluster.state import Cluster
+from headway.model import indices, limits, templates
+from headway.model.errors import Invalid
+from headway.model.jobs import ALL_CPUS, Array, Job, Program, Rules, Shape
+from headway.protocol.requests import Submission
+
+
+def prepare(
+    cluster: Cluster,
+    user: str,
+    groups: Sequence[str],
+    asked: Submission,
+    known: dependencies.Referents,
+) -> Job:
+    """The job that `asked` would become, as yet without an id. Raises if it could never run."""
+    check_command(asked.command, asked.program)
+    queue, shape = cluster.scheduler.admit(
+        user, groups, asked.queue, checked_shape(asked.shape), cluster.now
+    )
+    job = Job(
+        0,
+        user,
+        shape,
+        cluster.now,
+        sys.intern(asked.name),
+        queue,
+        asked.priority,
+        command=asked.command,
+        program=checked_program(asked.program),
+        rules=_checked_rules(asked.rules),
+        held=asked.held,
+        begin=asked.begin,
+        after=tuple(dict.fromkeys(asked.after)),
+        after_any=asked.after_any,
+        comment=asked.comment,
+        labels=_shared(asked.labels),
+    )
+    if asked.array:
+        members, cap = indices.parse(asked.array)
+        job.array = Array(members, members, cap)
+    if job.after:
+        dependencies.check(cluster, job, job.after, known)
+    if job.program.warn and shape.time is None:
+        hint = "Give the job a time limit too."
+        raise Invalid("A warning is sent ahead of the time limit.", hint, "warning-without-limit")
+    return job
+
+
+def accept(cluster: Cluster, job: Job, known: dependencies.Referents) -> None:
+    cluster.last_job += 1
+    job.id = cluster.last_job
+    queueing.register(cluster, job)
+    if job.after:
+        dependencies.begin(cluster, job, known)
+    else:
+        queueing.refresh(cluster, job)
+
+
+def check_command(command: Sequence[str], program: Program) -> None:
+    if not command and not program.script and program.runs != "nothing":
+        raise Invalid("The job has neither a command nor a script.", code="no-command")
+    joined = "".join(command)
+    _within("The command's length", len(joined) + len(command), 0, limits.COMMAND_BYTES)
+    if "\0" in joined:
+        raise Invalid("A command cannot contain a NUL character.", code="bad-command")
+
+
+# These caches also make equal values one object, which a million pending jobs rely on.
+
+
+@lru_cache(maxsize=1 << 14)
+def checked_shape(shape: Shape) -> Shape:
+    _within("The number of CPUs", shape.cpus, ALL_CPUS, limits.PROCESSES * 1000)
+    for count in (shape.procs, shape.max_procs, shape.procs_per_node):
+        _within("The number of processes", count, 1, limits.PROCESSES)
+    for count in (shape.nodes, shape.max_nodes):
+        _within("The number of nodes", count, 1, limits.HOSTS)
+    _within("The time limit, in seconds,", shape.time, 0.001, limits.SECONDS)
+    for need in shape.needs:
+        _within(f"The amount of {need.name[:40]}", need.amount, 0, limits.AMOUNT)
+    _within("The number of requirements", len(shape.needs) + len(shape.require), 0, 1000)
+    for text in (shape.partition, shape.gpu_model, *shape.require):
+        _check_text(text)
+    return shape
+
+
+@lru_cache(maxsize=1 << 12)
+def checked_program(program: Program) -> Program:
+    for text in (program.directory, program.input, program.output, program.error, program.notify):
+        _check_text(text)
+    for path in (program.input, program.output, program.error):
+        templates.fields_of(path)
+    if not program.directory.startswith("/"):
+        raise Invalid("The job's directory must be an absolute path.", code="bad-directory")
+    _within("The umask", program.umask, 0, 0o777)
+    _within("The stop signal", program.stop_signal, 1, 64)
+    _within("The grace, in seconds,", program.grace, 0, 600)
+    _within("The rank that reads input", program.input_rank, 0, limits.PROCESSES)
+    for length in program.terminal or ():
+        _within("The terminal's size", length, 0, 65535)
+    if program.warn:
+        _within("The warning signal", program.warn.signal, 1, 64)
+        _within("The warning's lead, in seconds,", program.warn.before, 0, limits.SECONDS)
+    return program
+
+
+@lru_cache(maxsize=256)
+def _checked_rules(rules: Rules) -> Rules:
+    _within("The number of retries", rules.retries, 0, limits.RETRIES)
+    return rules
+
+
+@lru_cache(maxsize=256)
+def _shared(labels: tuple[tuple[str, str], ...]) -> tuple[tuple[str, str], ...]:
+    return labels
+
+
+def _check_text(text: str) -> None:
+    _within(f"The length of {text[:20]!r}...", len(text), 0, limits.TEXT_LENGTH)
+    if "\0" in text:
+        raise Invalid(f"{text[:40]!r} contains a NUL character.", code="bad-text")
+
+
+def _within(what: str, value: float | None, low: float, high: float) -> None:
+    if value is not None and not low <= value <= high:
+        raise Invalid(
+            f"{what} is {value:,}, but must be from {low:,} to {high:,}.", code="out-of-range"
+        )

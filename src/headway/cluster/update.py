@@ -1,0 +1,120 @@
+"""Change a job that has not ended."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from headway.cluster import actions, dependencies, queueing, runs, submission
+from headway.cluster.state import Cluster, part_of
+from headway.model.errors import Forbidden, Refused
+from headway.model.jobs import Job, Shape, State
+from headway.protocol.link import Retime
+from headway.protocol.requests import Changes
+
+_SHAPE = ("partition", "cpus", "procs", "nodes", "require", "on", "include", "exclude")
+_WHILE_PENDING = (*_SHAPE, "needs", "begin", "after", "after_any", "rerun")
+
+
+def update(
+    cluster: Cluster,
+    job: Job,
+    changes: Changes,
+    groups: Sequence[str],
+    known: dependencies.Referents,
+    by_operator: bool,
+) -> None:
+    """For an array, this changes its pending tasks."""
+    running = job.array is None and job.state is State.RUNNING
+    if job.assigned is not None:
+        raise Refused(f"Job {job.label} is about to start.", "Try again.", "already-running")
+    if changes.cap is not None and job.array is None:
+        raise Refused(f"Job {job.label} is not an array, so it has no cap.", code="not-an-array")
+    if running:
+        _check_running(cluster, job, changes, by_operator)
+    tasks = actions.tasks_of(cluster, job) if job.array else []
+    jobs = [job, *(task for task in tasks if task.state is State.PENDING and not task.assigned)]
+    admitted = [_admit(cluster, each, changes, groups, by_operator and running) for each in jobs]
+    if running and admitted[0][0] != job.queue:
+        cluster.scheduler.check_move(job, admitted[0][0])
+    if changes.after:
+        for each in jobs:
+            dependencies.check(cluster, each, changes.after, known)
+
+    for each, (queue, shape) in zip(jobs, admitted, strict=True):
+        if running:
+            cluster.scheduler.release(each, cluster.now, learn=False)
+        else:
+            cluster.scheduler.withdraw(each, cluster.now)
+        each.queue, each.shape = queue, shape
+        _apply(each, changes)
+        if running:
+            cluster.scheduler.adopt(each, cluster.now)
+            _retime(cluster, each)
+        queueing.refresh(cluster, each)
+    if job.array and changes.cap is not None:
+        job.array.cap = changes.cap or None
+        queueing.recap(cluster, job)
+    if changes.after is not None:
+        for each in jobs:
+            each.after, each.stranded = tuple(dict.fromkeys(changes.after)), False
+            dependencies.begin(cluster, each, known)
+
+
+def _check_running(cluster: Cluster, job: Job, changes: Changes, by_operator: bool) -> None:
+    for name in _WHILE_PENDING:
+        if getattr(changes, name) is not None and (name != "needs" or changes.needs):
+            what = changes.needs[0].name if name == "needs" else name
+            raise Refused(
+                f"Job {job.label} is running, so its {what} cannot change.",
+                "Only its time limit, queue, priority, name and comment can.",
+                "already-running",
+            )
+    limit = job.shape.time
+    longer = changes.time is not None and limit and not 0 < changes.time <= limit
+    if longer and not by_operator:
+        # Otherwise a short limit would buy an early start, and cost nothing.
+        raise Forbidden("Only an operator can give a running job more time.", code="not-operator")
+
+
+def _admit(
+    cluster: Cluster, job: Job, changes: Changes, groups: Sequence[str], unchecked_time: bool
+) -> tuple[str, Shape]:
+    fields: dict[str, Any] = {
+        name: value for name in _SHAPE if (value := getattr(changes, name)) is not None
+    }
+    if changes.nodes is not None and changes.procs is None:
+        one_each = job.shape.procs == (job.shape.nodes or 1)
+        fields["procs"] = changes.nodes if one_each else job.shape.procs
+    if changes.needs:
+        needs = {need.name: need for need in job.shape.needs + changes.needs}
+        fields["needs"] = tuple(need for need in needs.values() if need.amount)
+    time = job.shape.time if changes.time is None else changes.time or None
+    if not unchecked_time:
+        fields["time"] = time
+    queue, shape = job.queue, submission.checked_shape(replace(job.shape, **fields))
+    if shape != job.shape or changes.queue is not None:
+        asked = job.queue if changes.queue is None else changes.queue
+        queue, shape = cluster.scheduler.admit(job.user, groups, asked, shape, cluster.now)
+    return queue, submission.checked_shape(replace(shape, time=time)) if unchecked_time else shape
+
+
+def _apply(job: Job, changes: Changes) -> None:
+    for name in ("name", "comment", "priority", "begin", "after_any"):
+        if (value := getattr(changes, name)) is not None:
+            setattr(job, name, value)
+    if changes.rerun is not None:
+        job.rules = replace(job.rules, rerun=changes.rerun)
+    if changes.labels:
+        job.labels = tuple(dict(job.labels + changes.labels).items())
+
+
+def _retime(cluster: Cluster, job: Job) -> None:
+    attempt = job.attempts[-1]
+    limits = [(attempt, runs.time_limit(cluster, job))] + [
+        (step, runs.step_time(cluster, job, step))
+        for step in cluster.steps.get(job.id, {}).values()
+    ]
+    for run, time in limits:
+        for node in run.live:
+            cluster.out.orders[node].append(Retime(part_of(job, run), time))
