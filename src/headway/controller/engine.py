@@ -1,0 +1,291 @@
+"""One turn of the controller: apply what has come in, commit it, and only then tell anybody.
+
+This has no socket and no clock of its own, so that tests can drive it on fake ones.
+"""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+
+import msgspec
+
+from headway.cluster import drive, nodes
+from headway.cluster.state import Outbox
+from headway.controller.context import Caller, Later
+from headway.controller.handlers import table
+from headway.controller.ledger import Ledger
+from headway.controller.sessions import Sessions, wrong_version
+from headway.controller.store import pruning
+from headway.controller.store.database import StoreFailed
+from headway.controller.store.store import Store
+from headway.controller.tickets import Ticket
+from headway.model.errors import HeadwayError
+from headway.model.nodes import Node
+from headway.protocol import link
+
+log = logging.getLogger(__name__)
+
+_REST_SECONDS = 1.0  # after a failed commit, before the store is tried again
+_HANG_UP_SECONDS = 0.5  # what is left of a lease when its client's connection closes
+_encode = msgspec.json.Encoder().encode
+
+Enrolment = tuple[str, link.Enrol, Callable[[link.ToAgent], None]]
+
+
+class Engine:
+    def __init__(
+        self,
+        store: Store,
+        send: Callable[[str, link.ToAgent], None],
+        controllers: tuple[str, ...],
+        now: float,
+        steady: float,
+    ) -> None:
+        self._store = store
+        self._send = send
+        self._controllers = controllers
+        self._reports: list[tuple[str, str, link.Up]] = []
+        self._enrolments: list[Enrolment] = []
+        self._writes: list[Ticket] = []
+        self._reads: deque[Ticket] = deque()
+        self._parked: list[Ticket] = []
+        self._failure: HeadwayError | None = None  # while set, memory may be ahead of the store
+        self._rest_until = 0.0
+        self._pruned_at = steady - pruning.INTERVAL
+        self._pruning: Iterator[None] | None = None
+        self._load(now, steady)
+
+    def _load(self, now: float, steady: float) -> None:
+        self.ledger = Ledger(self._store, now, steady)
+        self.ledger.cluster.controllers = self._controllers
+        self._sessions = Sessions()
+
+    # What comes in. Nothing happens until the next turn.
+
+    def ask(self, ticket: Ticket) -> None:
+        reads = table.TABLE[type(ticket.request)].effect is table.Effect.READS
+        (self._reads if reads else self._writes).append(ticket)
+
+    def hear(self, node: str, address: str, up: link.Up) -> None:
+        self._reports.append((node, address, up))
+
+    def enrol(self, enrolment: Enrolment) -> None:
+        self._enrolments.append(enrolment)
+
+    def hang_up(self, caller: Caller) -> None:
+        cluster = self.ledger.cluster
+        for held in caller.renewed:
+            if held in cluster.clients:
+                cluster.clients[held] = cluster.steady + _HANG_UP_SECONDS
+
+    @property
+    def has_reads(self) -> bool:
+        return bool(self._reads or self._pruning)
+
+    # A turn
+
+    def turn(self, now: float, steady: float) -> None:
+        if self._failure is not None and not self._recover(now, steady):
+            return
+        cluster = self.ledger.cluster
+        cluster.now, cluster.steady = now, steady
+        writes, self._writes = self._writes, []
+        enrolments, self._enrolments = self._enrolments, []
+        replies: list[tuple[Ticket, bytes | HeadwayError]] = []
+        unanswered = dict.fromkeys(writes)
+        try:
+            self._apply_reports()
+            verdicts = [self._enrol(key, asked) for key, asked, _ in enrolments]
+            self._unpark(unanswered)
+            for ticket in list(unanswered):
+                if (result := self._write(ticket)) is None:
+                    del unanswered[ticket]
+                else:
+                    replies.append((ticket, result))
+            cluster.sends_ahead = not any(t.later and t.later.recalls for t in self._parked)
+            drive.advance(cluster)
+            out = self.ledger.commit()
+            self._dispatch(out)
+        except Exception as error:
+            self._fail(error, list(unanswered), steady)
+            return
+        for ticket, result in replies:
+            ticket.answer(result) if isinstance(result, bytes) else ticket.refuse(result)
+        for (_, _, answer), verdict in zip(enrolments, verdicts, strict=True):
+            answer(verdict)
+        self._unpark(None)
+        if steady - self._pruned_at >= pruning.INTERVAL:
+            self._pruned_at, self._pruning = steady, self.ledger.prune()
+
+    def _apply_reports(self) -> None:
+        cluster, reports, self._reports = self.ledger.cluster, self._reports, []
+        for name, address, up in reports:
+            if (node := cluster.nodes.get(name)) is None:
+                continue
+            if (refusal := self._sessions.admit(name, up)) is not None:
+                self._send(name, refusal)
+                continue
+            if up.seq == 0:
+                node.address = address
+            for report in up.reports:
+                nodes.on_report(cluster, node, report)
+
+    def _enrol(self, key: str, asked: link.Enrol) -> link.ToAgent:
+        ledger = self.ledger
+        invitation = ledger.credential("invitation", key, ledger.cluster.now)
+        if invitation is None:
+            return link.Dismiss("The token has expired. Run `headway invite` again.")
+        if asked.version != link.VERSION:
+            return wrong_version(asked.version)
+        if ledger.node_keys.get(asked.key) != asked.name:  # else our answer was lost
+            if asked.key in ledger.node_keys or len(asked.key) != 40:
+                return link.Dismiss("That key cannot be used.")
+            node = Node(asked.name, asked.hardware, key=asked.key, user=invitation.user)
+            node.provider, node.lease = invitation.provider, 0.0
+            try:
+                nodes.add(ledger.cluster, node)
+            except HeadwayError as error:
+                return link.Dismiss(str(error))
+            ledger.node_keys[node.key] = node.name
+        return link.Enrolled(invitation.user)
+
+    def _write(self, ticket: Ticket) -> bytes | HeadwayError | None:
+        """The answer to give after the commit, or None if the ticket has been parked."""
+        ledger, entry = self.ledger, table.TABLE[type(ticket.request)]
+        try:
+            context = ticket.context(ledger)
+            table.check(context, ticket.request, ticket.token is not None)
+            key = f"{context.user}/{ticket.id}"
+            recorded = ticket.id and entry.effect is table.Effect.WRITES
+            if recorded and (earlier := ledger.batch.replies.get(key) or ledger.store.reply(key)):
+                return earlier
+            result = _encode(entry.handler(context, ticket.request))
+        except Later as later:
+            self._park(ticket, later)
+            return None
+        except StoreFailed:
+            raise
+        except HeadwayError as error:
+            return error
+        if recorded:
+            ledger.batch.replies[key] = result
+        return result
+
+    def _park(self, ticket: Ticket, later: Later) -> None:
+        ticket.later = later
+        if ticket.deadline is None:
+            ticket.deadline = self.ledger.cluster.steady + later.seconds
+        self._parked.append(ticket)
+
+    def _unpark(self, writes: dict[Ticket, None] | None) -> None:
+        """Wake the parked writes, into `writes`; or, after the commit, the parked reads."""
+        steady, parked, self._parked = self.ledger.cluster.steady, self._parked, []
+        for ticket in parked:
+            assert ticket.later is not None and ticket.deadline is not None
+            reads = table.TABLE[type(ticket.request)].effect is table.Effect.READS
+            if reads != (writes is None) or not (ticket.deadline <= steady or ticket.later.ready()):
+                self._parked.append(ticket)
+            elif writes is None:
+                self._reads.append(ticket)
+            else:
+                writes[ticket] = None
+
+    def _dispatch(self, out: Outbox) -> None:
+        for remark in out.remarks[:100]:
+            log.info("%s", remark)
+        for name, parts in out.acknowledged.items():
+            out.orders[name].append(link.Acknowledge(tuple(parts)))
+        epoch, blob = self.ledger.settings.epoch, self.ledger.blob
+        for name, orders in out.orders.items():
+            for down in self._sessions.wrap(name, orders, epoch, blob):
+                self._send(name, down)
+        for name, node in out.nodes.items():
+            if node is None:
+                self._sessions.drop(name)
+                self._send(name, link.Dismiss(f"{name} has been removed from the cluster."))
+
+    def next_deadline(self) -> float | None:
+        """The steady time at which a parked request runs out of patience."""
+        return min((t.deadline for t in self._parked if t.deadline is not None), default=None)
+
+    # After a failure
+
+    def _fail(self, error: Exception, unanswered: list[Ticket], steady: float) -> None:
+        """Memory may now hold what the store does not, so it is all loaded again."""
+        if isinstance(error, StoreFailed):
+            log.error("%s", error)
+            self._failure = error
+        else:
+            log.exception("A fault in the controller; its state is reloaded from the store.")
+            self._failure = _internal(error)
+        self._rest_until = steady + _REST_SECONDS
+        for ticket in unanswered:
+            if ticket not in self._parked:
+                ticket.refuse(self._failure)
+        for ticket in [*self._parked, *self._reads]:  # they have looked at the old state
+            ticket.work = None
+        parked, self._parked, self._pruning = self._parked, [], None
+        for ticket in parked:
+            self.ask(ticket)
+
+    def _recover(self, now: float, steady: float) -> bool:
+        if steady < self._rest_until:
+            return False
+        self._reports.clear()
+        try:
+            self._load(now, steady)
+        except StoreFailed as error:
+            for ticket in [*self._writes, *self._reads]:
+                ticket.refuse(error)
+            self._writes, self._reads = [], deque()
+            self._rest_until = steady + _REST_SECONDS
+            return False
+        self._failure = None
+        return True
+
+    @property
+    def resting(self) -> bool:
+        return self._failure is not None
+
+    # Between turns, when memory and store agree
+
+    def read_some(self) -> None:
+        """One request, or one stretch of a long one."""
+        if not self._reads:
+            self._prune_some()
+            return
+        ticket = self._reads.popleft()
+        try:
+            if ticket.work is None:
+                context = ticket.context(self.ledger)
+                table.check(context, ticket.request, ticket.token is not None)
+                result = table.TABLE[type(ticket.request)].handler(context, ticket.request)
+                if not isinstance(result, Generator):
+                    ticket.answer(_encode(result))
+                    return
+                ticket.work = result
+            next(ticket.work)
+            self._reads.append(ticket)
+        except StopIteration as finished:
+            ticket.answer(_encode(finished.value))
+        except Later as later:
+            self._park(ticket, later)
+        except HeadwayError as error:
+            ticket.refuse(error)
+        except Exception as error:
+            log.exception("A fault in answering %s.", type(ticket.request).__name__)
+            ticket.refuse(_internal(error))
+
+    def _prune_some(self) -> None:
+        try:
+            next(self._pruning or iter(()))
+        except StopIteration:
+            self._pruning = None
+        except StoreFailed as error:
+            log.error("Old history could not be removed. %s", error)
+            self._pruning = None
+
+
+def _internal(error: Exception) -> HeadwayError:
+    message = f"The controller met a fault of its own ({type(error).__name__})."
+    return HeadwayError(message, "Its log has the details; please report them.", "internal")

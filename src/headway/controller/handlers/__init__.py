@@ -1,0 +1,1 @@
+"""One function for each request. `table` says who may make it."""

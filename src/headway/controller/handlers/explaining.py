@@ -1,0 +1,103 @@
+"""Why a job waits. These handlers yield between stretches of work, so that dispatch goes on."""
+
+from collections.abc import Generator
+
+from headway.cluster.state import Cluster
+from headway.controller import views
+from headway.controller.context import Context
+from headway.controller.handlers import submitting
+from headway.model.jobs import LIVE, Job, State
+from headway.model.text import counted
+from headway.protocol.requests import DryRun, Plan, Why
+from headway.scheduling.decisions import Cause, Forecast
+
+_VERBS = {"ok": "complete", "any": "end", "failed": "fail", "started": "start", "alone": "end"}
+
+
+def why(context: Context, request: Why) -> Generator[None, None, object]:
+    job = context.ledger.find(request.job)
+    waits = job.state is State.PENDING or (job.array is not None and bool(job.array.waiting))
+    head = {"id": job.id, "label": job.label, "state": job.state}
+    if not waits:
+        return head | _view(Forecast(), [])
+    live = context.cluster.jobs[job.id]  # the array, for a task that has no record
+    return head | (yield from _explain(context.cluster, live))
+
+
+def dry_run(context: Context, request: DryRun) -> Generator[None, None, object]:
+    known = submitting.referents(context, request.job.after)
+    job = submitting.prepare(context, request.job, submitting.Blobs(request.blobs), known)
+    job.id = context.cluster.last_job + 1
+    job.after = tuple(d for d in job.after if d in known and known[d][0].state in LIVE)
+    head = {"queue": job.queue, "partition": job.shape.partition}
+    return head | (yield from _explain(context.cluster, job))
+
+
+def _explain(cluster: Cluster, job: Job) -> Generator[None, None, dict[str, object]]:
+    causes = _own_causes(cluster, job)
+    if job.assigned is not None:
+        node = job.assigned.slices[0].node
+        causes.append(Cause("resources", f"It is next in line for a busy slot on {node}."))
+        return _view(Forecast(start=cluster.now, slices=job.assigned.slices), causes)
+    forecast = yield from cluster.scheduler.forecast(job, cluster.now)
+    if not causes:
+        return _view(forecast, [])
+    # Only a time to begin has a known end; no smaller request would get past any of these.
+    timed = [cause.code for cause in causes] == ["begin"] and forecast.start is not None
+    start = max(forecast.start or 0, job.begin or 0) if timed else None
+    return _view(Forecast(forecast.causes, start, forecast.slices), causes)
+
+
+def _own_causes(cluster: Cluster, job: Job) -> list[Cause]:
+    """Those that keep it out of the scheduler's queue."""
+    causes = []
+    if job.held:
+        causes.append(Cause("held", "It is held until `headway release` lets it go."))
+    if job.stranded:
+        causes.append(Cause("dependency-never-met", "Its dependencies can no longer be met."))
+    for each in job.after[:20]:
+        label = views.dependency_text(each).partition(":")[2]
+        what = (
+            f"job {label} to {_VERBS[each.kind]}"
+            if each.kind in _VERBS
+            else f"the tasks of {label}"
+        )
+        causes.append(Cause("dependency", f"It waits for {what}.", facts={"job": each.job}))
+    if len(job.after) > 20:
+        causes.append(Cause("dependency", f"It waits for {len(job.after) - 20} more jobs."))
+    if job.begin is not None and job.begin > cluster.now:
+        causes.append(Cause("begin", "It may not begin before {at}.", job.begin))
+    array = cluster.jobs.get(job.array_id or job.id)
+    if array and array.array and array.array.cap:
+        tasks, cap = cluster.tasks[array.id], array.array.cap
+        if len(tasks.active) >= cap and job.id not in tasks.active:
+            causes.append(
+                Cause("array-cap", f"The array may run {counted(cap, 'task')} at a time.")
+            )
+    return causes
+
+
+def _view(forecast: Forecast, first: list[Cause]) -> dict[str, object]:
+    return {
+        "causes": [
+            {"code": each.code, "message": each.message, "at": each.at, "facts": each.facts}
+            for each in (*first, *forecast.causes)
+        ],
+        "expected_start": forecast.start,
+        "nodes": [each.node for each in forecast.slices],
+        "changes": forecast.changes,
+    }
+
+
+def plan(context: Context, request: Plan) -> object:
+    bookings = [
+        {
+            "job": each.job,
+            "start": each.start,
+            "end": each.end,
+            "nodes": [held.node for held in each.slices],
+            "cpus": [held.cpus for held in each.slices],
+        }
+        for each in context.cluster.scheduler.bookings()
+    ]
+    return {"bookings": bookings}

@@ -1,0 +1,131 @@
+"""Reading about jobs: pages of them, single ones, and waiting for them."""
+
+from collections.abc import Callable
+from itertools import islice
+
+from msgspec.structs import replace
+
+from headway.cluster import arrays
+from headway.cluster.state import Cluster
+from headway.controller.context import Context, Later
+from headway.controller.ledger import one_job
+from headway.controller.views import job_view
+from headway.model import indices
+from headway.model.errors import Invalid
+from headway.model.indices import Indices
+from headway.model.jobs import Job, State
+from headway.protocol.requests import ListJobs, Selector, Show, ShowScript, Wait
+
+_MOST_IDS = 10_000
+_MOST_NAMED_TASKS = 1000
+
+
+def matches(select: Selector, job: Job) -> bool:
+    """Everything in the selector but its ids. An array is in the states that its tasks are in."""
+    if select.states:
+        waits = job.array is not None and bool(job.array.waiting)
+        if job.state not in select.states and not (waits and State.PENDING in select.states):
+            return False
+    if select.nodes:
+        slices = job.attempts[-1].slices if job.attempts and job.state is not State.PENDING else ()
+        if not any(each.node in select.nodes for each in slices):
+            return False
+    return all(
+        not wanted or value in wanted
+        for wanted, value in (
+            (select.users, job.user),
+            (select.names, job.name),
+            (select.partitions, job.shape.partition),
+            (select.queues, job.queue),
+        )
+    )
+
+
+def with_caller(context: Context, select: Selector) -> Selector:
+    return replace(select, users=(*select.users, context.user)) if select.mine else select
+
+
+def list_jobs(context: Context, request: ListJobs) -> object:
+    select = with_caller(context, request.select)
+    if any(
+        len(getattr(select, field)) > _MOST_IDS
+        for field in ("ids", "users", "names", "queues", "partitions")
+    ):
+        raise Invalid(f"At most {_MOST_IDS:,} ids or names can be given.", code="too-many-ids")
+    named = [indices.parse_reference(each) for each in select.ids]
+    whole = {job_id for job_id, chosen in named if chosen is None}
+    page = context.ledger.store.page(
+        select,
+        sorted(whole) if named else None,
+        request.ended_since,
+        request.tasks,
+        request.cursor,
+        request.newest_first,
+        request.limit,
+    )
+    cursor = page[-1].id if len(page) == request.limit else None
+    if request.cursor is None:
+        page += _named_tasks(context, named, whole if request.tasks else set())
+    views = [
+        job_view(context, job, request.detail, request.raw) for job in page if matches(select, job)
+    ]
+    return {"jobs": views, "next": cursor}
+
+
+def _named_tasks(
+    context: Context, named: list[tuple[int, Indices | None]], listed: set[int]
+) -> list[Job]:
+    """Tasks asked for one by one, less those of the arrays that are `listed` with theirs."""
+    wanted = (
+        (job_id, index)
+        for job_id, chosen in named
+        if job_id not in listed
+        for index in indices.members(chosen or ())
+    )
+    some = list(islice(wanted, _MOST_NAMED_TASKS + 1))
+    if len(some) > _MOST_NAMED_TASKS:
+        message = f"At most {_MOST_NAMED_TASKS:,} tasks can be named one by one."
+        raise Invalid(message, "List the whole array with its tasks.", "too-many-tasks")
+    return [task for each in dict.fromkeys(some) if (task := context.ledger.job(*each))]
+
+
+def show(context: Context, request: Show) -> object:
+    return job_view(context, context.ledger.find(request.job), detail=True, raw=request.raw)
+
+
+def show_script(context: Context, request: ShowScript) -> object:
+    job = context.ledger.find(request.job)
+    context.check_owns(job)
+    return {"script": context.ledger.blob(job.program.script) if job.program.script else None}
+
+
+def wait(context: Context, request: Wait) -> object:
+    named = [one_job(each) for each in request.jobs]
+    if context.patient and not (ready := _arrival(context.cluster, named, request.until))():
+        for reference in request.jobs:
+            context.ledger.find(reference)
+        raise Later(ready, request.patience)
+    jobs = map(context.ledger.find, request.jobs)
+    return {"jobs": [job_view(context, job, raw=request.raw) for job in jobs]}
+
+
+def _arrival(
+    cluster: Cluster, named: list[tuple[int, int | None]], until: str
+) -> Callable[[], bool]:
+    """It is asked after every commit, so it looks at one job at a time, and only in memory."""
+    left = list(named)
+
+    def has_arrived(job_id: int, index: int | None) -> bool:
+        job = cluster.jobs.get(job_id)
+        if job is not None and job.array is not None and index is not None:
+            job = cluster.tasks[job_id].by_index.get(index) or arrays.without_record(job, index)
+        if job is None:
+            return True
+        return job.state is not State.PENDING and (until == "started" or job.state != State.RUNNING)
+
+    def ready() -> bool:
+        while left and has_arrived(*left[-1]):
+            left.pop()
+        return not left
+
+    return ready

@@ -1,0 +1,1 @@
+"""Where the controller keeps its state: rows, never a log to replay."""

@@ -1,0 +1,78 @@
+"""The tables as they stand. Every change to them needs a script in `migrations/versions`."""
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+REVISION = "1"
+
+metadata = MetaData()
+# Only a key of this very type is the row id in SQLite, where it has 64 bits all the same.
+_Id = BigInteger().with_variant(Integer(), "sqlite")
+
+# `record` is the whole job, as JSON. The other columns repeat what listings select by.
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", _Id, primary_key=True, autoincrement=False),
+    Column("array_id", BigInteger),
+    Column("task_index", BigInteger),
+    Column("owner", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("queue", Text, nullable=False),
+    Column("partition_name", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("ended_at", Double),
+    Column("record", Text, nullable=False),
+    Index("jobs_by_end", "ended_at", "id"),
+    Index("jobs_by_array", "array_id", "task_index", "id"),
+)
+
+steps = Table(
+    "steps",
+    metadata,
+    Column("job", BigInteger, primary_key=True),
+    Column("attempt", BigInteger, primary_key=True),
+    Column("number", BigInteger, primary_key=True),
+    Column("ended_at", Double),
+    Column("record", Text, nullable=False),
+    Index("steps_by_end", "ended_at"),
+)
+
+# Scripts, environments and templates, by the SHA-256 of their bytes.
+blobs = Table(
+    "blobs",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("is_environment", Integer, nullable=False),
+    Column("used_at", Double, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# What was answered to requests that changed something, in case they come again.
+replies = Table(
+    "replies",
+    metadata,
+    Column("request", Text, primary_key=True),
+    Column("made_at", Double, nullable=False),
+    Column("result", Text, nullable=False),
+    Index("replies_by_age", "made_at"),
+)
+
+# Everything that is small and is read whole at start-up, as JSON: settings, counters, nodes,
+# reservations, credentials and what the scheduler has learned.
+records = Table(
+    "records",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)

@@ -1,0 +1,196 @@
+"""Records in and out of their rows."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
+
+import msgspec
+import sqlalchemy as sa
+
+from headway.controller.store.database import Database, damaged
+from headway.controller.store.schema import blobs, jobs, records, replies, steps
+from headway.model.jobs import Job, Step
+from headway.protocol.requests import Selector
+
+T = TypeVar("T")
+
+_PAGE = 5000
+_FEW_ENDED = 20_000  # so many are quicker to sort by id than the whole history is to walk
+_encode = msgspec.json.Encoder().encode
+_JOB = msgspec.json.Decoder(Job)
+_STEP = msgspec.json.Decoder(Step)
+
+_BY_ID = sa.select(jobs.c.record).where(jobs.c.id == sa.bindparam("id"))
+_TASKS = (
+    sa.select(jobs.c.record)
+    .where(jobs.c.array_id == sa.bindparam("array"))
+    .where(jobs.c.task_index.between(sa.bindparam("low"), sa.bindparam("high")))
+    .order_by(jobs.c.task_index)
+    .limit(sa.bindparam("most"))
+)
+_REPLY = sa.select(replies.c.result).where(replies.c.request == sa.bindparam("request"))
+
+
+class Batch(msgspec.Struct):
+    """What one transaction writes."""
+
+    jobs: Sequence[Job] = ()
+    steps: Sequence[Step] = ()
+    records: dict[tuple[str, str], object] = {}  # by kind and key; None deletes
+    blobs: dict[str, tuple[bool, bytes]] = {}  # by digest: whether it is an environment, its bytes
+    replies: dict[str, bytes] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self.jobs or self.steps or self.records or self.blobs or self.replies)
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def commit(self, batch: Batch, now: float) -> None:
+        database = self.database
+        with database.transaction():
+            database.upsert(jobs, [_job_row(job) for job in batch.jobs])
+            database.upsert(
+                steps,
+                [(s.job, s.attempt, s.number, s.ended_at, _text(s)) for s in batch.steps],
+            )
+            database.upsert(
+                blobs, [(key, int(env), now, data) for key, (env, data) in batch.blobs.items()]
+            )
+            database.upsert(
+                replies, [(key, now, result.decode()) for key, result in batch.replies.items()]
+            )
+            kept = [(*key, _text(v)) for key, v in batch.records.items() if v is not None]
+            database.upsert(records, kept)
+            for kind, key in [key for key, value in batch.records.items() if value is None]:
+                database.execute(records.delete().filter_by(kind=kind, key=key))
+
+    def records(self, kind: str, shape: type[T]) -> dict[str, T]:
+        decoder = msgspec.json.Decoder(shape)
+        rows = self.database.rows(sa.select(records.c.key, records.c.value).filter_by(kind=kind))
+        return {key: self._decode(decoder, value) for key, value in sorted(rows)}
+
+    def live_jobs(self) -> Iterator[Job]:
+        """By rising id, and sharing whatever is equal among them, as when they were submitted."""
+        shared: dict[Any, Any] = {}
+        share, cursor = shared.setdefault, 0
+        query = sa.select(jobs.c.record).where(jobs.c.ended_at.is_(None))
+        query = query.where(jobs.c.id > sa.bindparam("after")).order_by(jobs.c.id).limit(_PAGE)
+        while page := self._jobs(query, after=cursor):
+            for job in page:
+                job.shape = share(job.shape, job.shape)
+                job.program = share(job.program, job.program)
+                job.rules = share(job.rules, job.rules)
+                job.labels = share(job.labels, job.labels)
+                job.user, job.queue = sys.intern(job.user), sys.intern(job.queue)
+                job.name = sys.intern(job.name)
+                yield job
+            cursor = page[-1].id
+
+    def live_steps(self) -> list[Step]:
+        return self._steps(steps.c.ended_at.is_(None))
+
+    def steps_of(self, job_id: int) -> list[Step]:
+        return self._steps(steps.c.job == job_id)
+
+    def step(self, job_id: int, attempt: int, number: int) -> Step | None:
+        key = sa.and_(steps.c.job == job_id, steps.c.attempt == attempt, steps.c.number == number)
+        return next(iter(self._steps(key)), None)
+
+    def job(self, job_id: int) -> Job | None:
+        return next(iter(self._jobs(_BY_ID, id=job_id)), None)
+
+    def tasks(self, array_id: int, low: int, high: int, most: int) -> list[Job]:
+        return self._jobs(_TASKS, array=array_id, low=low, high=high, most=most)
+
+    def page(
+        self,
+        select: Selector,
+        ids: Sequence[int] | None,
+        ended_since: float | None,
+        tasks: bool,
+        cursor: int | None,
+        newest_first: bool,
+        limit: int,
+    ) -> list[Job]:
+        """Jobs in the order of their ids. The caller applies the selector's ids and nodes."""
+        query = sa.select(jobs.c.record).limit(limit)
+        for column, wanted in (
+            (jobs.c.owner, select.users),
+            (jobs.c.name, select.names),
+            (jobs.c.partition_name, select.partitions),
+            (jobs.c.queue, select.queues),
+        ):
+            query = query.where(column.in_(wanted)) if wanted else query
+        if select.states:
+            # An array that has tasks running may have others waiting too.
+            also = ["running"] if "pending" in select.states else []
+            query = query.where(jobs.c.state.in_([*map(str, select.states), *also]))
+
+        def fetch(*conditions: sa.ColumnElement[bool], key: Any = jobs.c.id) -> list[Job]:
+            part = query.where(*conditions).order_by(key.desc() if newest_first else key)
+            if cursor is not None:
+                part = part.where(key < cursor if newest_first else key > cursor)
+            return self._jobs(part)
+
+        # Wrapping a column in an expression keeps the planner from its index, for a better one.
+        top_level = sa.true() if tasks else sa.func.coalesce(jobs.c.array_id, 0) == 0
+        if ids is not None:
+            found = fetch(jobs.c.id.in_(ids))
+            found += fetch(jobs.c.array_id.in_(ids), jobs.c.id.not_in(ids)) if tasks else []
+        elif ended_since is None:
+            found = fetch(jobs.c.ended_at.is_(None), top_level)
+        elif self._few_ended_since(ended_since):
+            found = fetch(jobs.c.ended_at.is_(None), top_level)
+            found += fetch(jobs.c.ended_at >= ended_since, top_level, key=jobs.c.id + 0)
+        else:
+            recent = sa.func.coalesce(jobs.c.ended_at, ended_since) >= ended_since
+            no_task = () if tasks else (jobs.c.array_id.is_(None), jobs.c.task_index.is_(None))
+            found = fetch(recent, *no_task)
+        return sorted(found, key=lambda job: job.id, reverse=newest_first)[:limit]
+
+    def _few_ended_since(self, moment: float) -> bool:
+        query = sa.select(jobs.c.id).where(jobs.c.ended_at >= moment).offset(_FEW_ENDED).limit(1)
+        return not self.database.rows(query)
+
+    def blob(self, digest: str) -> bytes | None:
+        rows = self.database.rows(sa.select(blobs.c.data).filter_by(digest=digest))
+        return bytes(rows[0][0]) if rows else None
+
+    def reply(self, request: str) -> bytes | None:
+        rows = self.database.rows(_REPLY, request=request)
+        return str(rows[0][0]).encode() if rows else None
+
+    def _jobs(self, query: sa.Executable, **values: object) -> list[Job]:
+        return [self._decode(_JOB, row[0]) for row in self.database.rows(query, **values)]
+
+    def _steps(self, condition: sa.ColumnElement[bool]) -> list[Step]:
+        query = sa.select(steps.c.record).where(condition).order_by(*steps.primary_key)
+        return [self._decode(_STEP, row[0]) for row in self.database.rows(query)]
+
+    def _decode(self, decoder: "msgspec.json.Decoder[T]", text: str) -> T:
+        try:
+            return decoder.decode(text)
+        except msgspec.DecodeError as error:
+            raise damaged(self.database.name, error) from error
+
+
+def _text(record: object) -> str:
+    return _encode(record).decode()
+
+
+def _job_row(job: Job) -> tuple[Any, ...]:
+    return (
+        job.id,
+        job.array_id,
+        job.index,
+        job.user,
+        job.name,
+        job.queue,
+        job.shape.partition,
+        job.state.value,
+        job.ended_at,
+        _encode(job).decode(),
+    )
