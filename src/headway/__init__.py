@@ -1,3 +1,59 @@
-"""Headway, a batch scheduler."""
+"""Headway, a batch scheduler. The names in `__all__` are its API; every other module is internal.
+
+They are loaded on first use, so that importing the package costs a command nothing.
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from headway.client.cluster import Cluster, connect
+    from headway.client.handles import Host, Info, Job, Reservation
+    from headway.client.inside import Here, here
+    from headway.client.spec import JobSpec
+    from headway.model.errors import (
+        Forbidden,
+        HeadwayError,
+        Invalid,
+        NotFound,
+        Refused,
+        TimedOut,
+        Unreachable,
+    )
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "Cluster",
+    "Forbidden",
+    "HeadwayError",
+    "Here",
+    "Host",
+    "Info",
+    "Invalid",
+    "Job",
+    "JobSpec",
+    "NotFound",
+    "Refused",
+    "Reservation",
+    "TimedOut",
+    "Unreachable",
+    "connect",
+    "here",
+]
+
+# Searched in this order.
+_MODULES = ("model.errors", "client.spec", "client.handles", "client.cluster", "client.inside")
+
+
+def __getattr__(name: str) -> object:
+    if name in __all__:
+        from importlib import import_module
+
+        for module in _MODULES:
+            if found := getattr(import_module(f"headway.{module}"), name, None):
+                globals()[name] = found
+                return found
+    raise AttributeError(f"module 'headway' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

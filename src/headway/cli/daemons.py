@@ -1,0 +1,121 @@
+"""Start and stop the daemons of a home on this host, detached from the terminal."""
+
+import contextlib
+import fcntl
+import json
+import os
+import select
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from headway.agent import interpreter
+from headway.model.errors import HeadwayError
+from headway.protocol import pidlock
+from headway.protocol.home import Home
+
+START_SECONDS = 300.0  # a controller with a million jobs takes a while
+_STOP_SECONDS = 15.0
+# What a daemon keeps of its starter's environment, which may well be a job's or hold secrets.
+_KEPT = (
+    "PATH",
+    "HOME",
+    "LANG",
+    "LC_ALL",
+    "TZ",
+    "TMPDIR",
+    "CUDA_VISIBLE_DEVICES",
+    "LD_LIBRARY_PATH",
+)
+
+
+@contextlib.contextmanager
+def one_at_a_time(home: Home, shared: bool = False) -> Iterator[None]:
+    """Several commands may try to start the same cluster at once."""
+    os.umask(0o022)
+    os.makedirs(home.path, mode=0o755 if shared else 0o700, exist_ok=True)
+    os.makedirs(home.host, exist_ok=True)
+    with open(os.open(f"{home.host}/up.lock", os.O_RDWR | os.O_CREAT, 0o600)) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def remembered(home: Home) -> dict[str, Any]:
+    try:
+        with open(home.options) as file:
+            return dict(json.load(file))
+    except FileNotFoundError:
+        return {}
+    except ValueError:
+        hint = "Delete it, and give `headway up` its options again."
+        raise HeadwayError(f"{home.options} is damaged.", hint, "bad-options") from None
+
+
+def remember(home: Home, options: dict[str, Any]) -> None:
+    with open(f"{home.options}.new", "w") as file:
+        json.dump(options, file, indent=2)
+        file.flush()
+        os.fsync(file.fileno())
+    os.replace(file.name, home.options)
+
+
+class Daemon:
+    """One that is being started. It logs to its directory."""
+
+    def __init__(self, home: Home, directory: str, module: str, *arguments: str) -> None:
+        os.makedirs(directory, exist_ok=True)
+        self._directory = directory
+        self._log = f"{directory}/log"
+        environment = {name: os.environ[name] for name in _KEPT if name in os.environ}
+        log = os.open(self._log, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        self._log_start = os.fstat(log).st_size
+        self._process = subprocess.Popen(
+            interpreter.command(module, *arguments),
+            env=environment | {"HEADWAY_HOME": home.path},
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+        os.close(log)
+
+    def check(self) -> None:
+        """Raise its last words if it has exited, unless a twin has got in ahead of it."""
+        if self._process.poll() is None or pidlock.holder(self._directory):
+            return
+        with open(os.open(self._log, os.O_RDONLY | os.O_NOFOLLOW), errors="replace") as file:
+            file.seek(self._log_start)
+            last = (file.read().strip().splitlines() or ["A daemon exited without a word."])[-1]
+        raise HeadwayError(last.removeprefix("headway: "), f"(From {self._log})", "cannot-start")
+
+
+def wait_until(ready: Callable[[], object], daemons: list[Daemon], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not ready():
+        for daemon in daemons:
+            daemon.check()
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.02)
+    return True
+
+
+def stop(directories: list[str], ask: bool = True) -> None:
+    """Ask the daemons to exit, unless that has been done, and wait until they have."""
+    handles = []
+    for directory in directories:
+        with contextlib.suppress(ProcessLookupError):
+            if pid := pidlock.holder(directory):
+                handles.append(os.pidfd_open(pid))
+                if ask:
+                    signal.pidfd_send_signal(handles[-1], signal.SIGTERM)
+    for handle in handles:
+        exited = select.poll()
+        exited.register(handle, select.POLLIN)
+        if not exited.poll(_STOP_SECONDS * 1000):
+            signal.pidfd_send_signal(handle, signal.SIGKILL)
+            exited.poll(_STOP_SECONDS * 1000)
+        os.close(handle)

@@ -1,0 +1,166 @@
+"""`up`, `down`, `status`, `invite` and `join`."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+from headway.cli import daemons, output, sharing, startup
+from headway.client import options
+from headway.client.handles import clock_text
+from headway.client.wire import Connection
+from headway.model import hostlist
+from headway.model.errors import Refused
+from headway.model.text import counted
+from headway.protocol import pidlock
+from headway.protocol.home import SYSTEM_HOME, Home, host_name
+
+_CANCEL_SECONDS = 60.0
+
+_cpus = click.option("--cpus", metavar="N", type=click.IntRange(0, 10**6), help="Default: all.")
+_memory = click.option("--memory", metavar="SIZE", help="Default: all.")
+_gpus = click.option("--gpus", metavar="N", type=click.IntRange(0, 1024), help="Default: all.")
+
+
+@click.command()
+@click.option("--nodes", metavar="N", type=click.IntRange(0, 256), help="Run nodes n1 to nN here.")
+@_cpus
+@_memory
+@_gpus
+@click.option("--listen", metavar="HOST:PORT", help="Let other machines join; '' to stop that.")
+@click.option("--shared", is_flag=True, default=None, help="Serve every user; needs root.")
+def up(memory: str | None, **given: Any) -> None:
+    """Start whichever daemons are not running, and return when jobs can run.
+
+    By default there is one node, with this machine's hardware. Options are remembered, and
+    headway.toml is applied.
+    """
+    given["memory"] = None if memory is None else options.size(memory)
+    home = _home(shared=given["shared"])
+    names = startup.bring_up(
+        home, {key: value for key, value in given.items() if value is not None}
+    )
+    _announce(home, names)
+
+
+def _home(shared: bool) -> Home:
+    return Home(SYSTEM_HOME if shared and not os.environ.get("HEADWAY_HOME") else None)
+
+
+def _announce(home: Home, names: list[str]) -> None:
+    here = "no nodes on this host"
+    if names:
+        nodes = Connection(home).ask("nodes", names=names)["nodes"]
+        here = f"{hostlist.fold(names)} with {counted(sum(each['cpus'] for each in nodes), 'CPU')}"
+    output.tell(f"Up in {home.path}: {here}.")
+
+
+@click.command()
+@click.option("--cancel", is_flag=True, help="Cancel every job first.")
+def down(cancel: bool) -> None:
+    """Stop this host's daemons. Running jobs go on, unless --cancel."""
+    home = Home()
+    directories = [home.node(name) for name in home.node_names()]
+    if cancel and (directories or os.path.exists(home.controller)):
+        _cancel_all(home, directories)
+    if not any(map(pidlock.holder, (home.controller, *directories))):
+        output.tell(f"Nothing is running in {home.path}.")
+        return
+    with daemons.one_at_a_time(home):
+        startup.stop_controller(home)
+        daemons.stop(directories)
+
+
+def _cancel_all(home: Home, agents: list[str]) -> None:
+    """On a machine that has only joined, the jobs of its own nodes."""
+    has_controller = os.path.exists(home.controller)
+    if not all(map(pidlock.holder, [home.controller, *agents] if has_controller else agents)):
+        startup.bring_up(home, {})  # only running daemons can end jobs
+    connection, names = Connection(home), [] if has_controller else home.node_names()
+    connection.ask("cancel", select={"nodes": names}, reason="The cluster was taken down.")
+
+    def running() -> list[str]:
+        nodes = connection.ask("nodes", names=names)["nodes"]
+        return [node["name"] for node in nodes if node["jobs"] and node["reachable"]]
+
+    if not daemons.wait_until(lambda: not running(), [], _CANCEL_SECONDS):
+        output.tell(f"Jobs on {hostlist.fold(running())} have not ended yet.")
+
+
+@click.command()
+@output.json_option
+def status(as_json: bool) -> None:
+    """Show the daemons on this host."""
+    home = Home()
+    state = startup.status(home) or {}
+    controller = {
+        "pid": pidlock.holder(home.controller),
+        "answers": bool(state),
+        **{key: state.get(key) for key in ("version", "epoch", "shared", "listen")},
+    }
+    agents = [{"name": name, "pid": pidlock.holder(home.node(name))} for name in home.node_names()]
+    jobs = {key: state[key] for key in ("running", "pending") if state}
+    if as_json:
+        output.print_json(
+            {"home": home.path, "controller": controller, "agents": agents, "jobs": jobs}
+        )
+        return
+    absent = "on another host" if state else "not running"
+    output.print_fields(
+        [
+            ("Home", home.path),
+            ("Controller", f"pid {controller['pid']}" if controller["pid"] else absent),
+            ("Listening", ", ".join(state.get("listen", ()))),
+            *(
+                (f"Agent {a['name']}", f"pid {a['pid']}" if a["pid"] else "not running")
+                for a in agents
+            ),
+            ("Jobs", ", ".join(f"{count:,} {name}" for name, count in jobs.items())),
+        ]
+    )
+
+
+@click.command()
+@click.option("--expires", metavar="TIME", default="1h", help="How long it lasts. Default: 1h.")
+@click.option("--user", metavar="NAME", help="On a shared cluster: only this user's machine.")
+def invite(expires: str, user: str | None) -> None:
+    """Print the line with which other machines join."""
+    made = output.connection().ask("invite", seconds=options.seconds(expires), user=user)
+    print(f"headway join {made['token']}")
+    output.tell(
+        f"Run that on each machine before {clock_text(made['expires_at'])}. Keep it secret."
+    )
+
+
+@click.command()
+@click.argument("token")
+@click.option("--name", metavar="NAME", help="Default: this host's name.")
+@_cpus
+@_memory
+@_gpus
+def join(
+    token: str, name: str | None, cpus: int | None, memory: str | None, gpus: int | None
+) -> None:
+    """Make this machine a node, and start its agent.
+
+    TOKEN comes from `headway invite`; - reads it from standard input, which keeps it out of the
+    list of processes. With --cpus 0 the node only passes commands on, as a login node does.
+    """
+    from headway.agent.enrol import enrol
+    from headway.protocol import invitation
+
+    token = sys.stdin.read().split("headway join")[-1] if token == "-" else token
+    shared = invitation.read(token).shared
+    home = _home(shared)
+    name = hostlist.check_name(name or host_name())
+    size = None if memory is None else options.size(memory)
+    if shared:
+        sharing.check_safe(home)
+    with daemons.one_at_a_time(home, shared):
+        if pidlock.holder(home.node(name)):
+            hint = "Choose another --name, or stop it with `headway down`."
+            raise Refused(f"Node {name} is already running in {home.path}.", hint, "node-exists")
+        enrol(home, token, name, cpus, size, gpus)
+        startup.start_agents(home, local=[], joined=[name])
+    _announce(home, [name])

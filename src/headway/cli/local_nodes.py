@@ -1,0 +1,56 @@
+"""The nodes that `up` runs beside the controller: bring them in line with its options."""
+
+import os
+import shutil
+from typing import Any
+
+from msgspec.structs import replace
+
+from headway.agent import hardware, identity
+from headway.cli import daemons
+from headway.client.wire import Connection
+from headway.model.errors import NotFound
+from headway.protocol.home import Home, host_name
+
+
+def set_up(home: Home, connection: Connection, options: dict[str, Any]) -> list[str]:
+    count = options.get("nodes")
+    alone = options.get("name") or host_name()
+    names = [alone] if count is None else [f"n{number}" for number in range(1, count + 1)]
+    sizes = {key: options.get(key) for key in ("cpus", "memory", "gpus")}
+    known = {node["name"] for node in connection.ask("nodes")["nodes"]}
+    for name in home.node_names():
+        if name not in names and (found := _load(home, name)) and found.local:
+            if name in known:
+                connection.ask("node", action="remove", names=[name])
+            daemons.stop([home.node(name)])
+            shutil.rmtree(home.node(name))
+
+    size = hardware.detect(**sizes)
+    for name in names:
+        before = _load(home, name) if name in known else None
+        if before is None:
+            public, secret = identity.new_keys()
+            amounts = {"cpus": size.cpus, "memory": size.memory, "gpus": len(size.gpus)}
+            told = connection.ask("add-local-node", name=name, key=public, **amounts)
+            key, controllers = told["controller_key"], tuple(told["controllers"])
+            base = identity.Identity(name, secret, public, key, controllers, told["user"], True)
+        else:
+            base = before
+        if (after := replace(base, **sizes)) != before:
+            daemons.stop([home.node(name)])
+            os.makedirs(home.node(name), exist_ok=True)
+            identity.save(home.node(name), after)
+    return names
+
+
+def joined(home: Home) -> list[str]:
+    """The nodes of this host that came in by invitation."""
+    return [name for name in home.node_names() if (found := _load(home, name)) and not found.local]
+
+
+def _load(home: Home, name: str) -> identity.Identity | None:
+    try:
+        return identity.load(home.node(name))
+    except NotFound:
+        return None

@@ -1,0 +1,61 @@
+"""How commands print: data to standard output, all else to standard error."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
+
+import click
+
+from headway.client.wire import Connection
+from headway.model.text import printable
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+_SAMPLED_ROWS = 1000  # column widths go by these, so that a long table can stream
+
+
+def tell(message: str) -> None:
+    print(f"headway: {printable(message)}", file=sys.stderr, flush=True)
+
+
+def connection() -> Connection:
+    return Connection(tell=tell)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_json_list(items: Iterable[object]) -> None:
+    """An item to a line, as they come."""
+    before = "[\n  "
+    for item in items:
+        sys.stdout.write(before + json.dumps(item))
+        before = ",\n  "
+    print("[]" if before.startswith("[") else "\n]")
+
+
+def print_table(
+    heads: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "", indent: str = ""
+) -> None:
+    texts = ([printable(str(cell)) for cell in row] for row in rows)
+    first = list(islice(texts, _SAMPLED_ROWS))
+    if not first:
+        if empty:
+            print(empty, file=sys.stderr)
+        return
+    widths = [min(40, max(map(len, column))) for column in zip(heads, *first, strict=True)]
+    for row in chain([heads], first, texts):
+        line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        click.secho(indent + line.rstrip(), bold=True) if row is heads else print(
+            indent + line.rstrip()
+        )
+
+
+def print_fields(fields: Iterable[tuple[str, object]]) -> None:
+    """Those without a value are left out."""
+    shown = [(name, value) for name, value in fields if value not in (None, "")]
+    width = max(len(name) for name, _ in shown)
+    for name, value in shown:
+        print(f"{name:{width}}  {printable(str(value))}")

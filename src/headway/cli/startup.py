@@ -1,0 +1,107 @@
+"""What `up` does: start the daemons that are missing, in order, and wait until they serve."""
+
+import contextlib
+import os
+from functools import partial
+from typing import Any
+
+from headway.cli import daemons, output, sharing
+from headway.cli.operating import read_config
+from headway.client.wire import Connection
+from headway.model import hostlist
+from headway.model.errors import HeadwayError, Refused, Unreachable
+from headway.protocol import pidlock
+from headway.protocol.home import Home
+
+_JOIN_SECONDS = 60.0
+
+
+def bring_up(home: Home, given: dict[str, Any]) -> list[str]:
+    """Gives the names of this host's nodes."""
+    from headway.cli import local_nodes
+
+    if shared := (daemons.remembered(home) | given).get("shared", False):
+        sharing.check_safe(home)
+    with daemons.one_at_a_time(home, shared):
+        before = daemons.remembered(home)
+        chosen = before | given
+        joined = local_nodes.joined(home)
+        if joined and not os.path.exists(home.controller):
+            if given:
+                message = f"{home.path} has joined a cluster whose controller runs elsewhere."
+                raise Refused(message, "Run `headway up` without options.", "joined")
+            start_agents(home, [], joined)
+            return joined
+        config = read_config(home.config) if os.path.exists(home.config) else None
+        if chosen.get("listen") != before.get("listen"):
+            stop_controller(home)
+        state = _start_controller(home, chosen, shared)
+        if chosen.get("listen") and state["listen"]:  # with the port that 0 has turned into
+            port = state["listen"][0].rpartition(":")[2]
+            chosen["listen"] = f"{chosen['listen'].rpartition(':')[0]}:{port}"
+        with contextlib.closing(Connection(home)) as connection:
+            if config is not None:
+                connection.ask("apply-config", text=config)
+            local = local_nodes.set_up(home, connection, chosen)
+        daemons.remember(home, chosen)
+        start_agents(home, local, joined)
+        return local + joined
+
+
+def status(home: Home, via: str | None = None) -> dict[str, Any] | None:
+    """None if the controller does not answer; `via` is an agent's directory to ask through."""
+    with contextlib.closing(Connection(home, patience=0)) as connection:
+        connection.via = via
+        try:
+            return dict(connection.ask("status"))
+        except Unreachable:
+            return None
+
+
+def _start_controller(home: Home, chosen: dict[str, Any], shared: bool) -> dict[str, Any]:
+    started = []
+    if not pidlock.holder(home.controller):
+        flags = [f"--listen={chosen.get('listen', '')}", *(["--shared"] if shared else [])]
+        started = [daemons.Daemon(home, home.controller, "headway.cli.main", "controller", *flags)]
+    daemons.wait_until(partial(status, home), started, daemons.START_SECONDS)
+    if (state := status(home)) is None:
+        raise Unreachable("The controller does not answer.", f"See {home.controller}/log.")
+    if state["shared"] != shared:
+        kind = "shared" if state["shared"] else "personal"
+        raise Refused(f"{home.path} holds a {kind} cluster.", "Choose another HEADWAY_HOME.")
+    return state
+
+
+def start_agents(home: Home, local: list[str], joined: list[str]) -> None:
+    """Local agents have no lease, so each has a keeper that restarts it."""
+    modules = dict.fromkeys(local, "headway.agent.keeper")
+    modules |= dict.fromkeys(joined, "headway.agent.__main__")
+    started = {
+        name: [daemons.Daemon(home, home.node(name), module, home.path, name)]
+        for name, module in modules.items()
+        if not pidlock.holder(home.node(name))
+    }
+    for name in modules:
+        answers = partial(status, home, via=home.node(name))
+        if not daemons.wait_until(answers, started.get(name, []), _JOIN_SECONDS):
+            hint = f"It goes on trying; see {home.node(name)}/log."
+            raise Unreachable(f"Node {name} has not reached the controller.", hint)
+
+
+def stop_controller(home: Home) -> None:
+    if not pidlock.holder(home.controller):
+        return
+    try:
+        with contextlib.closing(Connection(home, patience=0)) as connection:
+            missed = connection.ask("stop")["missed"]
+    except Refused:
+        raise
+    except HeadwayError:  # it cannot write, or does not answer
+        daemons.stop([home.controller])
+        return
+    daemons.stop([home.controller], ask=False)
+    if missed:
+        output.tell(
+            f"Could not reach {hostlist.fold(missed)}: "
+            "jobs there are stopped if the controller is not back before their lease lapses."
+        )

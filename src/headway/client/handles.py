@@ -1,0 +1,173 @@
+"""What a program holds on to: a job, a host, a reservation, and snapshots of them."""
+
+from __future__ import annotations
+
+import time
+
+from headway.client import options
+from headway.model.errors import TimedOut
+from headway.protocol import frames
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any, Self
+
+    from headway.client.cluster import Cluster
+    from headway.client.spec import Word
+
+_AT_A_GO = 200
+
+
+class Info(dict):  # type: ignore[type-arg]
+    """A snapshot with the keys of the matching command's JSON. `info.state` is `info["state"]`."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(f"There is no {name!r}; there are {', '.join(self)}.") from None
+
+
+class Job:
+    """A job, an array or one task. `id` is the integer that was printed for it."""
+
+    __slots__ = ("_cluster", "id", "label")
+
+    def __init__(self, cluster: Cluster, job_id: int, label: str | None = None) -> None:
+        self._cluster = cluster
+        self.id = job_id
+        self.label = label or str(job_id)
+
+    def __repr__(self) -> str:
+        return f"<headway.Job {self.label}>"
+
+    def info(self) -> Info:
+        return Info(self._cluster._ask("show", job=self.label))
+
+    def wait(self, timeout: float | None = None) -> Info:
+        """Its final state, whatever that is. Raises TimedOut after `timeout` seconds."""
+        return wait_for(self._cluster, [self.label], timeout)[0]
+
+    def why(self) -> Info:
+        return explanation(self._cluster._ask("why", job=self.label))
+
+    def logs(self) -> str:
+        from headway.client import logs
+
+        chunks = logs.read(self._cluster._connection, self.label)
+        return b"".join(chunks).decode(errors="replace")
+
+    def cancel(self, reason: str = "") -> None:
+        self._act("cancel", reason=reason)
+
+    def hold(self) -> None:
+        self._act("hold")
+
+    def release(self) -> None:
+        self._act("release")
+
+    def requeue(self, hold: bool = False) -> None:
+        self._act("requeue", hold=hold)
+
+    def signal(self, signal: int | str) -> None:
+        self._act("signal", signal=options.signal(signal))
+
+    def update(self, **changes: Any) -> None:
+        self._act("update", changes=options.changes(**changes))
+
+    def _act(self, op: str, **fields: Any) -> None:
+        for error in self._cluster._ask(op, select={"ids": [self.label]}, **fields)["errors"]:
+            raise frames.error_from(error)
+
+
+def wait_for(cluster: Cluster, labels: Sequence[str], timeout: float | None) -> list[Info]:
+    deadline = None if timeout is None else time.monotonic() + timeout
+    ended: list[Info] = []
+    while some := labels[len(ended) : len(ended) + _AT_A_GO]:
+        patience = 20.0 if deadline is None else min(20, max(0, deadline - time.monotonic()))
+        views = cluster._ask("wait", jobs=some, patience=patience)["jobs"]
+        live = next((view for view in views if view["state"] in ("pending", "running")), None)
+        if live is None:
+            ended += map(Info, views)
+        elif deadline is not None and time.monotonic() >= deadline:
+            message = f"Job {live['label']} is still {live['state']} after {timeout:g} s."
+            raise TimedOut(message, code="timed-out")
+    return ended
+
+
+def explanation(view: dict[str, Any]) -> Info:
+    """With the times in its messages spelt in this machine's time zone."""
+    for cause in view["causes"]:
+        if cause["at"] is not None:
+            cause["message"] = cause["message"].replace("{at}", clock_text(cause["at"]))
+    return Info(view)
+
+
+def clock_text(moment: float) -> str:
+    local = time.localtime(min(moment, 2**35))
+    if local[:3] != time.localtime()[:3]:
+        return time.strftime("%Y-%m-%d %H:%M", local)
+    return time.strftime("%H:%M:%S" if abs(moment - time.time()) < 600 else "%H:%M", local)
+
+
+class Host:
+    """Questions about one node."""
+
+    def __init__(self, cluster: Cluster, name: str) -> None:
+        self._cluster = cluster
+        self.name = name
+
+    def attribute(self, name: str) -> bool | int | float | str:
+        """Its value as the scheduler sees it: scaled, and for a consumable what is left."""
+        value: bool | int | float | str = self._ask("attribute", name)
+        return value
+
+    def scaling(self, name: str) -> float:
+        return float(self._ask("scaling", name))
+
+    def slots(self, job: Job | int | str) -> int:
+        """The CPUs that a running job holds here."""
+        return int(self._ask("slots", options.reference(job)))
+
+    def _ask(self, question: str, name: str) -> Any:
+        return self._cluster._ask("host", node=self.name, question=question, name=name)["value"]
+
+
+class Reservation:
+    """Whole nodes, held until `free` or until this process ends. `main` is the first of `nodes`."""
+
+    def __init__(self, cluster: Cluster, view: dict[str, Any]) -> None:
+        from headway.client.leases import Lease
+
+        self._cluster = cluster
+        self.id: int = view["id"]
+        self.nodes: list[str] = view["nodes"]
+        self.main = self.nodes[0]
+        self.remaining: int = view["remaining"]
+        self._lease = Lease(cluster._connection, reservations=[self.id]) if view["leased"] else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        self.free()
+
+    def take(self, count: int) -> list[str]:
+        """The names of the next nodes that have not been taken, the main node first."""
+        if count == 0:
+            return []
+        reply = self._cluster._ask("take", reservation=self.id, count=options.count(count, "count"))
+        self.remaining = reply["remaining"]
+        return list(reply["nodes"])
+
+    def submit(self, command: Sequence[Word] = (), **given: Any) -> Job:
+        """As `Cluster.submit`, on the reserved nodes."""
+        return self._cluster.submit(command, reservation=self.id, **given)
+
+    def free(self, main_dead: bool = False) -> None:
+        """Cancel its jobs and give its nodes back; with `main_dead`, all but the main one."""
+        self._cluster._ask("free", reservation=self.id, main_dead=main_dead)
+        self.remaining = 0
+        if self._lease:
+            self._lease.close()

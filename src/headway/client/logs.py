@@ -1,0 +1,79 @@
+"""Read a job's output from the nodes that have it, so that no shared file system is needed."""
+
+from __future__ import annotations
+
+from headway.client.wire import Connection
+from headway.model.errors import NotFound, Refused
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+_POLL_SECONDS = 0.25
+_LIVE = ("pending", "running")
+
+
+def read(connection: Connection, job: str, follow: bool = False) -> Iterator[bytes]:
+    """Output and then errors, rank by rank; for an array, task by task."""
+    view = connection.ask("show", job=job, raw=True)
+    if "directory" not in view:
+        raise _no_log(view, f"belongs to {view['user']}")
+    if "tasks" not in view:
+        yield from _of_job(connection, view, follow)
+        return
+    if follow:
+        raise Refused(f"Job {job} is an array.", f"Follow one task, as in {job}_1.", "array")
+    tasks = connection.pages(select={"ids": [job]}, tasks=True, raw=True)
+    for task in sorted((each for each in tasks if each["logs"]), key=lambda each: each["index"]):
+        yield from _of_job(connection, task, follow=False)
+
+
+def _of_job(connection: Connection, view: dict[str, Any], follow: bool) -> Iterator[bytes]:
+    offsets: dict[tuple[str, str], int] = {}
+    while True:
+        is_last = not follow or view["state"] not in _LIVE
+        if is_last and not view["logs"]:
+            raise _no_log(view, "has no output file" if view["attempt"] else "has not started")
+        seen: set[object] = set()
+        for log in view["logs"]:
+            try:
+                yield from _new_bytes(connection, view["id"], log, offsets, seen)
+            except NotFound:
+                if is_last and view["state"] not in _LIVE and len(view["logs"]) == 1:
+                    raise
+        if is_last:
+            return
+        reply = connection.ask("wait", jobs=[view["label"]], patience=_POLL_SECONDS, raw=True)
+        view = reply["jobs"][0]
+
+
+def _new_bytes(
+    connection: Connection,
+    job_id: int,
+    log: dict[str, str],
+    offsets: dict[tuple[str, str], int],
+    seen: set[object],
+) -> Iterator[bytes]:
+    """A file that several nodes share is known by its path and inode, and is read once."""
+    request = {"op": "read-file", "job": job_id, "attempt": 0, "step": 0, "node": log["node"]}
+    request["path"] = log["path"]
+    found, data = connection.exchange(request | {"offset": 0})
+    key = (log["path"], str(found.get("inode", log["node"])))
+    if key in seen:
+        return
+    seen.add(key)
+    offset = offsets.get(key, 0)
+    offset = 0 if offset > found["size"] else offset  # it has been truncated
+    data = data[offset:]
+    while offset < found["size"]:
+        if not (data := data or connection.exchange(request | {"offset": offset})[1]):
+            break
+        offset += len(data)
+        yield data
+        data = b""
+    offsets[key] = offset
+
+
+def _no_log(view: dict[str, Any], why: str) -> Refused:
+    return Refused(f"Job {view['label']} {why}.", code="no-log")

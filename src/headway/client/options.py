@@ -1,0 +1,183 @@
+"""Read the values of job options, as people write them, into the fields of a request."""
+
+from __future__ import annotations
+
+import re
+import time as clock
+
+from headway.model import hostlist, indices, units
+from headway.model.errors import Invalid
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping
+    from typing import Any
+
+ALL_CPUS = -1
+_WHOLE_GPU = 1000
+
+
+def several(value: Any) -> list[Any]:
+    """An option that may be given once or many times."""
+    if value is None:
+        return []
+    return (
+        list(value) if hasattr(value, "__iter__") and not isinstance(value, str | dict) else [value]
+    )
+
+
+def count(value: object, option: str, least: int = 1) -> int:
+    if not re.fullmatch(r"[0-9]{1,10}", str(value).strip()) or int(str(value)) < least:
+        message = f"{option} must be a whole number of at least {least}, not {str(value)[:40]!r}."
+        raise Invalid(message, code="bad-number")
+    return int(str(value))
+
+
+def cpus(value: int | str) -> int:
+    return ALL_CPUS if value == "all" else count(value, "cpus")
+
+
+def count_range(value: int | str, option: str) -> tuple[int, int | None]:
+    """`4`, or `4-16` for as many as fit."""
+    low, dash, high = str(value).partition("-")
+    if not dash or not low:
+        return count(value, option), None
+    least = count(low, option)
+    return least, count(high, f"The upper end of {option}", least)
+
+
+def size(value: int | str) -> int:
+    """A number from Python is bytes."""
+    return units.parse_size(value) if isinstance(value, str) else int(value)
+
+
+def seconds(value: Any) -> float:
+    """A number from Python is seconds; a timedelta will do too."""
+    if isinstance(value, str):
+        return units.parse_duration(value)
+    return float(value.total_seconds() if hasattr(value, "total_seconds") else value)
+
+
+def moment(value: Any) -> float:
+    """A number from Python is Unix seconds; a datetime will do too."""
+    if isinstance(value, str):
+        return units.parse_moment(value, clock.time())
+    return float(value.timestamp() if hasattr(value, "timestamp") else value)
+
+
+def signal(value: int | str) -> int:
+    return units.parse_signal(value if isinstance(value, str) else str(int(value)))
+
+
+def hosts(value: str | Iterable[str] | None) -> list[str]:
+    return list(dict.fromkeys(name for text in several(value) for name in hostlist.expand(text)))
+
+
+def gpus(value: float | str) -> tuple[str, int]:
+    """The model, if one is named, and thousandths of a card in `2`, `0.5` or `a100:2`."""
+    model, _, number = str(value).rpartition(":")
+    if not re.fullmatch(r"[0-9]{1,6}(\.0*)?|0?\.[0-9]{1,20}", number) or 0 < float(number) < 0.001:
+        hint = "Write a whole number, a fraction of one card such as 0.5, or a100:2."
+        raise Invalid(f"{str(value)[:40]!r} is not a number of GPUs.", hint, "bad-gpus")
+    return model, int(float(number) * _WHOLE_GPU + 1e-6)
+
+
+def pairs(value: Mapping[str, object] | str | Iterable[str] | None, example: str) -> dict[str, str]:
+    if hasattr(value, "items"):
+        return {name: str(each) for name, each in value.items()}  # type: ignore[union-attr]
+    found = {}
+    for text in several(value):
+        name, equals, rest = text.partition("=")
+        if not name or not equals:
+            raise Invalid(f"{text[:40]!r} is not of the form {example}.", code="bad-pair")
+        found[name] = rest
+    return found
+
+
+def uses(value: Mapping[str, object] | str | Iterable[str] | None) -> list[dict[str, Any]]:
+    """`licence=2` is for the whole job; `scratch=10G/node` and `threads=2/process` are not."""
+    needs = []
+    for name, text in pairs(value, "licence=2").items():
+        number, _, per = text.partition("/")
+        if per not in ("", "job", "node", "process"):
+            hint = "An amount may end in /job, /node or /process."
+            raise Invalid(f"{text[:40]!r} is not an amount of {name}.", hint, "bad-amount")
+        amount = int(number) if re.fullmatch(r"[0-9]{1,18}", number) else units.parse_size(number)
+        needs.append({"name": name, "amount": amount, "per": per or "job"})
+    return needs
+
+
+def dependencies(value: Any) -> list[dict[str, Any]]:
+    """Each is a job, an id, or text such as `12`, `any:12,13` or `failed:12_3`."""
+    found = []
+    for each in several(value):
+        kind = "ok"
+        for text in reference(each).split(","):
+            named, _, rest = text.strip().rpartition(":")
+            kind = named or kind
+            if kind not in ("ok", "any", "failed"):
+                hint = "Write ID, ok:ID, any:ID or failed:ID."
+                raise Invalid(f"{text[:40]!r} is not a dependency.", hint, "bad-dependency")
+            job, chosen = indices.parse_reference(rest)
+            if chosen and indices.count(chosen) > 1:
+                message = f"{rest} names several tasks."
+                raise Invalid(message, "Name each, or the whole array.", "bad-dependency")
+            found.append({"kind": kind, "job": job, "index": chosen[0][0] if chosen else None})
+    return found
+
+
+def reference(job: Any) -> str:
+    """How the controller is told of a Job, an Info or an id."""
+    return str(getattr(job, "label", job))
+
+
+def warning(text: str) -> dict[str, Any]:
+    name, at, lead = text.partition("@")
+    if not at:
+        hint = "Write it like USR1@5m: the signal, and how long before the time limit."
+        raise Invalid(f"{text[:40]!r} is not a warning.", hint, "bad-warning")
+    return {"signal": units.parse_signal(name), "before": units.parse_duration(lead)}
+
+
+def changes(
+    *,
+    name: str | None = None,
+    comment: str | None = None,
+    priority: int | None = None,
+    queue: str | None = None,
+    partition: str | None = None,
+    **others: Any,
+) -> dict[str, Any]:
+    """The `changes` of an update."""
+    found: dict[str, Any] = {
+        "name": name,
+        "comment": comment,
+        "priority": priority,
+        "queue": queue,
+        "partition": partition,
+        "needs": [],
+    }
+    for option, value in others.items():
+        if option not in (*_CHANGES, "memory", "gpus"):
+            raise Invalid(f"{option} cannot be updated.", code="unknown-option")
+        if value is None:
+            continue
+        if option in _CHANGES:
+            found[option] = _CHANGES[option](value)
+        else:
+            amount = size(value) if option == "memory" else gpus(value)[1]
+            found["needs"].append({"name": option, "amount": amount})
+    return found
+
+
+_CHANGES: dict[str, Any] = {
+    "time": seconds,
+    "cpus": cpus,
+    "procs": lambda value: count(value, "procs"),
+    "nodes": lambda value: count(value, "nodes"),
+    "on": hosts,
+    "exclude": hosts,
+    "begin": moment,
+    "after": lambda value: [] if value in ("", ("",)) else dependencies(value),
+    "cap": lambda value: count(value, "cap", 0),
+}

@@ -1,0 +1,200 @@
+"""A connection to the cluster that carries on across restarts. Standard library only.
+
+`headway.protocol.requests` lists what can be asked.
+"""
+
+from __future__ import annotations
+
+import _socket  # `socket` would add a fifth to the start-up of a command
+import json
+import os
+import sys
+import time
+from binascii import b2a_base64
+
+from headway.model.errors import Forbidden, HeadwayError, Invalid, Unreachable
+from headway.protocol import frames
+from headway.protocol.home import SYSTEM_HOME, Home
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from typing import Any
+
+PATIENCE = 30.0  # seconds for which a request is tried again while the controller is away
+_AFTER_STOP = 10.0  # a controller stopped for longer than this is not just restarting
+_SILENCE = 120.0  # before a request on an open connection is sent afresh
+
+
+class Connection:
+    """One request at a time: give each thread a connection of its own."""
+
+    def __init__(
+        self,
+        home: Home | None = None,
+        token: str | None = None,
+        patience: float = PATIENCE,
+        tell: Callable[[str], None] | None = None,
+    ) -> None:
+        self.home = home or Home()
+        self.token = token
+        self.patience = patience
+        self.tell = tell  # for news of delays
+        self.via: str | None = None  # the directory of the one daemon to ask
+        self._socket: _socket.socket | None = None
+        self._has_worked = False
+
+    def another(self, patience: float | None = None) -> Connection:
+        return Connection(self.home, self.token, self.patience if patience is None else patience)
+
+    def close(self) -> None:
+        if self._socket is not None:
+            self._socket.close()
+            self._socket = None
+
+    def ask(self, op: str, /, **fields: Any) -> Any:
+        return self.exchange({"op": op, **fields})[0]
+
+    def pages(self, **fields: Any) -> Iterator[Any]:
+        """The views of all the jobs that a `jobs` request lists."""
+        cursor = None
+        while True:
+            page = self.ask("jobs", cursor=cursor, **fields)
+            yield from page["jobs"]
+            if (cursor := page["next"]) is None:
+                return
+
+    def exchange(self, request: dict[str, Any], data: bytes = b"") -> tuple[Any, bytes]:
+        """A request keeps its id however often it is sent, so it takes effect once."""
+        header = {"version": frames.VERSION, "seq": 1, "id": os.urandom(16).hex()}
+        frame = frames.pack(_encode({**header, "token": self.token, "request": request}), data)
+        began, pause, told = 0.0, 0.01, False
+        while True:
+            try:
+                return self._try(frame)
+            except OSError:
+                problem = None
+            except Unreachable as error:
+                if error.code == "node-unreachable":
+                    raise
+                problem = error  # an agent that cannot reach the controller
+            began = began or time.monotonic()
+            waited = time.monotonic() - began
+            if waited >= self.patience or not self._may_return():
+                raise problem or self._not_running()
+            if self.tell and waited > 1 and not told:
+                self.tell("The controller does not answer; waiting for it.")
+                told = True
+            time.sleep(pause)
+            pause = min(2 * pause, 0.25)
+
+    def _try(self, frame: bytes) -> tuple[Any, bytes]:
+        try:
+            channel = self._socket = self._socket or self._connect()
+            channel.sendall(frame, _socket.MSG_NOSIGNAL)
+            header_size, data_size = frames.LENGTHS.unpack(_receive(channel, frames.LENGTHS.size))
+            reply = json.loads(_receive(channel, header_size))
+            data = bytes(_receive(channel, data_size))
+        except BaseException:  # after Ctrl-C too, the reply must not be taken for the next one's
+            self.close()
+            raise
+        if "error" in reply:
+            raise frames.error_from(reply["error"])
+        self._has_worked = True
+        return reply["result"], data
+
+    def _connect(self) -> _socket.socket:
+        failure = None
+        for directory in self._daemons():
+            channel = _socket.socket(_socket.AF_UNIX)
+            try:
+                frames.at_socket(directory, channel.connect)
+                channel.settimeout(_SILENCE)
+                return channel
+            except OSError as error:
+                channel.close()
+                failure = failure or error
+        if isinstance(failure, PermissionError):
+            hint = "If it is somebody's personal cluster, unset HEADWAY_HOME to get your own."
+            raise Forbidden(
+                f"You may not use the cluster in {self.home.path}.", hint, "personal-cluster"
+            )
+        raise failure or ConnectionError
+
+    def _may_return(self) -> bool:
+        """Whether this looks like a restart, and not like a cluster that nobody has started."""
+        home = self.home
+        if self._has_worked:
+            return True
+        if os.path.exists(home.stop_mark):
+            return time.time() - os.path.getmtime(home.stop_mark) < _AFTER_STOP
+        return any(os.path.exists(f"{each}/socket") for each in self._daemons())
+
+    def _daemons(self) -> Iterator[str]:
+        """The controller, if it lives on this host, and else the agents, which pass requests on."""
+        yield self.via or self.home.controller
+        if not self.via and not os.path.exists(self.home.controller):
+            yield from map(self.home.node, self.home.node_names())
+
+    def _not_running(self) -> Unreachable:
+        message = f"The cluster in {self.home.path} is not running."
+        return Unreachable(message, "Start it with `headway up`.", "not-running")
+
+    def start_if_personal(self) -> None:
+        """Start a personal cluster that is not running, and say so on standard error."""
+        home = self.home
+        try:
+            self._socket = self._socket or self._connect()
+            return
+        except OSError:
+            pass
+        if os.path.exists(home.options):
+            with open(home.options) as file:
+                is_ours = not json.load(file).get("shared")
+        else:  # unless its daemons are run by hand, or it has joined another
+            is_ours = not os.path.exists(home.store) and not home.node_names()
+        # A job that outlives `down` must not undo it.
+        if is_ours and home.path != SYSTEM_HOME and "HEADWAY_JOB_ID" not in os.environ:
+            _run_up(home)
+
+
+def _run_up(home: Home) -> None:
+    import subprocess
+
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", "headway", "up"],
+        env={**os.environ, "HEADWAY_HOME": home.path},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        raise HeadwayError(done.stderr.strip().removeprefix("headway: "), code="cannot-start")
+    news = f"headway: started a personal cluster in {home.path}; `headway down` stops it."
+    print(news, file=sys.stderr)
+
+
+def _encode(header: dict[str, Any]) -> bytes:
+    text = json.dumps(header, ensure_ascii=False, separators=(",", ":"), default=_base64)
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        near = ascii(text[max(0, error.start - 20) : error.end + 20])
+        hint = "Names, arguments and paths must be UTF-8; a script may hold any bytes."
+        raise Invalid(f"The text near {near} is not valid UTF-8.", hint, "bad-text") from None
+
+
+def _base64(value: object) -> str:
+    if not isinstance(value, bytes):
+        raise Invalid(f"A value of type {type(value).__name__} cannot be sent.", code="bad-request")
+    return b2a_base64(value, newline=False).decode()
+
+
+def _receive(channel: _socket.socket, size: int) -> bytearray:
+    received = bytearray(size)
+    rest = memoryview(received)
+    while rest:
+        if not (count := channel.recv_into(rest)):
+            raise ConnectionResetError
+        rest = rest[count:]
+    return received
