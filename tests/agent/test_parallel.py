@@ -143,9 +143,10 @@ def test_pmi_across_nodes(rig, pair):
     assert sorted(rig.text(part).splitlines()) == expected
 
 
-def test_pmi_abort(node):
+@pytest.mark.parametrize("streams", [False, True])
+def test_pmi_abort(node, streams):
     script = b"#!/bin/bash\n[ $RANK = 1 ] && echo cmd=abort exitcode=6 >&$PMI_FD; sleep 60"
-    ended = node.run(script=script, slices=(Slice("n1", 2, 2),))
+    ended = node.run(script=script, slices=(Slice("n1", 2, 2),), streams=streams, time=20)
     assert (ended.rank, ended.exit_code) == (1, 6)
 
 

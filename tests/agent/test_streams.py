@@ -27,6 +27,12 @@ def test_a_launch_failure_reaches_the_error_stream(node):
     assert node.read(ended.part)[0] == {(0, 2): f"headway: {ended.message}\n".encode()}
 
 
+def test_a_ranks_launch_failure_is_named(node):
+    ended = node.run("absent", slices=(Slice("n1", 2, 2),), **ATTACHED)
+    assert (ended.how, ended.exit_code) == ("launch", 127)
+    assert node.read(ended.part)[0][ended.rank, 2] == f"headway: {ended.message}\n".encode()
+
+
 def test_unread_output_stalls_the_job_and_grows_nobody(rig, node):
     part = node.launch("echo $PPID > pid; head -c 100M /dev/zero; touch done", **ATTACHED)
     processes = [psutil.Process(int(rig.text("pid"))), psutil.Process(node.process.pid)]

@@ -86,14 +86,14 @@ class Crew:
 
     def recover(self) -> tuple[list[Part], list[Result]]:
         """Take over what the spool holds: the parts that are running, and the results."""
-        running, results = [], []
+        running: list[Part] = []
+        results: list[Result] = []
         for directory in self._spool.supervisors():
             contents, hand = spool.read(directory), Hand(directory, adopted=True)
             self._hands.add(hand)
-            for result in contents.results:
-                hand.unacknowledged.add(result.ended.part)
-                self._by_part[result.ended.part] = hand
-            results += contents.results
+            hand.unacknowledged.update(contents.results)
+            self._by_part |= dict.fromkeys(contents.results, hand)
+            results += contents.results.values()
             if work := contents.running:
                 running.append(work.launch.part)
                 hand.cpus = () if work.launch.part[2] else self._cpus.hold(work.cpus)
@@ -292,7 +292,7 @@ class Crew:
 
     async def _bury(self, hand: Hand) -> None:
         contents = spool.read(hand.directory)
-        for result in contents.results:
+        for result in contents.results.values():
             self._settle(hand, result)
         if (work := contents.running) and work.launch.part in hand.works:
             log.warning("The supervisor of job %d is gone.", work.launch.part[0])

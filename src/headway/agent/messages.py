@@ -1,6 +1,6 @@
 """What an agent, its supervisors and its errands say to each other.
 
-Supervisors outlive an upgrade, and the spool stores `Work`, `Result`, `Spawned` and `Withdrawn`.
+Supervisors outlive an upgrade, and the spool stores some of these (`spool.Entry`).
 So fields may be added, with defaults; anything else needs a new `spool.VERSION`.
 """
 

@@ -2,7 +2,7 @@
 
     spool/incarnation     this boot's id and a random word
     spool/ID/socket       where supervisor ID listens
-    spool/ID/journal      the parts that it has begun, and their results
+    spool/ID/journal      the parts that it has begun, their results, and which were acknowledged
     spool/ID/files/       the running part's script, host file and extra files
 
 A journal has one writer, its supervisor, and is never synced: it has to survive processes, not the
@@ -18,12 +18,13 @@ import msgspec
 from headway.agent.channel import pack, whole_frames
 from headway.agent.messages import Result, Spawned, Withdrawn, Work
 from headway.model.errors import Refused
+from headway.protocol.link import Acknowledge, Part
 
 VERSION = 1
 _HEADER = b"headway spool %d\n" % VERSION
 _SLACK_BYTES = 256 * 1024
 
-Entry = Work | Result | Spawned | Withdrawn
+Entry = Work | Result | Spawned | Withdrawn | Acknowledge
 _decode = msgspec.msgpack.Decoder(Entry).decode
 
 
@@ -80,7 +81,7 @@ def _write_at(descriptor: int, data: bytes, offset: int) -> None:
 
 
 class Contents(msgspec.Struct):
-    results: list[Result] = []
+    results: dict[Part, Result] = {}
     running: Work | None = None
     processes: tuple[tuple[int, int], ...] = ()
 
@@ -109,10 +110,13 @@ def _apply(contents: Contents, entry: Entry) -> None:
         contents.running, contents.processes = entry, ()
     elif isinstance(entry, Spawned):
         contents.processes = entry.processes
+    elif isinstance(entry, Acknowledge):
+        for part in entry.parts:
+            contents.results.pop(part, None)
     else:
         contents.running = None
         if isinstance(entry, Result):
-            contents.results.append(entry)
+            contents.results[entry.ended.part] = entry
 
 
 class Spool:

@@ -182,6 +182,12 @@ class Supervisor:
             hurry = len(self._agent.gathered) >= len(self._queue) or result.ended.how != "exit"
             self._flush_at = 0.0 if hurry else min(self._flush_at, now + _BATCH_SECONDS)
 
+    def _forget(self, parts: tuple[Part, ...]) -> None:
+        self._tidy_at = clock() + _TIDY_SECONDS
+        if kept := tuple(part for part in parts if self._results.pop(part, None)):
+            with contextlib.suppress(OSError):  # then the next agent reports them again, harmlessly
+                self._journal.append(link.Acknowledge(kept))
+
     def _flush(self) -> None:
         self._flush_at = math.inf
         if self._agent:
@@ -278,9 +284,7 @@ class Supervisor:
                     if launch.program.streams:
                         self._streams[launch.part] = Streams(self.poller, self.tell)
                 case link.Acknowledge(parts):
-                    for part in parts:
-                        self._results.pop(part, None)
-                    self._tidy_at = clock() + _TIDY_SECONDS
+                    self._forget(parts)
                 case messages.Blobs(blobs):
                     self._blobs = blobs
                 case messages.Lease(until):

@@ -38,8 +38,9 @@ def close_all_but(*kept: int) -> None:
     """Apart from the three standard ones."""
     low = 3
     for descriptor in sorted(kept):
-        os.closerange(low, descriptor)
-        low = max(low, descriptor + 1)
+        if descriptor >= low:  # an upper bound of 0 would wrap around, and close them all
+            os.closerange(low, descriptor)
+            low = descriptor + 1
     os.closerange(low, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
 
 
