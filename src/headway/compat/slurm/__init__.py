@@ -1,0 +1,3 @@
+"""Slurm's commands. docs/slurm.md describes them for users."""
+
+COMMANDS: dict[str, str] = {}
