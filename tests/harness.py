@@ -61,24 +61,25 @@ def kill(pid):
 class Site:
     """A home and a working directory. `prefix` goes before every command, as for a namespace."""
 
-    def __init__(self, root, prefix=()):
+    def __init__(self, root, prefix=(), programs=BIN):
         self.home = Home(Path(root) / "home")
         self.dir = Path(root) / "work"
         self.dir.mkdir(parents=True, exist_ok=True)
         self.prefix = list(prefix)
+        self.command = str(programs / "headway")
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("HEADWAY_")}
-        self.env |= {"HEADWAY_HOME": self.home.path, "PATH": f"{BIN}:{os.environ['PATH']}"}
+        self.env |= {"HEADWAY_HOME": self.home.path, "PATH": f"{programs}:{os.environ['PATH']}"}
         self.api = headway.connect(self.home.path)
         self.wire = Connection(self.home)
 
     def start(self, *words, **how):
-        command = [*self.prefix, HEADWAY, *map(str, words)]
+        command = [*self.prefix, self.command, *map(str, words)]
         return subprocess.Popen(command, **{"cwd": self.dir, "env": self.env, "text": True, **how})
 
     def run(self, *words, stdin="", env=None):
         """Run `headway WORDS` and return the finished process, whatever its exit code."""
         done = subprocess.run(
-            [*self.prefix, HEADWAY, *map(str, words)],
+            [*self.prefix, self.command, *map(str, words)],
             cwd=self.dir,
             env=self.env | (env or {}),
             input=stdin,
