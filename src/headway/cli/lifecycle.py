@@ -10,6 +10,7 @@ from headway.cli import daemons, output, sharing, startup
 from headway.client import options
 from headway.client.handles import clock_text
 from headway.client.wire import Connection
+from headway.compat import launchers
 from headway.model import hostlist
 from headway.model.errors import Refused
 from headway.model.text import counted
@@ -162,5 +163,6 @@ def join(
             hint = "Choose another --name, or stop it with `headway down`."
             raise Refused(f"Node {name} is already running in {home.path}.", hint, "node-exists")
         enrol(home, token, name, cpus, size, gpus)
+        launchers.install(home)
         startup.start_agents(home, local=[], joined=[name])
     _announce(home, [name])

@@ -24,6 +24,7 @@ _COMMANDS = {
     "Operate the cluster": {
         **dict.fromkeys(("up", "down", "status", "invite", "join"), "lifecycle"),
         **dict.fromkeys(("controller", "agent"), "foreground"),
+        "env": "environment",
         "node": "operating",
         "config": "operating",
         "token": "operating",

@@ -8,6 +8,7 @@ from typing import Any
 from headway.cli import daemons, output, sharing
 from headway.cli.operating import read_config
 from headway.client.wire import Connection
+from headway.compat import launchers
 from headway.model import hostlist
 from headway.model.errors import HeadwayError, Refused, Unreachable
 from headway.protocol import pidlock
@@ -23,6 +24,7 @@ def bring_up(home: Home, given: dict[str, Any]) -> list[str]:
     if shared := (daemons.remembered(home) | given).get("shared", False):
         sharing.check_safe(home)
     with daemons.one_at_a_time(home, shared):
+        launchers.install(home)
         before = daemons.remembered(home)
         chosen = before | given
         joined = local_nodes.joined(home)
