@@ -12,7 +12,7 @@ from headway.model.jobs import ALL_CPUS, WHOLE_GPU, Allocation, Need, Shape
 from headway.model.nodes import Hardware
 from headway.model.text import counted
 from headway.scheduling import access, layout
-from headway.scheduling.amounts import CPUS, GPUS, resolve, spelt
+from headway.scheduling.amounts import CPUS, GPUS, Use, resolve, spelt
 from headway.scheduling.core import Core
 from headway.scheduling.forms import Form
 from headway.scheduling.hosts import Host
@@ -28,8 +28,10 @@ def admit(
     shape = complete(core, shape)
     if shape.reservation is not None:
         check_reservation(core, user, shape, now)
-    slices = check_fits(core, core.backlog.kind(user, shape).form, spare)
-    check_limits(core, user, core.tree.leaf(queue), slices, spare)
+    form = core.backlog.kind(user, shape).form
+    if form.admitted[0] != core.machines.version:
+        form.admitted = core.machines.version, check_fits(core, form, spare)
+    check_limits(core, user, core.tree.leaf(queue), form.admitted[1], spare)
     return queue, shape
 
 
@@ -181,26 +183,29 @@ def check_fits(core: Core, form: Form, spare: Spare) -> Allocation:
         mask &= machines.by_name(core.calendar.reservations[shape.reservation].nodes)
     for text in shape.require:
         mask &= machines.able(text)
-    for place, amount in form.pooled:
-        if amount > machines.pool.capacity[place]:
-            name = core.catalog.resources[place]
-            raise _never(
-                f"This job needs {spelt(name, amount)}, but the cluster has "
-                f"{machines.pool.capacity[place]:,}.",
-                "Ask for less with --use.",
-            )
+    _check_pool(core, form.pooled)
     forced = [machines.named[name] for name in shape.include]
     if unfit := [host.name for host in forced if not host.bit & mask]:
         raise _never(f"The node {unfit[0]} does not suit this job.", "Leave it out.")
     others = mask & ~machines.by_name(shape.include)
 
     def hosts() -> Iterator[Host]:
-        return chain(forced, machines.each(others), _startable(core, form, spare))
+        return chain(forced, core.placer.frugal(form, others), _startable(core, form, spare))
 
     offers = ((host, host.capacity) for host in hosts())
     if slices := form.arrange(offers, form.procs, strict=True):
+        if form.pooled:
+            _check_pool(core, core.machines.parts(slices)[0][-1][1])
         return slices
     raise _why_not(core, form, list(hosts()))
+
+
+def _check_pool(core: Core, use: Use) -> None:
+    for place, amount in use:
+        if amount > (total := core.machines.pool.capacity[place]):
+            asked = spelt(core.catalog.resources[place], amount)
+            message = f"This job needs {asked}, but the cluster has {total:,}."
+            raise _never(message, "Ask for less with --use.")
 
 
 def _startable(core: Core, form: Form, spare: Spare) -> Iterator[Host]:

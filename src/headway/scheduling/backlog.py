@@ -18,7 +18,8 @@ from headway.scheduling.queues import Queue, Tree
 Order = Callable[[Job, float], float]  # a job's rank at a moment; the lowest goes first
 
 _MOST_KINDS = 100_000
-_REFRESHED_LANES = 32  # of one user, each time that something is learnt about them
+_REFRESHED_LANES = 16  # of one user, each time that something is learnt about them
+_NOTICED = 0.1  # a prediction that changes by less than this part moves no lane
 _BACKLOG_PART = 0.5  # of the work ahead of a job, added to its patience
 _MOST_PATIENCE = 6  # times the configured one
 _OVERDUE = 1e12  # seconds taken off a rank: more than any handicap
@@ -251,7 +252,7 @@ class Backlog:
             del lanes[lane]
             lanes[lane] = None  # to the back, so that the next turn reaches others
             predicted = self.predictor.predict(lane.kind.keys, lane.kind.limit)
-            if predicted != lane.prediction:
+            if abs(predicted - lane.prediction) > _NOTICED * lane.prediction:
                 predictions = lane.form.predictions
                 del predictions[bisect_left(predictions, lane.prediction)]
                 insort(predictions, predicted)

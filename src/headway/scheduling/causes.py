@@ -46,6 +46,8 @@ def _lane_reason(dispatcher: Dispatcher, lane: Lane) -> str:
         return "resources"
     mask = core.usable(lane, lane.kind.limit, core.machines.now)
     fits = form.total_cpus <= core.machines.free_cpus and core.placer.place(form, mask)
+    if fits and (over := over_limit(lane.accounts, core.machines.parts(fits)[1])):
+        return _limit_code(over[0])
     return "would-delay" if fits and sweep.backfill != "none" else "priority"
 
 

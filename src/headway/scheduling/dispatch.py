@@ -30,7 +30,8 @@ class Dispatcher:
         sweep.begin(now)
         if preemptor.claims:
             for claim in preemptor.ripe(now):
-                self._launch(claim.lane, claim.job, claim.run.slices)
+                if self._still_usable(claim.lane, claim.run.slices, now):
+                    self._launch(claim.lane, claim.job, claim.run.slices)
             core.catch_up(now)
         if self.plan:
             self._follow(self.plan, now)
@@ -64,9 +65,7 @@ class Dispatcher:
             sweep.begin(now)
         plan.update(sweep.place, now)
         for lane, job, slot in [each for each in plan.bookings() if each[2].start <= now]:
-            hosts = core.machines.by_name(each.node for each in slot.slices)
-            allowed = not hosts & ~core.usable(lane, lane.kind.limit, now)
-            if allowed and fits(slot.parts):
+            if self._still_usable(lane, slot.slices, now) and fits(slot.parts):
                 plan.cancel(job, slot)
                 self._launch(lane, job, slot.slices)
         sweep.run(self._launch)
@@ -74,6 +73,11 @@ class Dispatcher:
         self.wake_at = min((at if at > now else at + LATE for at in starts), default=INFINITY)
         if plan.unfinished and plan.standing:
             self.wake_at = now
+
+    def _still_usable(self, lane: Lane, slices: Allocation, now: float) -> bool:
+        """Since they were planned, hosts may have closed or a reservation have come near."""
+        hosts = self.core.machines.by_name(each.node for each in slices)
+        return not hosts & ~self.core.usable(lane, lane.kind.limit, now)
 
     def _launch(self, lane: Lane, job: Job, slices: Allocation) -> bool:
         core = self.core

@@ -153,6 +153,8 @@ def _causes(
     found += unfit
     mask = core.usable(lane, lane.kind.limit, now)
     slices = None if unfit else core.placer.place(form, mask, most=form.procs)
+    if slices and not found and (over := over_limit(lane.accounts, core.machines.parts(slices)[1])):
+        found.append(causes.limit_cause(core, *over))
     if not (unfit or slices):
         found.append(causes.resource_cause(core, form, mask, now))
         closed = core.placer.mask(form) & ~mask

@@ -54,6 +54,12 @@ class Form:
         )
         self.simple = self.compact and self.most == self.procs and not (self.needs or self.whole)
 
+        # Whether what it takes in all depends on the hosts that it gets.
+        self.elastic = (
+            self.whole or self.most > self.procs or any(need.per == "node" for need in self.needs)
+        )
+
+        self.admitted: tuple[int, Allocation] = -1, ()  # the hosts' version, and where it fitted
         self.version = -1  # of the hosts, when the next two were worked out
         self.mask = 0  # the hosts that could take it, if they had room
         self.possible: dict[int, bool] = {}  # whether it fits on these hosts once they are empty

@@ -1,7 +1,7 @@
 """Which hosts a job may use, and which of them it gets."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from itertools import accumulate, chain
 from operator import attrgetter
 
 from headway.model.errors import Invalid
@@ -70,8 +70,13 @@ class Placer:
         if known is None:
             if len(form.possible) > 8:
                 form.possible.clear()
-            slices = self.arrange(form, self.machines.each(mask), mask, when_empty, form.procs)
-            known = form.possible[mask] = slices is not None
+            hosts = self.frugal(form, mask) if form.pooled else self.machines.each(mask)
+            if form.nodes or form.pooled or form.shape.include:
+                known = self.arrange(form, hosts, mask, when_empty, form.procs) is not None
+            else:  # any hosts will do, so the first few settle it
+                rooms = (form.room(host, host.usable(host.capacity)) for host in hosts)
+                known = any(total >= form.procs for total in accumulate(rooms))
+            form.possible[mask] = known
         return known
 
     def arrange(
@@ -95,7 +100,12 @@ class Placer:
         return slices
 
     def place(
-        self, form: Form, mask: int, view: View = free_now, most: int = UNBOUNDED
+        self,
+        form: Form,
+        mask: int,
+        view: View = free_now,
+        most: int = UNBOUNDED,
+        frugal: bool = False,
     ) -> Allocation | None:
         """Hosts for it now. The view may offer less than is free, never more."""
         machines = self.machines
@@ -111,6 +121,8 @@ class Placer:
             if place in (MEMORY, GPUS) and amount:
                 levels = machines.memory if place == MEMORY else machines.gpus
                 mask &= levels.at_least(coarse(amount))
+        if form.pooled and not covers(machines.pool.free, form.pooled):
+            return None
         if form.whole:
             mask &= machines.idle
         if not self._enough_cpus(form, mask):
@@ -120,7 +132,18 @@ class Placer:
             hosts: Iterable[Host] = self._fewest(form, mask, view, most)
         else:
             hosts = self._in_order(mask, form.node_cpus)
-        return self.arrange(form, hosts, mask, view, most)
+        slices = None if frugal else self.arrange(form, hosts, mask, view, most)
+        if slices is None and (frugal or (form.elastic and form.pooled)):
+            mask &= machines.cpus.at_least(form.node_cpus)
+            return self.arrange(form, self.frugal(form, mask), mask, view, most)
+        return slices
+
+    def frugal(self, form: Form, mask: int) -> Iterable[Host]:
+        """Hosts in the order in which it takes least: small whole nodes, or else few nodes."""
+        if not form.elastic:
+            return self.machines.each(mask)
+        sign = 1 if form.whole else -1
+        return sorted(self.machines.each(mask), key=lambda host: sign * host.capacity[CPUS])
 
     def _enough_cpus(self, form: Form, mask: int) -> bool:
         """A count from the index alone, so that refusing a wide job looks at no host."""

@@ -109,8 +109,10 @@ class Scheduler:
         self._changed |= self._core.machines.report_load(name, load)
 
     def set_spare_hardware(self, offers: Sequence[tuple[Hardware, int]]) -> None:
-        self._spare = tuple(offers)
-        self._admitted.clear()
+        if tuple(offers) != self._spare:
+            self._spare = tuple(offers)
+            self._admitted.clear()
+            self._core.machines.version += 1
 
     def admit(
         self, user: str, groups: Sequence[str], queue: str, shape: Shape, now: float

@@ -120,7 +120,10 @@ class Sweep:
                 self._starts += 1
                 self._hopeful = False
                 return True
-            if not (slices or form.shape.prefer or any(each.limited for each in lane.accounts)):
+            if slices:  # whole nodes came to more than a limit allows
+                lane.seen = self.serial
+                return False
+            if not form.shape.prefer:
                 form.refused_in = self.serial
                 form.refused_limit, form.refused_prediction = lane.kind.limit, lane.prediction
         lane.seen = self.serial
@@ -168,39 +171,34 @@ class Sweep:
         return self._holds
 
     def place(self, lane: Lane, view: View) -> Allocation | None:
-        """Where the lane's next job may start now, within its limits and as locally as it can."""
+        """Where the lane's next job can start now: within its limits if possible, and local."""
         core, form, limit = self.core, lane.form, lane.kind.limit
         mask = core.usable(lane, limit, self.now)
-        for circle in (
-            locality.circles(core, lane)[: lane.level + 1] if form.shape.prefer else (-1,)
-        ):
+        circles = locality.circles(core, lane)[: lane.level + 1] if form.shape.prefer else (-1,)
+        for circle in circles:
             slices = self.pass_blocked(form, mask & circle, limit, lane.prediction, view)
-            if slices and form.most > form.procs:
-                slices = self._within_limits(lane, mask & circle, view, slices)
-            elif not slices and form.most > form.procs and form.pooled:
-                slices = self._within_limits(lane, mask & circle, view, None)
+            if form.elastic and (slices or form.pooled) and not self._allowed(lane, slices):
+                slices = self._smaller(lane, mask & circle, view) or slices
             if slices:
                 return slices
         return None
 
-    def _within_limits(
-        self, lane: Lane, mask: int, view: View, widest: Allocation | None
-    ) -> Allocation | None:
-        """The most processes of a range that the limits and the cluster's consumables allow."""
+    def _allowed(self, lane: Lane, slices: Allocation | None) -> bool:
+        if not slices or not any(account.limited for account in lane.accounts):
+            return bool(slices)
+        return not over_limit(lane.accounts, self.core.machines.parts(slices)[1])
 
-        def allowed(slices: Allocation | None) -> bool:
-            return bool(
-                slices and not over_limit(lane.accounts, self.core.machines.parts(slices)[1])
-            )
-
-        if allowed(widest):
-            return widest
-        form, best = lane.form, None
+    def _smaller(self, lane: Lane, mask: int, view: View) -> Allocation | None:
+        """The most processes, on the most frugal hosts, that limits and consumables allow."""
+        form, limit, best = lane.form, lane.kind.limit, None
         low, high = form.procs, form.most
         while low <= high:
             most = (low + high) // 2
-            slices = self.pass_blocked(form, mask, lane.kind.limit, lane.prediction, view, most)
-            best, low, high = (slices, most + 1, high) if allowed(slices) else (best, low, most - 1)
+            slices = self.pass_blocked(form, mask, limit, lane.prediction, view, most, frugal=True)
+            if self._allowed(lane, slices):
+                best, low = slices, most + 1
+            else:
+                high = most - 1
         return best
 
     def pass_blocked(
@@ -211,23 +209,24 @@ class Sweep:
         predicted: float,
         view: View,
         most: int = UNBOUNDED,
+        frugal: bool = False,
     ) -> Allocation | None:
         """Hosts on which a job can start now without delaying any that is protected."""
         place = self.core.placer.place
         if not self.blocked or self.backfill == "unprotected":
-            return place(form, mask, view, most)
+            return place(form, mask, view, most, frugal)
         if self.backfill == "none":
             pools = form.pooled and any(
                 lane.form.pooled and _share(lane.form, form) for lane, _ in self.blocked
             )
-            return None if pools else place(form, mask & ~self.claimed, view, most)
+            return None if pools else place(form, mask & ~self.claimed, view, most, frugal)
         if self._held < len(self.blocked) and not (
             form.simple or place(form, mask, view, form.procs)
         ):
             return None
         crossed = [hold for hold in self.holds() if hold.passed_by(limit, predicted, self.now)]
         if not crossed:
-            return place(form, mask, view, most)
+            return place(form, mask, view, most, frugal)
 
         def beside_holds(host: Host) -> list[int]:
             free = view(host)
@@ -239,7 +238,7 @@ class Sweep:
         if mask & (mask - 1):
             for hold in crossed:
                 mask &= ~hold.tight(UNBOUNDED if form.whole else form.node_cpus)
-        return place(form, mask, beside_holds, most)
+        return place(form, mask, beside_holds, most, frugal)
 
     def _find_hope(self) -> bool:
         """Whether the shortest job of any form could start. If not, no lane need be looked at."""

@@ -1,0 +1,93 @@
+"""How the cost of the scheduling core grows with nodes, waiting jobs and queues.
+
+Usage: python benchmarks/core_scale.py
+
+Each figure is CPU time for one job's end, the submission that replaces it, and the pass that
+follows, under the default policy, on a full cluster.
+"""
+
+import random
+import time
+import tracemalloc
+
+from core_driver import Driver
+
+from headway.model.jobs import Job, Need, Shape
+from headway.model.nodes import Card, Hardware
+
+GIB = 1 << 30
+PLAIN, WITH_GPUS = Hardware(32, 128 * GIB), Hardware(32, 256 * GIB, (Card("a100"),) * 4)
+ENDS = 3000
+
+
+def mixed_shape(chance):
+    layout = chance.choices(
+        [
+            {"cpus": chance.choice([1, 2, 4])},
+            {"cpus": chance.choice([8, 16, 32])},
+            {"nodes": chance.choice([2, 4, 8]), "cpus": 32},
+            {"procs": chance.choice([16, 64, 128])},
+            {"cpus": 4, "needs": (Need("gpus", chance.choice([500, 1000, 2000])),)},
+        ],
+        weights=[50, 30, 5, 8, 7],
+    )[0]
+    memory = chance.choice([(), (Need("memory", chance.choice([1, 2, 4]) * GIB, "cpu"),)])
+    needs = layout.pop("needs", ()) + memory
+    return Shape(time=chance.choice([None, 600, 3600, 14400, 86400]), needs=needs, **layout)
+
+
+def cost_per_end(nodes, pending, users):
+    chance = random.Random(1)
+    driver = Driver("", [PLAIN if number % 10 else WITH_GPUS for number in range(nodes)])
+
+    def draw():
+        shape = mixed_shape(chance)
+        return f"u{chance.randrange(users)}", shape, chance.uniform(0.05, 1) * (shape.time or 7200)
+
+    def waiting():
+        return len(driver.runtimes)
+
+    while waiting() < pending:
+        for _ in range(max(1000, pending - waiting())):
+            driver.submit(*draw())
+        driver.schedule()
+    costs = []
+    for _ in range(2):  # the first round only lets the cluster settle
+        drawn = [draw() for _ in range(ENDS)]
+        began = time.process_time()
+        for request in drawn:
+            driver.end_next()
+            driver.submit(*request)
+            driver.schedule()
+        costs.append(1e6 * (time.process_time() - began) / ENDS)
+    used = 1 - sum(driver.scheduler.free(f"n{n}")["cpus"] for n in range(nodes)) / (32 * nodes)
+    print(
+        f"{nodes:6,} nodes, {waiting():7,} waiting, {users:5,} queues: {costs[-1]:5.0f} us "
+        f"({used:.1%} of CPUs in use)",
+        flush=True,
+    )
+    return costs[-1]
+
+
+def bytes_per_job(count=300_000):
+    driver = Driver("", [PLAIN])
+    queue, shape = driver.scheduler.admit("ann", (), "", Shape(), 0)
+    jobs = [Job(number, "ann", shape, float(number), queue=queue) for number in range(count)]
+    tracemalloc.start()
+    for job in jobs:
+        driver.scheduler.enqueue(job, 0)
+    used = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    return used / count
+
+
+def main():
+    small, large = cost_per_end(1000, 10_000, 100), cost_per_end(10_000, 100_000, 100)
+    print(f"Ten times the nodes and jobs: {large / small:.2f} times the cost (target: 3)")
+    few, many = cost_per_end(1000, 20_000, 10), cost_per_end(1000, 20_000, 1000)
+    print(f"1,000 queues against 10: {many / few:.2f} times the cost (target: 3)")
+    print(f"A waiting job costs the core {bytes_per_job():.0f} bytes (target: 200)")
+
+
+if __name__ == "__main__":
+    main()
