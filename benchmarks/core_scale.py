@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/core_scale.py
 
-Each figure is CPU time for one job's end, the submission that replaces it, and the pass that
+Each figure is CPU time for one job's end, the submissions that top up the backlog, and the pass that
 follows, under the default policy, on a full cluster.
 """
 
@@ -53,11 +53,12 @@ def cost_per_end(nodes, pending, users):
         driver.schedule()
     costs = []
     for _ in range(2):  # the first round only lets the cluster settle
-        drawn = [draw() for _ in range(ENDS)]
+        drawn = [draw() for _ in range(10 * ENDS)]
         began = time.process_time()
-        for request in drawn:
+        for _ in range(ENDS):
             driver.end_next()
-            driver.submit(*request)
+            while waiting() < pending:
+                driver.submit(*drawn.pop())
             driver.schedule()
         costs.append(1e6 * (time.process_time() - began) / ENDS)
     used = 1 - sum(driver.scheduler.free(f"n{n}")["cpus"] for n in range(nodes)) / (32 * nodes)

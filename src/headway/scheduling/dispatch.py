@@ -7,7 +7,7 @@ from headway.scheduling import locality
 from headway.scheduling.conservative import LATE, Plan
 from headway.scheduling.core import Core, fits, over_limit
 from headway.scheduling.decisions import Booking, Preemption
-from headway.scheduling.hosts import INFINITY
+from headway.scheduling.hosts import INFINITY, Run
 from headway.scheduling.lanes import Lane
 from headway.scheduling.preemption import Preemptor
 from headway.scheduling.sweep import Sweep
@@ -79,12 +79,12 @@ class Dispatcher:
         hosts = self.core.machines.by_name(each.node for each in slices)
         return not hosts & ~self.core.usable(lane, lane.kind.limit, now)
 
-    def _launch(self, lane: Lane, job: Job, slices: Allocation) -> bool:
+    def _launch(self, lane: Lane, job: Job, slices: Allocation) -> Run | None:
         core = self.core
         now = core.machines.now
         run = core.prepare(job, lane.kind, lane.leaf, lane.accounts, slices)
-        if not fits(run.parts) or over_limit(lane.accounts, run.amounts):
-            return False
+        if not fits(run.parts) or (lane.limited and over_limit(lane.accounts, run.amounts)):
+            return None
         core.backlog.take(lane, job, now)
         if lane.form.shape.prefer:
             locality.note_start(core, lane, slices, now)
@@ -96,7 +96,7 @@ class Dispatcher:
         core.placer.granted(slices)
         core.machines.sync()
         core.tree.settle(now)
-        return True
+        return run
 
     def trim(self, job: Job, now: float) -> None:
         """Give back what was kept for tasks of this job that no longer wait."""

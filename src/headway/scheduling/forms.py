@@ -66,6 +66,7 @@ class Form:
         self.limits: list[float] = []  # of its lanes, sorted
         self.predictions: list[float] = []  # likewise
         self.entry: tuple[int, int, Form] | None = None  # among the forms that wait
+        self.blocked_in = 0  # the sweep in which it last asked for protection
         # In this sweep it was refused for every limit and prediction from these on.
         self.refused_in = 0
         self.refused_limit = self.refused_prediction = 0.0

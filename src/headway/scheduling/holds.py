@@ -1,19 +1,20 @@
 """The booking of EASY backfilling: room that is kept for a blocked job from some moment on."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
 from headway.model.jobs import Allocation, Slice
 from headway.scheduling.amounts import CPUS, Use, add
 from headway.scheduling.core import Core
 from headway.scheduling.forms import Form
-from headway.scheduling.hosts import INFINITY, Host
+from headway.scheduling.hosts import INFINITY, Host, Run
 from headway.scheduling.lanes import Lane
 from headway.scheduling.machines import mask_of
 
 _SAMPLE = 12  # hosts weighed on a large cluster, beyond the number that the job needs
 _CHEAP = 256  # a plan that weighs fewer runs than this is made afresh after every change
+_by_limit = attrgetter("end")
 
 
 class Hold:
@@ -27,8 +28,9 @@ class Hold:
         self.among = among
         self.needs: dict[Host, Use] = dict(core.machines.parts(slices)[0])
         self.version = core.machines.version
-        self.expires = 0  # when the core has made this many changes
-        self._now = core.machines.now
+        self.expires = core.changes + 1  # when the core has made this many changes
+        self.costly = False  # to plan, so it is kept through a number of changes
+        self.made_at = core.machines.now
         self._spare: dict[Host, tuple[int, list[int]]] = {}
         self._tight: dict[int, int] = {}
 
@@ -40,18 +42,38 @@ class Hold:
         """What one of its hosts will have left over when it starts."""
         changes, spare = self._spare.get(host, (-1, []))
         if changes != host.changes:
-            spare, start, now = host.capacity[:], self.start, self._now
+            spare = host.capacity[:]
             add(spare, self.needs[host], -1)
-            for run, use in host.runs.items():
-                if start == INFINITY:
-                    stays = run.end == INFINITY and run.serial > self.since
-                else:
-                    stays = (run.guess if self.trusting and run.guess > now else run.end) > start
-                if stays:
-                    for place, amount in use:
-                        spare[place] -= amount
+            for run in self._staying(host.runs):
+                for place, amount in host.runs[run]:
+                    spare[place] -= amount
             self._spare[host] = host.changes, spare
         return spare
+
+    def _staying(self, runs: Iterable[Run]) -> list[Run]:
+        start, now = self.start, self.made_at
+        if start == INFINITY:
+            return [run for run in runs if run.end == INFINITY and run.serial > self.since]
+        if self.trusting:
+            return [run for run in runs if (run.guess if run.guess > now else run.end) > start]
+        return [run for run in runs if run.end > start]
+
+    def absorb(self, run: Run) -> None:
+        """A job has passed it, which leaves its start as it was."""
+        self.expires += 1
+        for host, use in run.parts:
+            changes, spare = self._spare.get(host, (-1, []))
+            if changes == host.changes - 1:
+                add(spare, use, -len(self._staying([run])))
+                self._spare[host] = host.changes, spare
+
+    def cpus_kept(self) -> int:
+        """How many of the CPUs that are free now it keeps from longer jobs, or fewer."""
+        kept = 0
+        for host in self.needs if len(self.needs) <= _SAMPLE else ():
+            if host.name and (free := host.free[CPUS]) > 0:
+                kept += free - max(0, min(free, self.spare(host)[CPUS]))
+        return kept
 
     def tight(self, cpus: int) -> int:
         """Its hosts that could not spare so many CPUs even if nothing else ran there."""
@@ -68,8 +90,12 @@ def hold_for(core: Core, lane: Lane, among: int, now: float) -> Hold | None:
     """The earliest room for the head of a lane, on these hosts."""
     old, form = lane.hold, lane.form
     trusting = lane.leaf.order == "predictive" and lane.due[0] > now and not core.backlog.order
-    same = old and (old.version, old.among) == (core.machines.version, among)
-    if old and same and old.trusting == trusting and core.changes < old.expires and old.start > now:
+    if (
+        old
+        and core.changes < old.expires
+        and (old.version, old.among, old.trusting) == (core.machines.version, among, trusting)
+        and (old.made_at == now or (old.start > now and (old.costly or not trusting)))
+    ):
         return old
     hosts = _candidates(core, form, among)
     if old and len(hosts) > 1:  # so that it never has to settle for less than it had
@@ -90,7 +116,7 @@ def hold_for(core: Core, lane: Lane, among: int, now: float) -> Hold | None:
         slices = old.slices
     lane.hold = Hold(core, start, slices, trusting, old.since if old else core.changes, among)
     if len(hosts) > 1 and (cost := sum(len(host.runs) for host in hosts)) >= _CHEAP:
-        lane.hold.expires = core.changes + cost // 8
+        lane.hold.expires, lane.hold.costly = core.changes + cost // 8, True
     return lane.hold
 
 
@@ -126,10 +152,12 @@ def _on_one_host(
 ) -> tuple[float, Allocation | None]:
     """What `_earliest` gives when only CPUs count, at a fraction of its cost."""
     start, missing = now, form.total_cpus - host.free[CPUS]
-    for end, _, use in sorted(_ends(host, trusting, now), key=itemgetter(0)):
+    when: Callable[[Run], float]
+    when = (lambda run: run.guess if run.guess > now else run.end) if trusting else _by_limit
+    for run in sorted(host.runs, key=when):
         if missing <= 0:
             break
-        start, missing = end, missing - use[CPUS][1]
+        start, missing = when(run), missing - host.runs[run][CPUS][1]
     return max(start, now), (Slice(host.name, form.procs, form.total_cpus),)
 
 

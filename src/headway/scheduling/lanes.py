@@ -38,7 +38,7 @@ class Kind:
 class Lane:
     __slots__ = (
         "accounts", "blocks", "claims", "due", "explained", "form", "head", "hold", "key", "kind",
-        "leaf", "level", "prediction", "ranked", "reason", "seen", "since",
+        "leaf", "level", "limited", "prediction", "ranked", "reason", "seen", "since",
     )  # fmt: skip
 
     def __init__(
@@ -49,6 +49,7 @@ class Lane:
         self.form = kind.form
         self.leaf = leaf
         self.accounts = accounts  # its queues from the leaf up, and its user if they have limits
+        self.limited = accounts[-1].limited or leaf.bounded
         self.head = job
         self.blocks = [[job]]  # in order of age, cut up so that any job is cheap to remove
         self.prediction = kind.limit

@@ -50,6 +50,7 @@ class Queue(Account):
         self.name = name
         self.parent = parent
         self.chain: tuple[Queue, ...] = (self, *parent.chain) if parent else ()  # without the top
+        self.bounded = any(queue.limited for queue in self.chain)
         self.children: dict[str, Queue] = {}
         self.order: str = config.order or (
             policy.sharing.order if self.is_parent else policy.scheduler.order

@@ -10,16 +10,15 @@ from headway.scheduling.conservative import Plan
 from headway.scheduling.core import Core, over_limit
 from headway.scheduling.forms import Form
 from headway.scheduling.holds import Hold, hold_for
-from headway.scheduling.hosts import INFINITY, Host
+from headway.scheduling.hosts import INFINITY, Host, Run
 from headway.scheduling.lanes import Lane
 from headway.scheduling.placement import View, free_now, least_of
 from headway.scheduling.queues import Account, Queue
 from headway.scheduling.walk import Walk, jumpers
 
-Launch = Callable[[Lane, Job, Allocation], bool]
+Launch = Callable[[Lane, Job, Allocation], Run | None]
 
 _MOST_BLOCKED = 8  # jobs protected at once, each on hosts of its own
-_PATIENT_LANES = 12  # turned down in a row, before asking whether any job at all could start
 _JUMP_SECONDS = 3600.0  # between two starts for which one queue's overdue jobs go before all
 
 
@@ -41,44 +40,84 @@ class Sweep:
         self.wake_at = INFINITY
         self._holds: list[Hold] = []
         self._held = 0  # how many of the blocked have been planned for
-        self._starts = 0
+        self._starts = self._futile = 0
         self._witness = 0  # in the backlog's forms: none before this one can start
         self._hopeful = False  # that one can, unless something has started since
         self._within_depth: set[int] | None = None
         self._drained: set[tuple[Account, int]] = set()  # limits that an overdue job waits for
 
     def run(self, launch: Launch, backfilling: bool = True) -> None:
-        core, serial = self.core, self.serial
-        tree, backlog, machines = core.tree, core.backlog, core.machines
+        tree, backlog = self.core.tree, self.core.backlog
         if backlog.overdue:
             self._jump(launch)
-        futile = 0
-        while leaf := tree.next_leaf(tree.root, serial):
-            ranked = leaf.ranked
-            while leaf.cursor < len(ranked):
-                lane = ranked[leaf.cursor][-1]
-                form = lane.form
-                if self.blocked:
-                    if not backfilling or backlog.forms[0][0] > machines.free_cpus:
-                        return
-                    futile += 1
-                    if futile > _PATIENT_LANES and not (self._hopeful or self._find_hope()):
-                        return
-                    # Most lanes end here, so this test must stay cheap.
-                    if not machines.open & ~self.claimed and (
-                        form.total_cpus > machines.free_cpus or self._refused(lane)
-                    ):
-                        leaf.cursor += 1
-                        continue
-                if lane.seen != serial and self._try(lane, launch):
-                    if self._starts >= self.most_starts:
-                        self.wake_at = self.now
-                        return
-                    futile = 0
-                    break
+        self._futile = 0
+        while leaf := tree.next_leaf(tree.root, self.serial):
+            if self.blocked and not backfilling:
+                return
+            lane = self._next_passer(leaf) if self.blocked else leaf.ranked[leaf.cursor][-1]
+            if lane is None:
+                if leaf.cursor < len(leaf.ranked):
+                    return
+            elif lane.seen != self.serial and self._try(lane, launch):
+                self._futile = 0
+                if self._starts >= self.most_starts:
+                    self.wake_at = self.now
+                    return
+                if not backlog.lanes:
+                    return
+            elif leaf.running >= leaf.max_running:
+                leaf.cursor = len(leaf.ranked)
+            else:
                 leaf.cursor += 1
-                if leaf.running >= leaf.max_running:
-                    leaf.cursor = len(ranked)
+
+    def _next_passer(self, leaf: Queue) -> Lane | None:
+        """Move the leaf's cursor over lanes that plainly cannot start; most lanes end here.
+
+        None with the cursor short of the end means that no lane anywhere can.
+        """
+        machines, serial, ranked = self.core.machines, self.serial, leaf.ranked
+        free = machines.free_cpus
+        if self.core.backlog.forms[0][0] > free:
+            return None
+        unclaimed = machines.open & ~self.claimed if len(self.blocked) < _MOST_BLOCKED else 0
+        gap, trusting, beyond = INFINITY, False, free  # what runs beyond the gap has fewer CPUs
+        if self._holds:
+            hold = self._holds[0]
+            gap, trusting, beyond = hold.start, hold.trusting, free - hold.cpus_kept()
+        elif self.backfill == "none" and not machines.open & ~self.claimed:
+            return None
+        now, first = self.now, leaf.cursor
+        ask_at = -1 if self._hopeful else first + max(0, self._patience - self._futile)
+        for place in range(first, len(ranked)):
+            if place == ask_at and not self._find_hope():
+                leaf.cursor = place
+                return None
+            lane = ranked[place][-1]
+            form = lane.form
+            cpus = form.total_cpus
+            if (
+                cpus <= free
+                and (
+                    cpus <= beyond
+                    or now + (lane.prediction if trusting else lane.kind.limit) <= gap
+                )
+                and (form.refused_in != serial or not self._refused(lane))
+            ) or (unclaimed and self._unblocked(form, unclaimed)):
+                leaf.cursor = place
+                self._futile += place - first + 1
+                return lane
+        leaf.cursor = len(ranked)
+        self._futile += len(ranked) - first + 1
+        return None
+
+    def _unblocked(self, form: Form, unclaimed: int) -> bool:
+        """Whether it may deserve protection on hosts that nobody before it waits for."""
+        return form.blocked_in != self.serial and bool(self.core.placer.mask(form) & unclaimed)
+
+    @property
+    def _patience(self) -> int:
+        """How many lanes are turned down in a row before asking whether any job could start."""
+        return 16 + 2 * len(self.core.backlog.forms)
 
     def _jump(self, launch: Launch) -> None:
         done: set[Queue] = set()
@@ -105,7 +144,7 @@ class Sweep:
             self._within_depth is not None and job.id not in self._within_depth
         ):
             return False
-        if self._over_limit(lane):
+        if lane.limited and self._over_limit(lane):
             lane.seen = self.serial
             return False
         relaxes_at = locality.relaxes_at(core, lane, self.now) if form.shape.prefer else None
@@ -116,7 +155,9 @@ class Sweep:
                 else free_now
             )
             slices = self.place(lane, view)
-            if slices and launch(lane, job, slices):
+            if slices and (run := launch(lane, job, slices)):
+                for hold in self._holds:
+                    hold.absorb(run)
                 self._starts += 1
                 self._hopeful = False
                 return True
@@ -129,7 +170,7 @@ class Sweep:
         lane.seen = self.serial
         if relaxes_at is not None:
             self.wake_at = min(self.wake_at, relaxes_at)
-        elif not lane.claims:
+        elif core.machines.open & ~self.claimed and not lane.claims:
             self._block(lane)
         return False
 
@@ -151,6 +192,8 @@ class Sweep:
         ):
             return
         mask = core.usable(lane, lane.kind.limit, self.now) & ~self.claimed
+        if not core.calendar.windows:  # or a shorter job of this form might fare better
+            lane.form.blocked_in = self.serial
         if mask and core.placer.possible(lane.form, mask):
             self.blocked.append((lane, mask))
             self.claimed |= mask
@@ -184,7 +227,7 @@ class Sweep:
         return None
 
     def _allowed(self, lane: Lane, slices: Allocation | None) -> bool:
-        if not slices or not any(account.limited for account in lane.accounts):
+        if not slices or not lane.limited:
             return bool(slices)
         return not over_limit(lane.accounts, self.core.machines.parts(slices)[1])
 
