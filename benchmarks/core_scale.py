@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/core_scale.py
 
-Each figure is CPU time for one job's end, the submissions that top up the backlog, and the pass that
-follows, under the default policy, on a full cluster.
+Each figure is CPU time for one job's end, the submissions that top up the backlog, and the pass
+that follows, under the default policy, on a full cluster.
 """
 
 import random

@@ -184,7 +184,8 @@ def test_asking_questions_changes_no_decision(seed):
 
 
 def test_decisions_do_not_depend_on_hashing():
-    code = "from tests.scheduling.test_random import *; print([decisions(play(n)[0]) for n in range(3)])"
+    code = "from tests.scheduling.test_random import *\n"
+    code += "print([decisions(play(n)[0]) for n in range(3)])"
     printed = subprocess.run(
         [sys.executable, "-c", code],
         cwd=Path(__file__).parents[2],

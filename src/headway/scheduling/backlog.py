@@ -124,7 +124,7 @@ class Backlog:
         if left:
             lane.hold = None
             # An array that is getting its turns is not overdue, however long ago it was submitted.
-            if self.due[job.id] <= now:
+            if self.due[job.id] <= now + self.config.patience / 2:
                 self.due[job.id] = now + self.config.patience
                 self._rerank(lane)
 

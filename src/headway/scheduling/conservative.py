@@ -106,6 +106,8 @@ class Plan:
         core = self.core
         if lane.claims or not walk.allows(lane, lane.form.least):
             return False
+        if lane.kind.limit == INFINITY and lane.form.shape.reservation is not None:
+            return False
         if lane.kind.limit == INFINITY and core.placer.mask(lane.form) & kept:
             self.unbooked[lane] = None
             return False

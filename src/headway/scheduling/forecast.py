@@ -18,7 +18,6 @@ from headway.scheduling.decisions import Cause, Change, Forecast
 from headway.scheduling.dispatch import Dispatcher
 from headway.scheduling.hosts import INFINITY, Run
 from headway.scheduling.lanes import Lane, age
-from headway.scheduling.placement import free_now
 from headway.scheduling.sweep import Sweep
 from headway.scheduling.walk import Walk
 
@@ -129,7 +128,7 @@ def _start_now(dispatcher: Dispatcher, lane: Lane, job: Job, now: float) -> Allo
     holds = [(other, other.hold) for other, _ in before]
     if plan and own:
         plan.timeline.lift(own[0])
-    slices = trial.place(lane, plan.view(lane.kind.limit, now) if plan and plan.slots else free_now)
+    slices = trial.place(lane, trial.view(lane.form, lane.kind.limit))
     if plan and own:
         plan.timeline.book(own[0])
     for other, hold in holds:  # so that asking changes no later decision

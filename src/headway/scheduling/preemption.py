@@ -9,6 +9,7 @@ from headway.scheduling import shares
 from headway.scheduling.amounts import add, covers
 from headway.scheduling.core import Core, over_limit
 from headway.scheduling.decisions import Preemption
+from headway.scheduling.forms import Form
 from headway.scheduling.hosts import INFINITY, Host, Run
 from headway.scheduling.lanes import Lane
 from headway.scheduling.queues import Queue
@@ -255,15 +256,23 @@ class Preemptor:
         for host in sorted(by_host, key=lambda host: host is machines.pool):
             trial = {leaf: amounts[:] for leaf, amounts in gone.items()}
             runs = [r for r in by_host[host] if r not in taken and self._spares(r, trial)]
-            free = host.free[:]
-            for run in host.runs:
-                if run in taken or run in self._leaving or run in runs:
-                    add(free, host.runs[run])
-            if host is machines.pool or form.worth(host, host.usable(free)):
-                for run in runs:
-                    if self._spares(run, gone):
-                        taken.add(run)
-                        yield run
+            for run in runs if host is machines.pool else self._useful(form, host, runs, taken):
+                if self._spares(run, gone):
+                    taken.add(run)
+                    yield run
+
+    def _useful(self, form: Form, host: Host, runs: list[Run], taken: set[Run]) -> list[Run]:
+        """The first of `runs`, as far as they make more room for the form on this host."""
+        free = host.free[:]
+        for run, use in host.runs.items():
+            if run in taken or run in self._leaving:
+                add(free, use)
+        most = -(-form.procs // (form.nodes or 1))
+        rooms = [min(most, form.room(host, host.usable(free)))]
+        for run in runs:
+            add(free, host.runs[run])
+            rooms.append(min(most, form.room(host, host.usable(free))))
+        return runs[: rooms.index(rooms[-1])] if rooms[-1] >= form.node_procs else []
 
     def _spares(self, run: Run, gone: dict[Queue, list[int]]) -> bool:
         """Whether its queue keeps its share without it. If so, it is counted as gone."""

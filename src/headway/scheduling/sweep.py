@@ -149,12 +149,7 @@ class Sweep:
             return False
         relaxes_at = locality.relaxes_at(core, lane, self.now) if form.shape.prefer else None
         if form.total_cpus <= core.machines.free_cpus and not self._refused(lane):
-            view = (
-                self.plan.view(lane.kind.limit, self.now)
-                if self.plan and self.plan.slots
-                else free_now
-            )
-            slices = self.place(lane, view)
+            slices = self.place(lane, self.view(form, lane.kind.limit))
             if slices and (run := launch(lane, job, slices)):
                 for hold in self._holds:
                     hold.absorb(run)
@@ -164,7 +159,8 @@ class Sweep:
             if slices:  # whole nodes came to more than a limit allows
                 lane.seen = self.serial
                 return False
-            if not form.shape.prefer:
+            # On borrowed and reserved hosts, a job without a limit may fare better than one with.
+            if not (form.shape.prefer or form.shape.reservation or core.machines.leaving):
                 form.refused_in = self.serial
                 form.refused_limit, form.refused_prediction = lane.kind.limit, lane.prediction
         lane.seen = self.serial
@@ -173,6 +169,14 @@ class Sweep:
         elif core.machines.open & ~self.claimed and not lane.claims:
             self._block(lane)
         return False
+
+    def view(self, form: Form, limit: float) -> View:
+        """What a job may take now without touching a conservative booking."""
+        if not (self.plan and self.plan.slots):
+            return free_now
+        if window := self.core.calendar.windows.get(form.shape.reservation or 0):
+            limit = min(limit, window.end - self.now)
+        return self.plan.view(limit, self.now)
 
     def _over_limit(self, lane: Lane) -> bool:
         over = over_limit(lane.accounts, lane.form.least)
@@ -192,7 +196,7 @@ class Sweep:
         ):
             return
         mask = core.usable(lane, lane.kind.limit, self.now) & ~self.claimed
-        if not core.calendar.windows:  # or a shorter job of this form might fare better
+        if not (core.calendar.windows or core.machines.leaving):  # or the limit would matter
             lane.form.blocked_in = self.serial
         if mask and core.placer.possible(lane.form, mask):
             self.blocked.append((lane, mask))
@@ -293,13 +297,11 @@ class Sweep:
                 break
             if form.node_cpus > machines.widest:
                 continue
-            limit, mask = form.limits[0], core.placer.mask(form)
-            mask &= ~core.calendar.closed(form.shape.reservation, self.now, limit)
-            if form.shape.reservation is not None and form.limits[-1] == INFINITY:
-                mask |= form.mask & ~core.calendar.closed(
-                    form.shape.reservation, self.now, INFINITY
-                )
-            view = self.plan.view(limit, self.now) if self.plan and self.plan.slots else free_now
+            limit, own = form.limits[0], form.shape.reservation
+            closed = core.calendar.closed(own, self.now, limit)
+            if form.limits[-1] == INFINITY:
+                closed &= core.calendar.closed(own, self.now, INFINITY)
+            mask, view = core.placer.mask(form) & ~closed, self.view(form, limit)
             if self.pass_blocked(form, mask, limit, form.predictions[0], view, form.procs):
                 self._witness, self._hopeful = index, True
                 return True
