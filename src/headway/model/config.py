@@ -17,12 +17,13 @@ class ClusterConfig(Section, frozen=True):
     node_timeout: Seconds = Seconds(30)
     lease: Seconds = Seconds(3600)
     client_lease: Seconds = Seconds(30)
+    leader_timeout: Seconds = Seconds(6)  # on PostgreSQL, before a standby takes over
     operators: tuple[str, ...] = ()
     users_may_reserve: bool = False  # a reservation passes the queue and its limits by
 
     def __post_init__(self) -> None:
-        if min(self.node_timeout, self.client_lease) < 1:
-            raise ValueError("node_timeout and client_lease must be at least 1s")
+        if min(self.node_timeout, self.client_lease, self.leader_timeout) < 1:
+            raise ValueError("node_timeout, client_lease and leader_timeout must be at least 1s")
         if self.lease < self.node_timeout:
             raise ValueError("lease must be at least as long as node_timeout")
 

@@ -21,11 +21,20 @@ class Home:
         self.path = os.path.abspath(found)
         self.config = f"{self.path}/headway.toml"
         self.store = f"{self.path}/store/headway.db"
+        self.store_url = f"{self.path}/store.url"  # there if the store is in PostgreSQL instead
         self.host = f"{self.path}/hosts/{host_name()}"
         # A daemon's directory holds its `socket`, its `lock` and its `log`.
         self.controller = f"{self.host}/controller"
         self.stop_mark = f"{self.controller}/stopped"  # there after a planned stop, not a crash
         self.options = f"{self.path}/up.json"  # what `up` was last given
+
+    def store_location(self) -> str:
+        """A path or a URL. The URL may hold a password, so only the home's owner can read it."""
+        try:
+            with open(self.store_url, encoding="utf-8-sig") as file:
+                return file.read().strip()
+        except FileNotFoundError:
+            return self.store
 
     def node(self, name: str) -> str:
         return f"{self.host}/nodes/{name}"

@@ -2,15 +2,16 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from importlib.util import find_spec
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
 from headway.controller.store import schema
-from headway.model.errors import HeadwayError
+from headway.model.errors import HeadwayError, Refused
 
 _LOCK_WAIT_SECONDS = 2
 
@@ -20,21 +21,35 @@ class StoreFailed(HeadwayError):
 
 
 class Database:
+    """A SQLite file. `postgres.Postgres` replaces the parts that differ on a server."""
+
+    replicated = False  # whether several controllers may share it
+    _insert: Callable[[sa.Table], Any] = staticmethod(sqlite.insert)
+    _driver_error: type[Exception] = sqlite3.Error
+
     def __init__(self, path: str) -> None:
         self.name = path
         self._upserts: dict[sa.Table, str] = {}
+        self._connection: sa.Connection
+        with self._explained():
+            self._connect()
+            self._migrate()
+
+    def _connect(self) -> None:
         # Transactions are begun by hand, so that a read holds none open and a migration is one.
         engine = sa.create_engine(
-            sa.URL.create("sqlite", database=path),
+            sa.URL.create("sqlite", database=self.name),
             isolation_level="AUTOCOMMIT",
             poolclass=sa.NullPool,
             connect_args={"timeout": _LOCK_WAIT_SECONDS},
         )
-        with self._explained():
-            self._connection = engine.connect()
-            self._connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-            self._connection.exec_driver_sql("PRAGMA synchronous = FULL")
-            self._migrate()
+        self._connection = engine.connect()
+        self._connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        self._connection.exec_driver_sql("PRAGMA synchronous = FULL")
+
+    def controllers(self) -> list[dict[str, Any]]:
+        """Those that share this store, for `status`."""
+        return []
 
     def close(self) -> None:
         self._connection.close()
@@ -51,7 +66,7 @@ class Database:
     def upsert(self, table: sa.Table, rows: Sequence[tuple[Any, ...]]) -> None:
         """Rows are in column order, and bypass SQLAlchemy's costly work on each value."""
         if table not in self._upserts:
-            insert = sqlite.insert(table)
+            insert = self._insert(table)
             fresh = {each.name: each for each in insert.excluded if not each.primary_key}
             statement = insert.on_conflict_do_update(list(table.primary_key), set_=fresh)
             self._upserts[table] = str(statement.compile(self._connection))
@@ -59,17 +74,25 @@ class Database:
             with self._explained():
                 self._connection.exec_driver_sql(self._upserts[table], rows)
 
+    def transaction(self) -> AbstractContextManager[None]:
+        return self._within("BEGIN IMMEDIATE")
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        """Reads inside this see one moment of the store, and hold up no writer."""
+        return self._within("BEGIN")
+
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        driver = self._connection.connection.driver_connection
-        assert driver is not None
+    def _within(self, begin: str) -> Iterator[None]:
         with self._explained():
-            driver.execute("BEGIN IMMEDIATE")
+            driver = self._connection.connection.driver_connection
+            assert driver is not None
+            driver.execute(begin)
             try:
                 yield
                 driver.execute("COMMIT")
             except BaseException:
-                driver.rollback()
+                with suppress(self._driver_error):  # the connection itself may be what failed
+                    driver.rollback()
                 raise
 
     def _migrate(self) -> None:
@@ -99,7 +122,7 @@ class Database:
             yield
         except sa.exc.DBAPIError as error:
             raise self._failure(error.orig or error) from error
-        except sqlite3.Error as error:
+        except self._driver_error as error:
             raise self._failure(error) from error
 
     def _failure(self, error: BaseException) -> StoreFailed:
@@ -114,6 +137,22 @@ class Database:
             return damaged(self.name, error)
         hint = "Check its permissions, and that its disk is sound and has room."
         return StoreFailed(f"The store {self.name} failed: {error}.", hint, "store-failed")
+
+
+def is_url(location: str) -> bool:
+    return location.startswith(("postgresql://", "postgres://"))
+
+
+def open_database(location: str) -> Database:
+    """`location` is a PostgreSQL URL, or the path of a SQLite file."""
+    if not is_url(location):
+        return Database(location)
+    if find_spec("psycopg") is None:
+        hint = "Install it with: pip install 'headway[postgres]'"
+        raise Refused("A store in PostgreSQL needs the postgres extra.", hint, "missing-extra")
+    from headway.controller.store.postgres import Postgres
+
+    return Postgres(location)
 
 
 def damaged(name: str, cause: object) -> StoreFailed:
