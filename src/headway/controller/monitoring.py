@@ -1,0 +1,188 @@
+"""Figures and events for dashboards, kept up from what each commit changed. Nothing is stored."""
+
+import secrets
+from bisect import bisect_left
+from collections import Counter, deque
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from headway.cluster.state import Cluster, Outbox
+from headway.model.jobs import WHOLE_GPU, Allocation, Job, State
+
+KEPT_EVENTS = 50_000
+
+_POINTS = 360  # of each history
+_STEP_SECONDS = 10
+_STEPS_PER_POINT = {"hour": 1, "day": 24, "week": 168}
+_WAIT_BOUNDS = (0.1, 1, 10, 60, 300, 1800, 3600, 4 * 3600, 12 * 3600, 86400, 7 * 86400)
+_TURN_BOUNDS = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3)
+
+# The time, id, array's id, index, name, user, state, attempt and exit code. A plain tuple is the
+# cheapest thing to make for every task, and keeps no ended job in memory.
+Event = tuple[float, int, int | None, int | None, str, str, State, int, int | None]
+
+
+class Amounts(NamedTuple):
+    cpus: int
+    gpus: int  # thousandths
+    memory: int
+
+
+class Histogram:
+    def __init__(self, bounds: tuple[float, ...]) -> None:
+        self.bounds = bounds
+        self.counts = [0] * (len(bounds) + 1)  # the last is of all that lie above the bounds
+        self.sum = 0.0
+
+    def add(self, value: float) -> None:
+        self.counts[bisect_left(self.bounds, value)] += 1
+        self.sum += value
+
+
+class History:
+    """Rows of a time and some figures, each row the mean of so many samples."""
+
+    def __init__(self, samples_per_point: int) -> None:
+        self.points: deque[tuple[float, ...]] = deque(maxlen=_POINTS)
+        self._size = samples_per_point
+        self._samples: list[tuple[float, ...]] = []
+
+    def add(self, sample: tuple[float, ...]) -> None:
+        self._samples.append(sample)
+        if len(self._samples) == self._size:
+            columns = zip(*self._samples, strict=True)
+            self.points.append(tuple(round(sum(each) / self._size, 3) for each in columns))
+            self._samples.clear()
+
+
+class Monitor:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self.since = cluster.now
+        self.feed = secrets.token_hex(4)  # tells our cursors from an earlier controller's
+        self.events: deque[Event] = deque(maxlen=KEPT_EVENTS)
+        self.event_count = 0
+        self.waits = Histogram(_WAIT_BOUNDS)
+        self.passes = Histogram(_TURN_BOUNDS)
+        self.commits = Histogram(_TURN_BOUNDS)
+        self.histories = {span: History(steps) for span, steps in _STEPS_PER_POINT.items()}
+        self._sampled_at = cluster.steady - _STEP_SECONDS
+        self._census: tuple[Counter[str], Amounts] | None = None
+
+        # The attempt of each running job, in the order of their starts.
+        self.running: dict[int, tuple[int, Allocation]] = {}
+        self._begun_arrays: set[int] = set()
+        self._cpus = self._gpus = self._memory = 0
+        for jobs in cluster.on_node.values():
+            for job in jobs.values():
+                if job.state is State.RUNNING and job.id not in self.running:
+                    self._start(job)
+
+    def observe(self, out: Outbox, pass_seconds: float, commit_seconds: float) -> None:
+        """Take in a turn that has been committed."""
+        if out.nodes:
+            self._census = None
+        if out.jobs:  # or idle turns would drown the others
+            self.passes.add(pass_seconds)
+            self.commits.add(commit_seconds)
+            self._follow(out.jobs.values())
+        if self._cluster.steady - self._sampled_at >= _STEP_SECONDS:
+            self._sampled_at += _STEP_SECONDS
+            sample = self.sample()
+            for history in self.histories.values():
+                history.add(sample)
+
+    def _follow(self, jobs: Iterable[Job]) -> None:
+        now, running, found = self._cluster.now, self.running, []
+        for job in jobs:
+            state, attempts = job.state, job.attempts
+            code: int | None = None
+            if job.array is not None:
+                if (shown := self._array_state(job)) is None:
+                    continue
+                state, code = shown, 0 if shown is State.COMPLETED else None
+            elif known := running.get(job.id):
+                if state is State.RUNNING and known[0] == attempts[-1].number:
+                    continue
+                self._book(running.pop(job.id)[1], -1)
+            elif state is State.PENDING:
+                if job.assigned is not None:  # sent ahead, which users do not see
+                    continue
+            elif len(attempts) == 1 and attempts[0].ended_at == job.ended_at:
+                # Its first attempt has begun in this turn, and perhaps ended too.
+                since = max(job.submitted_at, job.begin or 0)
+                self.waits.add(max(0.0, attempts[0].started_at - since))
+            if attempts and state is State.RUNNING:
+                self._start(job)
+            elif attempts and state is not State.PENDING:
+                code = attempts[-1].exit_code
+            found.append(
+                (
+                    now,
+                    job.id,
+                    job.array_id,
+                    job.index,
+                    job.name,
+                    job.user,
+                    state,
+                    len(attempts),
+                    code,
+                )
+            )
+        self.events.extend(found)
+        self.event_count += len(found)
+
+    def _array_state(self, job: Job) -> State | None:
+        """What to announce, if anything. An array changes with each task, but starts only once."""
+        assert job.array is not None
+        if job.ended_at is not None:
+            self._begun_arrays.discard(job.id)
+            return job.state
+        if job.array.started_at is None:
+            return State.PENDING
+        if job.id in self._begun_arrays:
+            return None
+        self._begun_arrays.add(job.id)
+        return State.RUNNING
+
+    def _start(self, job: Job) -> None:
+        attempt = job.attempts[-1]
+        self.running[job.id] = (attempt.number, attempt.slices)
+        self._book(attempt.slices, 1)
+
+    def _book(self, slices: Allocation, sign: int) -> None:
+        for each in slices:
+            self._cpus += sign * each.cpus
+            self._memory += sign * each.memory
+            for _, share in each.gpus:
+                self._gpus += sign * share
+
+    @property
+    def booked(self) -> Amounts:
+        return Amounts(self._cpus, self._gpus, self._memory)
+
+    def census(self) -> tuple[Counter[str], Amounts]:
+        """The nodes by state, and what those that are not down have between them."""
+        if self._census is None:
+            states = Counter(dict.fromkeys(("up", "drained", "unreachable", "down"), 0))
+            cpus = gpus = memory = 0
+            for node in self._cluster.nodes.values():
+                in_service = "up" if node.reachable else "unreachable"
+                states[in_service if node.service == "open" else node.service] += 1
+                if node.service != "down":
+                    cpus += node.hardware.cpus
+                    gpus += len(node.hardware.gpus) * WHOLE_GPU
+                    memory += node.hardware.memory
+            self._census = states, Amounts(cpus, gpus, memory)
+        return self._census
+
+    def pending(self) -> int:
+        """Jobs and tasks. An array itself is not counted."""
+        cluster = self._cluster
+        without_record = sum(tasks.waiting for tasks in cluster.tasks.values())
+        return len(cluster.jobs) - len(cluster.tasks) - cluster.running + without_record
+
+    def sample(self) -> tuple[float, ...]:
+        pairs = zip(self.booked, self.census()[1], strict=True)
+        shares = [min(1.0, booked / capacity) if capacity else 0.0 for booked, capacity in pairs]
+        return (self._cluster.now, *shares, self._cluster.running, self.pending())
