@@ -6,6 +6,7 @@ This has no socket and no clock of its own, so that tests can drive it on fake o
 import logging
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
+from time import perf_counter  # for metrics; no decision goes by it
 
 import msgspec
 
@@ -103,8 +104,11 @@ class Engine:
                 else:
                     replies.append((ticket, result))
             cluster.sends_ahead = not any(t.later and t.later.recalls for t in self._parked)
+            began = perf_counter()
             drive.advance(cluster)
+            passed = perf_counter()
             out = self.ledger.commit()
+            self.ledger.monitor.observe(out, passed - began, perf_counter() - passed)
             self._dispatch(out)
         except Exception as error:
             self._fail(error, list(unanswered), steady)

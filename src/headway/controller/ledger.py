@@ -9,6 +9,7 @@ import msgspec
 
 from headway.cluster import arrays, recovery
 from headway.cluster.state import Cluster, Outbox
+from headway.controller.monitoring import Monitor
 from headway.controller.store import pruning
 from headway.controller.store.store import Batch, Store
 from headway.model import config, indices
@@ -68,6 +69,7 @@ class Ledger:
         )
         self._counters = (cluster.last_job, cluster.last_reservation)
         self.node_keys = {node.key: node.name for node in cluster.nodes.values()}
+        self.monitor = Monitor(cluster)
 
     def commit(self) -> Outbox:
         """Store everything that has changed, and give what may now be acted on."""

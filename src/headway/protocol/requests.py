@@ -17,6 +17,7 @@ from headway.model.jobs import (
     Target,
     Value,
 )
+from headway.protocol.monitoring import MonitoringRequest
 from headway.protocol.streams import StreamRequest
 
 Text = Annotated[str, Meta(max_length=limits.TEXT_LENGTH, pattern=r"^[^\x00]*$")]
@@ -420,5 +421,6 @@ AnyRequest = (
     | NewToken
     | ListTokens
     | RevokeToken
+    | MonitoringRequest
     | StreamRequest
 )

@@ -31,7 +31,6 @@ _MOST_TOKENS = 1000  # of one user
 
 def status(context: Context, request: Status) -> object:
     cluster, settings = context.cluster, context.ledger.settings
-    waiting = sum(tasks.waiting for tasks in cluster.tasks.values())
     return {
         "version": headway.__version__,
         "pid": os.getpid(),
@@ -42,7 +41,7 @@ def status(context: Context, request: Status) -> object:
         "operator": context.is_operator,
         "nodes": len(cluster.nodes),
         "running": cluster.running,
-        "pending": len(cluster.jobs) - len(cluster.tasks) - cluster.running + waiting,
+        "pending": context.ledger.monitor.pending(),
     }
 
 

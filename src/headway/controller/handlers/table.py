@@ -12,12 +12,14 @@ from headway.controller.handlers import (
     hosts,
     inside,
     listing,
+    monitoring,
     operating,
     reserving,
     submitting,
 )
 from headway.model.errors import Forbidden
 from headway.protocol import requests as r
+from headway.protocol.monitoring import Events, Occupancy, Summary
 
 
 class Effect(Enum):
@@ -51,6 +53,9 @@ TABLE: dict[type, Entry] = {
     r.ShowScript: Entry(listing.show_script, READS),
     r.Wait: Entry(listing.wait, READS),
     r.Usage: Entry(accounting.usage, READS),
+    Summary: Entry(monitoring.summary, READS),
+    Occupancy: Entry(monitoring.occupancy, READS),
+    Events: Entry(monitoring.events, READS),
     r.Cancel: Entry(acting.cancel, WRITES),
     r.Hold: Entry(acting.hold, WRITES),
     r.Release: Entry(acting.release, WRITES),

@@ -1,0 +1,125 @@
+"""Requests of dashboards: the cluster at a glance, who holds each node, and the feed of events."""
+
+from collections.abc import Generator
+from itertools import islice
+
+from headway.cluster.state import Cluster
+from headway.controller.context import Context, Later
+from headway.controller.handlers import hosts
+from headway.controller.monitoring import Amounts, Event, Histogram
+from headway.controller.views import View, cards, job_view
+from headway.model.jobs import LIVE, Job, State
+from headway.protocol.monitoring import Events, Occupancy, Summary
+from headway.protocol.requests import ListNodes
+
+_MOST_SCANNED = 20_000  # jobs, in search of waiting ones
+_MOST_EVENTS = 2000  # in one answer
+
+
+def summary(context: Context, request: Summary) -> object:
+    cluster, monitor = context.cluster, context.ledger.monitor
+    nodes, capacity = monitor.census()
+    ended = {str(state): cluster.totals[state] for state in State if state not in LIVE}
+    latest = islice(reversed(monitor.running), request.listed)
+    waiting = islice(filter(_waits, islice(cluster.jobs.values(), _MOST_SCANNED)), request.listed)
+    history = [*monitor.histories[request.span].points, monitor.sample()] if request.span else []
+    return {
+        "now": cluster.now,
+        "since": monitor.since,
+        "jobs": {"pending": monitor.pending(), "running": cluster.running, **ended},
+        "nodes": dict(nodes),
+        "booked": _amounts(monitor.booked),
+        "capacity": _amounts(capacity),
+        "histograms": {
+            "wait": _histogram(monitor.waits),
+            "pass": _histogram(monitor.passes),
+            "commit": _histogram(monitor.commits),
+        },
+        "history": history,
+        "running": [job_view(context, cluster.jobs[job_id]) for job_id in latest],
+        "waiting": [job_view(context, job) for job in waiting],
+    }
+
+
+def _waits(job: Job) -> bool:
+    if job.array is not None:
+        return bool(job.array.waiting)
+    return job.state is State.PENDING and job.assigned is None
+
+
+def _amounts(amounts: Amounts) -> View:
+    return {"cpus": amounts.cpus, "gpus": cards(amounts.gpus), "memory": amounts.memory}
+
+
+def _histogram(histogram: Histogram) -> View:
+    return {"bounds": histogram.bounds, "counts": histogram.counts, "sum": histogram.sum}
+
+
+def occupancy(context: Context, request: Occupancy) -> Generator[None, None, object]:
+    cluster = context.cluster
+    names = [
+        name
+        for name, node in cluster.nodes.items()
+        if request.containing in name and not (request.closed and node.takes_jobs)
+    ]
+    page = tuple(names[request.offset : request.offset + request.limit])
+    if not page:
+        return {"total": len(names), "nodes": []}
+    listing = yield from hosts.list_nodes(context, ListNodes(page))
+    assert isinstance(listing, dict)
+    for place, view in enumerate(listing["nodes"], 1):
+        view["holders"] = _holders(cluster, view["name"])
+        if place % 20 == 0:
+            yield
+    return {"total": len(names), **listing}
+
+
+def _holders(cluster: Cluster, node: str) -> list[View]:
+    return [
+        {
+            "id": job.id,
+            "label": job.label,
+            "name": job.name,
+            "user": job.user,
+            "started_at": job.attempts[-1].started_at,
+            "time_limit": job.shape.time,
+            "cpus": held.cpus,
+            "cards": [(card, cards(share)) for card, share in held.gpus],
+        }
+        for job in cluster.on_node.get(node, {}).values()
+        if job.state is State.RUNNING
+        for held in job.attempts[-1].slices
+        if held.node == node
+    ]
+
+
+def events(context: Context, request: Events) -> object:
+    monitor = context.ledger.monitor
+    count, kept = monitor.event_count, len(monitor.events)
+    if request.cursor is None:
+        return {"events": [], "cursor": f"{monitor.feed}-{count}", "missed": False}
+    feed, _, number = request.cursor.partition("-")
+    missed = not (
+        feed == monitor.feed and number.isdecimal() and count - kept <= int(number) <= count
+    )
+    seen = count - kept if missed else int(number)
+    if seen == count and context.patient and not missed:
+        raise Later(lambda: monitor.event_count > count, request.patience)
+    fresh = list(islice(reversed(monitor.events), count - seen))[: -_MOST_EVENTS - 1 : -1]
+    views = [_event(f"{monitor.feed}-{place}", each) for place, each in enumerate(fresh, seen + 1)]
+    return {"events": views, "cursor": f"{monitor.feed}-{seen + len(views)}", "missed": missed}
+
+
+def _event(cursor: str, event: Event) -> View:
+    at, job_id, array_id, index, name, user, state, attempt, exit_code = event
+    return {
+        "cursor": cursor,
+        "at": at,
+        "id": job_id,
+        "label": str(job_id) if array_id is None else f"{array_id}_{index}",
+        "name": name,
+        "user": user,
+        "state": state,
+        "attempt": attempt,
+        "exit_code": exit_code,
+    }
