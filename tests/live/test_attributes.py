@@ -40,7 +40,7 @@ def test_a_scaled_sensor_steers_placement_and_answers_the_queries(site):
     sensor.chmod(0o755)
     site.configure(
         '[cluster]\nnode_timeout = "5s"\n'
-        '[scheduler]\nhost_selection = "least-loaded"\nload_formula = "heat"\n'
+        '[scheduler]\nhost_selection = "least-loaded"\n[load]\nformula = "heat"\n'
         '[attributes.heat]\ntype = "number"\n'
         f'[nodes."n[1-2]"]\nsensors = ["{sensor}"]\n[nodes.n2]\nscaling = {{ heat = 0.5 }}'
     )
@@ -50,6 +50,10 @@ def test_a_scaled_sensor_steers_placement_and_answers_the_queries(site):
     assert site.json("host", "attribute", "n2", "heat") == 30
     assert [site.api.host(name).scaling("heat") for name in ("n1", "n2")] == [1, 0.5]
     inside = "headway host attribute heat; headway host scaling heat; headway host slots"
-    assert list(map(float, site.out("run", "--cpus", 3, "--", "sh", "-c", inside).split())) == [30, 0.5, 3]
+    assert list(map(float, site.out("run", "--cpus", 3, "--", "sh", "-c", inside).split())) == [
+        30,
+        0.5,
+        3,
+    ]
     with pytest.raises(headway.NotFound, match="Did you mean 'heat'"):
         site.api.host("n1").attribute("haet")

@@ -16,7 +16,7 @@ def test_hello_needs_no_other_step(new_site, tmp_path, source):
     programs = install(f"git+file://{CHECKOUT}" if source == "git" else CHECKOUT, tmp_path / "env")
     site = new_site(programs=programs)
     assert site.out("run", "--", "echo", "hello") == "hello\n"
-    assert "simulate" in site.out("--help")
+    assert "Operate the cluster" in site.out("--help")  # which imports every command
 
 
 def test_the_demo_runs_its_pipeline_and_stops(new_site):

@@ -103,7 +103,9 @@ def test_a_flood_of_output_grows_no_daemon(site):
     daemons = [psutil.Process(pid) for pid in (site.controller_pid(), site.agent_pid("n1"))]
     before, size, most = [each.memory_info().rss for each in daemons], 0, [0, 0]
     flood = ["head", "--bytes", 200 << 20, "/dev/zero"]
-    with site.start("run", "--on", "n1", "--", *flood, stdout=subprocess.PIPE, text=False) as client:
+    with site.start(
+        "run", "--on", "n1", "--", *flood, stdout=subprocess.PIPE, text=False
+    ) as client:
         while chunk := client.stdout.read(1 << 22):
             size += len(chunk)
             most = [max(m, each.memory_info().rss) for m, each in zip(most, daemons, strict=True)]

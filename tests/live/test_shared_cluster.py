@@ -61,14 +61,25 @@ def shared():
     with tempfile.TemporaryDirectory(dir="/tmp") as root:
         os.chmod(root, 0o755)
         programs = install(CHECKOUT, f"{root}/env", python)
-        subprocess.run([programs / "python", "-m", "compileall", "-q", f"{root}/env/lib"], check=True)
+        subprocess.run(
+            [programs / "python", "-m", "compileall", "-q", f"{root}/env/lib"], check=True
+        )
         # The controller's account is made in a copy of /etc that only these daemons see.
         shutil.copytree("/etc", f"{root}/etc", symlinks=True, ignore_dangling_symlinks=True)
-        private = ["unshare", "--mount", "sh", "-c", f'mount --bind {root}/etc /etc && exec "$@"', "-"]
+        private = [
+            "unshare",
+            "--mount",
+            "sh",
+            "-c",
+            f'mount --bind {root}/etc /etc && exec "$@"',
+            "-",
+        ]
         with contextlib.closing(Shared(root, private, programs)) as site:
             site.dir.chmod(0o1777)
             config = f'[cluster]\noperators = ["{OPERATOR}"]\nusers_may_reserve = true'
-            yield site.up("--shared", "--nodes", 3, "--cpus", 4, "--listen", "127.0.0.1:0", config=config)
+            yield site.up(
+                "--shared", "--nodes", 3, "--cpus", 4, "--listen", "127.0.0.1:0", config=config
+            )
 
 
 def test_a_shared_cluster(shared):
@@ -105,12 +116,12 @@ def _every_operation_by_every_role(site):
     running = int(site.by(OWNER, "submit", "--on", "n1", "job.sh", env=loader))
     process = psutil.Process(int(until(lambda: site.read("pid"))))
     assert loader.items() <= process.environ().items()
-    for privileged in process.parents():
+    for privileged in process.parents()[:-1]:  # all but init
         assert "the-jobs-own" not in repr(privileged.environ())
     assert site.as_user(STRANGER, "cat", process.cmdline()[-1]).returncode != 0
 
     for user in (STRANGER, OPERATOR, OWNER):
-        held = int(site.by(OWNER, "submit", "--hold", "--", "true"))
+        held = int(site.by(OWNER, "submit", "--hold", "--", "echo", "secret"))
         reservation = site.ask(OWNER, [{"op": "reserve", "on": ["n3"], "leased": True}])[0][1]["id"]
         token = site.ask(OWNER, [{"op": "new-token", "seconds": 60}])[0][1]["id"]
         cases = _operations(running, held, reservation, token)
@@ -121,7 +132,7 @@ def _every_operation_by_every_role(site):
             assert kind != "Invalid", said
         site.wire.ask("free", reservation=reservation)
         ((_, view),) = site.ask(user, [{"op": "show", "job": str(held), "raw": True}])
-        assert ("true" in str(view)) == (user != STRANGER)
+        assert ("secret" in str(view)) == (user != STRANGER)
     tried = {request["op"] for request, _ in cases}
     assert tried >= {kind.__struct_config__.tag for kind in TABLE}
     site.open_gate()
@@ -141,6 +152,7 @@ def _operations(running, held, reservation, token):
     plain = ("status", "nodes", "partitions", "queues", "attributes", "plan", "jobs", "config")
     return [
         *(({"op": op}, anyone) for op in (*plain, "reservations", "renew", "tokens")),
+        *(({"op": op}, anyone) for op in ("summary", "occupancy", "events")),
         ({"op": "submit", "jobs": [submission]}, anyone),
         ({"op": "dry-run", "job": submission}, anyone),
         ({"op": "show", **job}, anyone),
@@ -173,14 +185,26 @@ def _operations(running, held, reservation, token):
         ({"op": "invite"}, set()),
         ({"op": "apply-config", "text": ""}, set()),
         ({"op": "stop"}, set()),
-        ({"op": "add-local-node", "name": "x", "key": "k" * 40, "cpus": 1, "memory": 1, "gpus": 0}, set()),
+        (
+            {
+                "op": "add-local-node",
+                "name": "x",
+                "key": "k" * 40,
+                "cpus": 1,
+                "memory": 1,
+                "gpus": 0,
+            },
+            set(),
+        ),
     ]
 
 
 def _a_user_keeps_only_one_node_out_of_service(site):
     job = site.by(OWNER, "submit", "--nodes", 2, "--on", "n1,n2", "--", "sh", "-c", GATE).strip()
     eventually(lambda: site.api.job(job).info().state, "running")
-    reports = [{"op": "report-failed", "job": job, "node": n, "reason": "x"} for n in ("n3", "n1", "n2")]
+    reports = [
+        {"op": "report-failed", "job": job, "node": n, "reason": "x"} for n in ("n3", "n1", "n2")
+    ]
     assert [kind for kind, _ in site.ask(OWNER, reports)] == ["Forbidden", "ok", "Refused"]
     assert [node.state for node in site.api.nodes()] == ["draining", "up", "up"]
 

@@ -9,7 +9,9 @@ def usage(site):
 
 def test_backlogged_queues_settle_at_their_weights(site):
     site.configure("[queues.big]\nweight = 3\n[queues.small]\nweight = 1")
-    small = site.sh(f"[ $HEADWAY_TASK_INDEX -gt 8 ] && exec sleep 100; {GATE}", array="1-50", queue="small")
+    small = site.sh(
+        f"[ $HEADWAY_TASK_INDEX -gt 8 ] && exec sleep 100; {GATE}", array="1-50", queue="small"
+    )
     eventually(lambda: usage(site), {"small": 8})
     site.sh("sleep 100", array="1-50", queue="big")
     site.open_gate()

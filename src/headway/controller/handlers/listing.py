@@ -1,6 +1,6 @@
 """Reading about jobs: pages of them, single ones, and waiting for them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from itertools import islice
 
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ from headway.model.indices import Indices
 from headway.model.jobs import Job, State
 from headway.protocol.requests import ListJobs, Selector, Show, ShowScript, Wait
 
+_VIEWS_AT_A_GO = 25
 _MOST_IDS = 10_000
 _MOST_NAMED_TASKS = 1000
 
@@ -45,7 +46,7 @@ def with_caller(context: Context, select: Selector) -> Selector:
     return replace(select, users=(*select.users, context.user)) if select.mine else select
 
 
-def list_jobs(context: Context, request: ListJobs) -> object:
+def list_jobs(context: Context, request: ListJobs) -> Generator[None, None, object]:
     select = with_caller(context, request.select)
     if any(
         len(getattr(select, field)) > _MOST_IDS
@@ -66,9 +67,12 @@ def list_jobs(context: Context, request: ListJobs) -> object:
     cursor = page[-1].id if len(page) == request.limit else None
     if request.cursor is None:
         page += _named_tasks(context, named, whole if request.tasks else set())
-    views = [
-        job_view(context, job, request.detail, request.raw) for job in page if matches(select, job)
-    ]
+    views = []
+    for place, job in enumerate(page, 1):
+        if matches(select, job):
+            views.append(job_view(context, job, request.detail, request.raw))
+        if place % _VIEWS_AT_A_GO == 0:
+            yield
     return {"jobs": views, "next": cursor}
 
 
