@@ -70,6 +70,9 @@ def main():
     parser.add_argument("--shared", type=Path, default=Path("../shared"))
     parser.add_argument("--policies", default="predictive,per-user")
     options = parser.parse_args()
+    if not options.shared.is_dir():
+        print(f"Skipped: there are no traces in {options.shared}.")
+        return False
     load = runpy.run_path(str(options.shared / "reference/reference.py"))["load"]
     expected = json.loads((options.shared / "reference/expected.json").read_text())["traces"]
     ratios, exact = {}, True

@@ -78,6 +78,7 @@ class Rig:
     def draft(
         self, user="ann", queue="", groups=(), priority=0, rules=DEFAULT_RULES, use=None, **shape
     ):
+        shape.setdefault("procs", shape.get("nodes", 1) * shape.get("procs_per_node", 1))
         if use:
             shape["needs"] = tuple(Need(name, amount) for name, amount in use.items())
         queue, admitted = self.scheduler.admit(user, groups, queue, Shape(**shape), self.now)

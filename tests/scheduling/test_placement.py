@@ -45,7 +45,7 @@ def test_layouts(asked, expected):
         ({"nodes": 3}, "never-fits", "3 nodes.*but 2"),
         ({"nodes": 2, "procs": 4, "cpus": 3}, "never-fits", "2 nodes.*but 1"),
         ({"nodes": 3, "procs": 2}, "bad-shape", "3 nodes but only 2"),
-        ({"nodes": 2, "procs": 1, "max_procs": 1}, "bad-shape", "2 nodes but only 1"),
+        ({"nodes": 2, "procs": 1}, "bad-shape", "2 nodes but only 1"),
         ({"procs": 0}, "bad-shape", "from 1"),
         ({"time": float("nan")}, "bad-shape", "time limit"),
         ({"partition": "shrot"}, "unknown-partition", "'short'"),
@@ -83,7 +83,8 @@ def test_nodes_that_are_down_or_could_be_started_count_for_admission():
 
 
 def test_defaults_are_filled_in_once_and_equal_shapes_are_shared():
-    text = 'partitions.gpu = {default = true, default_time = "1h", default_memory = "1G", default_cpus_per_gpu = 3}'
+    text = '[partitions.gpu]\ndefault = true\ndefault_time = "1h"\ndefault_memory = "1G"\n'
+    text += "default_cpus_per_gpu = 3"
     rig = Rig(text, [GPU_NODE])
     shape = rig.draft(use={"gpus": 2000}).shape
     needs = Need("gpus", 2000), Need("memory", GIB, "cpu")
@@ -162,7 +163,10 @@ def test_ten_jobs_share_three_licences_and_one_that_needs_all_is_not_starved(bac
 
 
 SITE = """
-attributes = {site.value = "north", speed.value = 5, fpga.requestable = "forced", queue_length.relation = ">="}
+attributes.site.value = "north"
+attributes.speed.value = 5
+attributes.fpga.requestable = "forced"
+attributes.queue_length.relation = ">="
 nodes.n1.attributes = {features = "a,b", model = "A100", site = "south", speed = 3, scratch = "1T"}
 nodes.n2 = {attributes = {features = "a,c", speed = 9, ssd = true}, scaling.queue_length = 0.5}
 nodes.n3.attributes = {features = "a,b,c", fpga = true}

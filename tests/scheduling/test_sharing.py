@@ -257,7 +257,8 @@ def test_preemption_settles_and_every_kill_starts_its_claimant(seed):
     text = '[preemption]\nenabled = true\nmin_share_timeout = "3s"\nfair_share_timeout = "7s"\n'
     text += f"fair_share_threshold = {chance.choice([0.5, 1])}\n"
     for name in "abcd":
-        text += f"[queues.{name}]\nweight = {chance.randint(1, 4)}\nmin.cpus = {chance.choice([0, 2, 6])}\n"
+        text += f"[queues.{name}]\nweight = {chance.randint(1, 4)}\n"
+        text += f"min.cpus = {chance.choice([0, 2, 6])}\n"
     backfill = chance.choice(["none", "easy", "conservative"])
     rig = Rig(
         policy("fifo", backfill, f'sharing.order = "{chance.choice(["drf", "fair"])}"\n' + text),
@@ -274,3 +275,13 @@ def test_preemption_settles_and_every_kill_starts_its_claimant(seed):
     rig.advance(10_000)
     assert 0 < killed == len(rig.preempted) and rig.scheduler.wake_at is None
     assert all(order.claimant.attempts for order in rig.preempted)
+
+
+@BACKFILLS
+def test_an_overdue_job_can_still_be_preempted_for(backfill):
+    poor = 'queues.poor = {min.cpus = 2, min_share_timeout = "100s"}'
+    rig = Rig(policy("predictive", backfill, PREEMPT + poor, patience="10s"), [4])
+    rig.run(queue="hog", tasks=4)
+    job = rig.run(queue="poor", cpus=2)
+    rig.advance(200)
+    assert start_of(job) == 105

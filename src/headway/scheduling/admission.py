@@ -53,8 +53,6 @@ def complete(core: Core, shape: Shape) -> Shape:
             "over-time-limit",
         )
     procs = shape.procs
-    if procs == 1 and not shape.max_procs:  # nodes alone mean one process on each
-        procs = (shape.nodes or 1) * (shape.procs_per_node or 1)
     needs = {need.name: need for need in shape.needs}
     cpus = shape.cpus
     if not cpus and partition.default_cpus_per_gpu and (gpus := needs.get("gpus")):
@@ -70,7 +68,6 @@ def complete(core: Core, shape: Shape) -> Shape:
         partition=name,
         time=float(time) if time else None,
         cpus=cpus or 1,
-        procs=procs,
         needs=tuple(needs.values()),
         include=tuple(dict.fromkeys(shape.include)),
     )

@@ -207,21 +207,15 @@ def _short(name: str, amount: int, have: int, where: str, host: Host, place: int
 def delay_cause(dispatcher: Dispatcher, slices: Allocation, end: float, job: Job) -> Cause | None:
     """Whose start a job would put off by taking these slices until `end`."""
     nodes = {each.node for each in slices}
-    planned = [(each.job, each.start, each.slices) for each in dispatcher.bookings()]
-    planned += [
-        (lane.head.id, INFINITY, lane.hold.slices)
-        for lane, _ in dispatcher.sweep.blocked
-        if lane.hold
-    ]
-    others = [each for each in planned if each[0] != job.id and each[1] <= end]
-    others.sort(key=lambda each: not any(held.node in nodes for held in each[2]))
-    for number, start, _ in others:
-        if start == INFINITY:
-            message = f"Starting it now could delay job {number}, since it has no time limit."
-            return Cause("would-delay", message, facts={"job": number})
-        message = f"Starting it now would delay job {number}, which is due at {{at}}."
-        return Cause("would-delay", message, start, {"job": number})
-    return None
+    others = [each for each in dispatcher.bookings() if each.job != job.id and each.start <= end]
+    if not others:
+        return None
+    first = min(others, key=lambda each: nodes.isdisjoint(held.node for held in each.slices))
+    if first.start == INFINITY:
+        message = f"Starting it now could delay job {first.job}, since it has no time limit."
+        return Cause("would-delay", message, facts={"job": first.job})
+    message = f"Starting it now would delay job {first.job}, which is due at {{at}}."
+    return Cause("would-delay", message, first.start, {"job": first.job})
 
 
 def share_cause(core: Core, leaf: Queue) -> Cause | None:

@@ -7,10 +7,13 @@ from headway.scheduling import locality
 from headway.scheduling.conservative import LATE, Plan
 from headway.scheduling.core import Core, fits, over_limit
 from headway.scheduling.decisions import Booking, Preemption
+from headway.scheduling.holds import hold_for
 from headway.scheduling.hosts import INFINITY, Run
 from headway.scheduling.lanes import Lane
 from headway.scheduling.preemption import Preemptor
+from headway.scheduling.queues import Queue
 from headway.scheduling.sweep import Sweep
+from headway.scheduling.walk import jumpers
 
 Start = Callable[[Job, Allocation], Job]
 
@@ -39,19 +42,27 @@ class Dispatcher:
             sweep.run(self._launch)
         orders = []
         if preemptor.config.enabled:
-            kept = sum(mask for lane, mask in sweep.blocked if lane.blocks and lane.due[0] <= now)
-            if self.plan:
-                for lane, _, slot in self.plan.bookings():
-                    if lane.due[0] <= now:
-                        kept |= core.machines.by_name(each.node for each in slot.slices)
-                    break
-            orders = preemptor.run(kept, now)
+            orders = preemptor.run(*self._overdue_hosts(now), now)
             lapses = (claim.lapses_at for claims in preemptor.claims.values() for claim in claims)
             self.wake_at = min(self.wake_at, preemptor.wake_at, *lapses)
         if core.backlog.lanes:
             edges = core.calendar.edges(now) if core.calendar.windows else ()
             self.wake_at = min(self.wake_at, sweep.wake_at, *edges[:1])
         return orders
+
+    def _overdue_hosts(self, now: float) -> tuple[Queue | None, int]:
+        """The hosts that are draining for the longest overdue job, and that job's queue."""
+        core = self.core
+        blocked, slots = dict(self.sweep.blocked), self.plan.slots if self.plan else {}
+        for lane in jumpers(core, now) if core.backlog.overdue else ():
+            if lane.head.id in slots:
+                slices = slots[lane.head.id][2][0].slices
+            elif lane in blocked and (hold := hold_for(core, lane, blocked[lane], now)):
+                slices = hold.slices
+            else:
+                continue
+            return lane.leaf, core.machines.by_name(each.node for each in slices)
+        return None, 0
 
     def _follow(self, plan: Plan, now: float) -> None:
         core, sweep = self.core, self.sweep
@@ -106,7 +117,8 @@ class Dispatcher:
             self.plan.trim(job, count)
 
     def bookings(self) -> list[Booking]:
-        planned: list[tuple[Job, float, float, Allocation]] = [
+        """By their start, which is infinite for those that wait for jobs without a limit."""
+        planned = [
             (claim.job, claim.run.start, claim.run.end, claim.run.slices)
             for claims in self.preemptor.claims.values()
             for claim in claims
@@ -114,12 +126,11 @@ class Dispatcher:
         if self.plan:
             planned += [(job, s.start, s.end, s.slices) for _, job, s in self.plan.bookings()]
         if self.sweep.backfill in ("easy", "conservative"):
-            self.sweep.holds()
-            for lane, _ in self.sweep.blocked:
-                if (hold := lane.hold) and hold.start < INFINITY:
-                    planned.append(
-                        (lane.head, hold.start, hold.start + lane.kind.limit, hold.slices)
-                    )
+            with self.sweep.untouched():
+                for lane, mask in self.sweep.blocked:
+                    if lane.blocks and (hold := hold_for(self.core, lane, mask, self.sweep.now)):
+                        end = hold.start + lane.kind.limit
+                        planned.append((lane.head, hold.start, end, hold.slices))
         return [
             Booking(job.id, start, end if end < INFINITY else None, slices)
             for job, start, end, slices in sorted(planned, key=lambda each: each[1])

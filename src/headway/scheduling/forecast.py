@@ -34,13 +34,12 @@ def forecast(
     queued = job.id in core.backlog.due
     lane = core.backlog.lane_of_waiting(job) if queued else _trial_lane(core, job, job.shape, now)
     ahead, waiting = _ahead(core, lane, job, now)
-    slices = (
-        _start_now(dispatcher, lane, job, now) if not queued or job.id == lane.head.id else None
-    )
-    if slices:
-        return Forecast((), now, slices)
-    found = tuple(_causes(dispatcher, lane, job, ahead, now))
-    changes = tuple(_changes(dispatcher, lane, job, now))
+    with dispatcher.sweep.untouched():
+        first = not queued or job.id == lane.head.id
+        if first and (slices := _start_now(dispatcher, lane, job, now)):
+            return Forecast((), now, slices)
+        found = tuple(_causes(dispatcher, lane, job, ahead, now))
+        changes = tuple(_changes(dispatcher, lane, job, now))
     plan = dispatcher.plan
     if claims := dispatcher.preemptor.claims.get(job.id):
         return Forecast(found, max(now, claims[0].run.start), claims[0].run.slices, changes)
@@ -125,14 +124,11 @@ def _start_now(dispatcher: Dispatcher, lane: Lane, job: Job, now: float) -> Allo
         if len(ids) > trial.depth and job.id not in ids:
             return None
     own = plan.slots[job.id][2][:1] if plan and job.id in plan.slots else []
-    holds = [(other, other.hold) for other, _ in before]
     if plan and own:
         plan.timeline.lift(own[0])
     slices = trial.place(lane, trial.view(lane.form, lane.kind.limit))
     if plan and own:
         plan.timeline.book(own[0])
-    for other, hold in holds:  # so that asking changes no later decision
-        other.hold = hold
     return None if slices and over_limit(lane.accounts, core.machines.parts(slices)[1]) else slices
 
 

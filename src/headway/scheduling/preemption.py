@@ -75,8 +75,8 @@ class Preemptor:
                 lane = core.backlog.lane_of_waiting(claim.job)
                 self._claim(lane, claim.job, claim.run.slices, [], now)
 
-    def run(self, kept: int, now: float) -> list[Preemption]:
-        """`kept` are the hosts that an overdue job is waiting for."""
+    def run(self, overdue: Queue | None, kept: int, now: float) -> list[Preemption]:
+        """`kept` are draining for a job of the queue `overdue`, so no other may claim them."""
         tree = self.core.tree
         if now < self._resumes_at:
             self.wake_at = self._resumes_at
@@ -95,7 +95,7 @@ class Preemptor:
             }
             if clocks:
                 self._starved[leaf] = clocks
-                orders += self._relieve(leaf, kept, now)
+                orders += self._relieve(leaf, 0 if leaf is overdue else kept, now)
             for kind, since in clocks.items():
                 if (due := since + (self._timeout(leaf, kind) or 0)) > now:
                     self.wake_at = min(self.wake_at, due)

@@ -16,6 +16,7 @@ from headway.scheduling.hosts import INFINITY, Run
 from headway.scheduling.prediction import Predictor
 
 _MOST_ADMITTED = 100_000
+_HALF_LIVES_KEPT = 30  # after which the past usage of a queue that nobody has used is dropped
 
 
 def check(policy: Policy) -> None:
@@ -278,7 +279,7 @@ class Scheduler:
 
     def bookings(self) -> list[Booking]:
         self._current()
-        return self._dispatcher.bookings()
+        return [each for each in self._dispatcher.bookings() if each.start < INFINITY]
 
     def free(self, name: str) -> dict[str, int]:
         return views.free(self._core, name)
@@ -319,9 +320,13 @@ class Scheduler:
     def restore_learned(self, entries: Mapping[str, list[float] | None]) -> None:
         self._predictor.restore(entries)
         self._core.backlog.informed |= dict.fromkeys(self._core.backlog.by_user)
+        forgotten = self._core.machines.now - _HALF_LIVES_KEPT * self.policy.sharing.half_life
         for key, entry in entries.items():
             if key.startswith(queues.PREFIX) and entry and len(entry) >= 2:
-                self._core.tree.remember(key.removeprefix(queues.PREFIX), entry[0], entry[1])
+                if entry[1] < forgotten:
+                    self._predictor.changed[key] = None
+                else:
+                    self._core.tree.remember(key.removeprefix(queues.PREFIX), entry[0], entry[1])
 
     def check_invariants(self) -> None:
         self._current()

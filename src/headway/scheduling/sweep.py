@@ -1,6 +1,7 @@
 """One look at the waiting jobs in serving order: start what may start, protect what is blocked."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 
 from headway.model.jobs import Allocation, Job
@@ -216,6 +217,16 @@ class Sweep:
             if lane.blocks and (hold := hold_for(self.core, lane, mask, self.now)):
                 self._holds.append(hold)
         return self._holds
+
+    @contextmanager
+    def untouched(self) -> Iterator[None]:
+        """Forget the bookings that are planned inside, so that asking changes no later decision."""
+        before = [(lane, lane.hold) for lane, _ in self.blocked]
+        try:
+            yield
+        finally:
+            for lane, hold in before:
+                lane.hold = hold
 
     def place(self, lane: Lane, view: View) -> Allocation | None:
         """Where the lane's next job can start now: within its limits if possible, and local."""
