@@ -25,7 +25,7 @@ def mixed_shape(chance):
         [
             {"cpus": chance.choice([1, 2, 4])},
             {"cpus": chance.choice([8, 16, 32])},
-            {"nodes": chance.choice([2, 4, 8]), "cpus": 32},
+            {"nodes": (nodes := chance.choice([2, 4, 8])), "procs": nodes, "cpus": 32},
             {"procs": chance.choice([16, 64, 128])},
             {"cpus": 4, "needs": (Need("gpus", chance.choice([500, 1000, 2000])),)},
         ],

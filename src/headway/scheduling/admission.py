@@ -79,6 +79,10 @@ def _bad(message: str, hint: str = "") -> Invalid:
     return Invalid(message, hint, "bad-shape")
 
 
+def _processes(count: int) -> str:
+    return "1 process" if count == 1 else f"{count:,} processes"
+
+
 def _check_numbers(shape: Shape) -> None:
     for name in ("procs", "max_procs", "nodes", "max_nodes", "procs_per_node"):
         count = getattr(shape, name)
@@ -108,12 +112,12 @@ def _check_layout(shape: Shape) -> None:
         or (shape.nodes and not shape.max_nodes and shape.nodes * each < shape.procs)
     ):
         raise _bad(
-            f"{shape.procs} processes cannot be laid out as exactly {each} on each node.",
+            f"{_processes(shape.procs)} cannot be laid out as exactly {each} on each node.",
             f"Ask for {each} times the number of nodes.",
         )
     if nodes > (most if shape.max_nodes else shape.procs):
         raise _bad(
-            f"This job asks for {nodes} nodes but only {shape.procs} processes.",
+            f"This job asks for {nodes} nodes but only {_processes(shape.procs)}.",
             "Ask for at least one process on each node.",
         )
     if shape.nodes and len(shape.include) > (shape.max_nodes or shape.nodes):
