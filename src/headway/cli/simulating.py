@@ -1,0 +1,185 @@
+"""`simulate`."""
+
+import gc
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from headway.cli import output
+from headway.client import options
+from headway.model import limits
+from headway.model.errors import Unreachable
+from headway.model.text import counted
+
+if TYPE_CHECKING:
+    from headway.model.config import Config
+    from headway.simulation.results import Replay
+    from headway.simulation.scenario import Nodes, Scenario
+    from headway.simulation.trace import Trace
+
+Given = dict[str, Any]
+Command = Callable[..., None]
+
+_PATIENCE = 1.0  # seconds before a progress bar is worth its import
+
+
+def _count(name: str, most: int, text: str) -> Callable[[Command], Command]:
+    return click.option(name, type=click.IntRange(1, most), metavar="N", help=text)
+
+
+@click.command()
+@click.argument("trace", required=False, type=click.Path())
+@click.option("--history", metavar="TIME", help="Replay this cluster's jobs of the last TIME.")
+@click.option("--generate", type=int, metavar="N", help="Replay N made-up jobs.")
+@click.option("--seed", type=int, default=0, metavar="N", help="For --generate. Default: 0.")
+@click.option("--columns", metavar="A,B", help="The columns of a sacct dump without a header.")
+@click.option("--exact-limits", is_flag=True, help="Make each job's limit its real runtime.")
+@click.option(
+    "--policy", metavar="P", help="fcfs, easy, conservative, unprotected or predictive (default)."
+)
+@click.option("--compare", metavar="P,P", help="Policies, or .toml files, side by side.")
+@click.option("--config", metavar="FILE", help="Use this headway.toml and its cluster's nodes.")
+@_count("--processors", limits.PROCESSES * 1000, "The machine's size. Default: the trace's.")
+@_count("--nodes", limits.HOSTS, "Simulate nodes n1 to nN.")
+@_count("--cpus", limits.PROCESSES, "Of each node.")
+@click.option("--memory", metavar="SIZE", help="Of each node.")
+@_count("--gpus", 1024, "Of each node.")
+@output.json_option
+def simulate(**given: Any) -> None:
+    """Replay a trace through the scheduler, to compare policies.
+
+    TRACE is SWF, Batsim JSON, the output of `sacct -P` or a Grid Engine accounting file, plain or
+    gzipped. Try: headway simulate --generate 5000 --compare fcfs,easy,predictive
+    """
+    from headway.simulation import api, driver, scenario
+    from headway.simulation.formats.files import with_exact_limits
+
+    _check(given)
+    # The records of a replay hold no cycles, and looking for some would take a tenth of its time.
+    gc.set_threshold(100_000, 50, 100)
+    choices = []
+    for policy, path in _choices(given):
+        written = api.read_config(path) if path else None
+        label = path if path and path != given["config"] else api.label(policy, path)
+        choices.append((label, written, scenario.configured(written, policy)))
+    trace = None if given["generate"] is not None else _read(given)
+    scenarios = [
+        scenario.Scenario(label, config, _nodes(given, written, trace))
+        for label, written, config in choices
+    ]
+    if trace is None:
+        size = min(each.processors for each in scenarios)
+        trace = api.generate_trace(given["generate"], processors=size, seed=given["seed"])
+    if given["exact_limits"]:
+        trace = with_exact_limits(trace)
+    with _progress(len(trace.jobs)) as shown:
+        replays = [driver.replay(trace, each, progress=shown(each)) for each in scenarios]
+    remarks = [*trace.remarks, *(remark for each in replays for remark in each.remarks)]
+    for remark in dict.fromkeys(remarks):
+        output.tell(remark)
+    _print(replays, given)
+
+
+def _check(given: Given) -> None:
+    if sum(given[source] is not None for source in ("trace", "history", "generate")) != 1:
+        raise click.UsageError("Give one of TRACE, --history and --generate.")
+    for first, second in (("policy", "compare"), ("processors", "cpus")):
+        if given[first] and given[second]:
+            raise click.UsageError(f"--{first} cannot go with --{second}.")
+    if not given["cpus"] and any(given[each] for each in ("nodes", "memory", "gpus")):
+        raise click.UsageError("--nodes, --memory and --gpus need --cpus.")
+
+
+def _choices(given: Given) -> list[tuple[str | None, str | None]]:
+    """A policy and a configuration file for each replay."""
+    if given["compare"] is None:
+        return [(given["policy"], given["config"])]
+    words = dict.fromkeys(word.strip() for word in given["compare"].split(","))
+    return [(None, word) if word.endswith(".toml") else (word, given["config"]) for word in words]
+
+
+def _read(given: Given) -> "Trace":
+    from headway.simulation.formats import files, history
+
+    if given["history"] is None:
+        return files.read_trace(given["trace"], columns=given["columns"] or ())
+    since = max(0.0, time.time() - options.seconds(given["history"]))
+    trace = history.read(output.connection().pages(ended_since=since, tasks=True, raw=True))
+    trace.processors = sum(each.cpus for each in _live_nodes().values())
+    return trace
+
+
+def _nodes(given: Given, config: "Config | None", trace: "Trace | None") -> "Nodes":
+    """From the command line, else the configuration, the running cluster or the trace."""
+    from headway.model.nodes import Card, Hardware
+    from headway.simulation import generator, scenario
+
+    if given["cpus"]:
+        memory = options.size(given["memory"] or "0")
+        numbered = [f"n{number + 1}" for number in range(given["nodes"] or 0)]
+        hardware = Hardware(given["cpus"], memory, (Card(),) * (given["gpus"] or 0))
+        return dict.fromkeys(numbered or scenario.named_nodes(config) or ["n1"], hardware)
+    if given["processors"]:
+        return scenario.share_out(given["processors"], config)
+    nodes = scenario.sized_nodes(config)
+    if config and (given["history"] or not nodes) and (live := _live_nodes()):
+        output.tell(f"Simulating the running cluster's {counted(len(live), 'node')}.")
+        nodes = live | nodes
+    size = trace.processors if trace else generator.DEFAULT_PROCESSORS
+    return nodes or scenario.share_out(size, config)
+
+
+def _live_nodes() -> "Nodes":
+    from headway.client.wire import Connection
+    from headway.model.nodes import Card, Hardware
+
+    try:
+        views = Connection(patience=0).ask("nodes")["nodes"]
+    except Unreachable:
+        return {}
+    return {
+        view["name"]: Hardware(
+            view["cpus"],
+            view["memory"],
+            tuple(Card(card["model"], card["memory"]) for card in view["gpus"]),
+        )
+        for view in views
+    }
+
+
+@contextmanager
+def _progress(total: int) -> Iterator[Callable[["Scenario"], Callable[[int], None]]]:
+    """A bar on a terminal, once the run has proved long."""
+    began = time.monotonic()
+    bar: Any = None
+
+    def show(label: str, ended: int) -> None:
+        nonlocal bar
+        if bar is None and sys.stderr.isatty() and time.monotonic() - began > _PATIENCE:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True))
+            bar.add_task("", total=total)
+        if bar is not None:
+            from rich.markup import escape
+
+            bar.update(bar.task_ids[0], completed=ended, description=escape(label))
+
+    with ExitStack() as stack:
+        yield lambda scenario: lambda ended: show(scenario.label, ended)
+
+
+def _print(replays: "list[Replay]", given: Given) -> None:
+    from headway.simulation.results import HEADLINES
+
+    summaries = [each.summary for each in replays]
+    if given["as_json"]:
+        output.print_json(summaries if given["compare"] else summaries[0])
+        return
+    rows = [(title, *(spell(each[key]) for each in summaries)) for key, title, spell in HEADLINES]
+    output.print_table(("", *(each.scenario.label for each in replays)), rows)

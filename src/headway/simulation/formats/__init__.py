@@ -1,0 +1,1 @@
+"""Readers of other systems' records. `files.read_trace` picks one by a file's content."""

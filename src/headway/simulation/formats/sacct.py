@@ -1,0 +1,229 @@
+"""The output of Slurm's `sacct -P`, with whichever columns were asked for."""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from itertools import groupby
+
+from msgspec.structs import replace
+
+from headway.model import indices
+from headway.model.errors import Invalid
+from headway.simulation.trace import Trace, TraceJob, size_by_peak, skip_malformed, unusable
+
+Row = dict[str, str]
+
+_MOST_TASKS = 100_000  # that one row stands for
+_ABSENT = ("", "Unknown", "None", "UNLIMITED", "Partition_Limit", "INVALID")
+# sacct does not escape a bar in these.
+_FREE_TEXT = (
+    *("admincomment", "comment", "constraints", "extra", "jobname", "submitline"),
+    *("systemcomment", "workdir"),
+)
+_MOMENT = r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9:.]+(Z|[-+][0-9:]+)?|[0-9]{9,11}"
+_DURATION = r"(?:([0-9]{1,6})-)?(?:([0-9]{1,6}):)?([0-9]{1,2}):([0-9]{2}(?:\.[0-9]+)?)"
+_AMOUNT = r"([0-9]{1,18}(?:\.[0-9]+)?)([KMGTP]?)"
+_CPUS = ("alloccpus", "ncpus", "reqcpus")
+_NODES = ("allocnodes", "nnodes")
+_FORMS = {
+    **dict.fromkeys(("submit", "eligible", "start", "end"), _MOMENT),
+    **dict.fromkeys(("elapsed", "timelimit"), _DURATION),
+    **dict.fromkeys((*_CPUS, *_NODES, "elapsedraw", "timelimitraw"), _AMOUNT),
+    "jobid": r"[0-9]\S*",
+}
+_ASK_FOR = "Ask sacct for --format=JobID,User,Submit,Start,Elapsed,NCPUS,Timelimit at least."
+
+
+def read(text: str, columns: Sequence[str] = ()) -> Trace:
+    trace = Trace()
+    starts: list[float] = []
+    lines = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1) if "|" in line]
+    names = _check(_names(columns), "the given columns") if columns else _header(lines)
+    for number, fields in _rows(lines, names):
+        try:
+            _take(trace, starts, _aligned(names, fields))
+        except (ValueError, Invalid) as error:
+            skip_malformed(trace, f"line {number}", error)
+    size_by_peak(trace, starts)
+    return trace
+
+
+def _names(columns: Sequence[str]) -> list[str]:
+    return [each.partition("%")[0].strip().lower() for each in columns]
+
+
+def _is_header(fields: list[str]) -> bool:
+    return len(_FORMS.keys() & _names(fields)) >= 2
+
+
+def _header(lines: list[tuple[int, str]]) -> list[str]:
+    for place, (number, line) in enumerate(lines[:100]):
+        if _is_header(fields := line.split("|")):
+            del lines[:place]
+            return _check(_names(fields), f"line {number}: the header")
+    raise unusable(
+        f"line {lines[0][0]}: these rows have no header.",
+        "Name their columns, as in --columns jobid,user,submit,start,elapsed,ncpus,timelimit.",
+    )
+
+
+def _check(names: list[str], where: str) -> list[str]:
+    has = set(names)
+    for missing, is_there in (
+        ("Submit", "submit" in has),
+        ("Elapsed, nor Start and End", has & {"elapsed", "elapsedraw"} or {"start", "end"} <= has),
+        ("NCPUS", has & {*_CPUS, "alloctres"}),
+    ):
+        if not is_there:
+            raise unusable(f"{where}: there is no {missing}.", _ASK_FOR)
+    return names
+
+
+def _rows(lines: list[tuple[int, str]], names: list[str]) -> Iterator[tuple[int, list[str]]]:
+    """A line break in a job's name splits its row into two short ones, which are joined again."""
+    held: tuple[int, list[str]] | None = None
+    for number, line in lines:
+        fields = line.split("|")
+        if not any(fields) or (not line[0].isdigit() and _is_header(fields)):
+            continue  # dumps that were joined repeat their header
+        if held and len(held[1]) + len(fields) - 1 == len(names):
+            yield held[0], held[1] + fields[1:]
+            held = None
+            continue
+        if held:
+            yield held
+        held = (number, fields) if len(fields) < len(names) else None
+        if not held:
+            yield number, fields
+    if held:
+        yield held
+
+
+def _aligned(names: list[str], fields: list[str]) -> Row:
+    """Surplus bars go to the text columns in such a way that the other columns make sense."""
+    surplus = len(fields) - len(names)
+    if surplus == 0 or (surplus == 1 and not fields[-1] and names[-1]):
+        return dict(zip(names, map(str.strip, fields), strict=False))
+    texts = [place for place, name in enumerate(names) if name in _FREE_TEXT]
+    if surplus < 0 or not texts:
+        raise ValueError(f"this row has {len(fields)} fields, not {len(names)}")
+    row: Row = {}
+    shift = 0
+    for is_text, group in groupby(range(len(names)), texts.__contains__):
+        places = list(group)
+        if is_text:
+            continue
+        least = surplus if places[0] > texts[-1] else shift
+        shifts = range(least, 1 if places[0] < texts[0] else surplus + 1)
+        shift = max(shifts, key=lambda by: sum(_sense(names[at], fields[at + by]) for at in places))
+        row |= {names[at]: fields[at + shift].strip() for at in places}
+    return row
+
+
+def _sense(name: str, text: str) -> int:
+    if name not in _FORMS or text in _ABSENT:
+        return 0
+    return 1 if re.fullmatch(_FORMS[name], text) else -1
+
+
+def _take(trace: Trace, starts: list[float], row: Row) -> None:
+    label = row.get("jobid") or row.get("jobidraw") or str(len(trace.jobs) + 1)
+    if "." in label:
+        trace.skipped["step"] += 1
+        return
+    submitted, started, ended = (_moment(row, name) for name in ("submit", "start", "end"))
+    runtime = _duration(row, "elapsed", 1)
+    if runtime is None and started and ended:
+        runtime = ended - started
+    pairs = (each.partition("=") for each in row.get("alloctres", "").split(","))
+    row |= {f"tres {name}": amount for name, _, amount in pairs}
+    cpus = _count(row, *_CPUS, "tres cpu")
+    if "start" in row and not started:
+        trace.skipped["never-started"] += 1
+    elif ("end" in row and not ended) or row.get("state") in ("RUNNING", "SUSPENDED", "PENDING"):
+        trace.skipped["not-ended"] += 1
+    elif not runtime or runtime < 0:
+        trace.skipped["no-runtime"] += 1
+    elif not submitted:
+        trace.skipped["no-submit-time"] += 1
+    elif not cpus:
+        trace.skipped["no-processors"] += 1
+    else:
+        # Until it was eligible it waited for a hold or a dependency, not for the scheduler.
+        arrived = max(submitted, _moment(row, "eligible") or 0)
+        job = _job(row, arrived, runtime, cpus)
+        for each in _labels(label):
+            trace.jobs.append(replace(job, id=each))
+            starts.append(started or (ended - runtime if ended else arrived))
+
+
+def _job(row: Row, arrived: float, runtime: float, cpus: int) -> TraceJob:
+    nodes = _count(row, *_NODES, "tres node")
+    return TraceJob(
+        arrived,
+        runtime,
+        cpus,
+        _duration(row, "timelimit", 60) or None,
+        row.get("user") or row.get("uid") or "unknown",
+        group=row.get("group", ""),
+        queue=row.get("account", ""),
+        partition=row.get("partition", ""),
+        nodes=min(nodes, cpus) or None,
+        memory=_memory(row, cpus, nodes or 1),
+        gpus=_count(row, "tres gres/gpu"),
+    )
+
+
+def _labels(label: str) -> list[str]:
+    array, bracket, tasks = label.partition("_[")
+    if not bracket:
+        return [label]
+    members, _ = indices.parse(tasks.rstrip("]"))
+    if indices.count(members) > _MOST_TASKS:
+        raise ValueError(f"one row may stand for at most {_MOST_TASKS:,} tasks")
+    return [f"{array}_{index}" for index in indices.members(members)]
+
+
+def _match(row: Row, name: str, form: str, example: str) -> re.Match[str] | None:
+    if (text := row.get(name, "")) in _ABSENT:
+        return None
+    if found := re.fullmatch(form, text):
+        return found
+    raise ValueError(f"{name} is {text[:40]!r}, but must be written like {example}")
+
+
+def _moment(row: Row, name: str) -> float | None:
+    """A dump names no time zone, so its times are read as UTC, the same on every machine."""
+    if not (found := _match(row, name, _MOMENT, "2030-01-31T18:00:00")):
+        return None
+    if found[0].isdigit():
+        return int(found[0])
+    moment = datetime.fromisoformat(found[0])
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _duration(row: Row, name: str, raw_unit: int) -> float | None:
+    if found := _match(row, name, _DURATION, "1-02:03:04"):
+        days, hours, minutes, seconds = (float(part or 0) for part in found.groups())
+        return ((24 * days + hours) * 60 + minutes) * 60 + seconds
+    found = _match(row, f"{name}raw", "[0-9]{1,12}", "60")
+    return raw_unit * int(found[0]) if found else None
+
+
+def _scaled(number: str, unit: str) -> int:
+    return round(float(number) * (1 << 10 * " KMGTP".index(unit or " ")))
+
+
+def _count(row: Row, *names: str) -> int:
+    """From the first of these columns that is above zero. sacct writes 2048 as 2K."""
+    for name in names:
+        if (found := _match(row, name, _AMOUNT, "16")) and float(found[1]):
+            return _scaled(found[1], found[2])
+    return 0
+
+
+def _memory(row: Row, cpus: int, nodes: int) -> int:
+    found = re.fullmatch(rf"{_AMOUNT}([cn]?)", row.get("tres mem") or row.get("reqmem", ""))
+    if not found:
+        return 0
+    return _scaled(found[1], found[2] or "M") * {"c": cpus, "n": nodes, "": 1}[found[3]]

@@ -1,0 +1,122 @@
+"""What became of the jobs of a replay, and the figures that sum it up."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from headway.model.jobs import Job
+from headway.model.units import format_duration
+from headway.simulation.scenario import Scenario
+from headway.simulation.trace import TraceJob, by_cause
+
+SLOWDOWN_BOUND = 10  # seconds: a shorter job counts as this long
+
+Key = TypeVar("Key", int, str)
+
+# The figures that people are shown: a key of the summary, its title, and how it is written.
+HEADLINES: tuple[tuple[str, str, Callable[[Any], str]], ...] = (
+    ("jobs", "Jobs", "{:,}".format),
+    ("mean_wait", "Mean wait", format_duration),
+    ("p99_wait", "99% waited at most", format_duration),
+    ("max_wait", "Longest wait", format_duration),
+    ("mean_bounded_slowdown", "Mean bounded slowdown", "{:,.2f}".format),
+    ("utilization", "Utilization", "{:.1%}".format),
+    ("preemptions", "Preemptions", "{:,}".format),
+    ("nodes", "Nodes", "{:,}".format),
+    ("processors", "Processors", "{:,}".format),
+    ("skipped", "Skipped", lambda skipped: by_cause(skipped) or "0"),
+)
+
+
+class ReplayedJob(Struct, frozen=True, gc=False):
+    """The times are those of its last attempt, so work lost to preemption counts as waiting."""
+
+    job: TraceJob
+    started_at: float
+    ended_at: float
+    wait: float
+    state: str
+    queue: str
+    nodes: tuple[str, ...]
+
+
+class Replay:
+    def __init__(
+        self,
+        name: str,
+        scenario: Scenario,
+        ran: list[tuple[TraceJob, Job]],
+        skipped: dict[str, int],
+        remarks: list[str],
+    ) -> None:
+        self.name = name
+        self.scenario = scenario
+        self.ran = ran  # in order of submission
+        self.skipped = skipped
+        self.remarks = remarks
+
+    @cached_property
+    def jobs(self) -> list[ReplayedJob]:
+        """In order of submission."""
+        found = []
+        for asked, job in self.ran:
+            last = job.attempts[-1]
+            start, end = last.started_at, last.ended_at or 0
+            nodes = tuple(each.node for each in last.slices)
+            wait = start - asked.submitted_at
+            found.append(ReplayedJob(asked, start, end, wait, str(job.state), job.queue, nodes))
+        return found
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """As `headway simulate --json` prints it."""
+        records = [job for _, job in self.ran]
+        attempts = [attempt for job in records for attempt in job.attempts]
+        held = math.fsum(
+            each.cpus * ((attempt.ended_at or 0) - attempt.started_at)
+            for attempt in attempts
+            for each in attempt.slices
+        )
+        makespan = max(job.ended_at or 0 for job in records) - records[0].submitted_at
+        return {
+            "policy": self.scenario.label,
+            **_waiting(records),
+            "sum_of_starts": plain(math.fsum(job.attempts[-1].started_at for job in records)),
+            "utilization": held / (self.scenario.processors * makespan) if makespan else 0.0,
+            "makespan": plain(makespan),
+            "preemptions": len(attempts) - len(records),
+            "nodes": len(self.scenario.nodes),
+            "processors": self.scenario.processors,
+            "skipped": self.skipped,
+        }
+
+    def waiting_by(self, key: Callable[[TraceJob], Key]) -> dict[Key, dict[str, float]]:
+        groups: dict[Key, list[Job]] = {}
+        for asked, job in self.ran:
+            groups.setdefault(key(asked), []).append(job)
+        return {name: _waiting(groups[name]) for name in sorted(groups)}
+
+
+def _waiting(records: Sequence[Job]) -> dict[str, float]:
+    waits, slowdowns = [], []
+    for job in records:
+        start, end = job.attempts[-1].started_at, job.ended_at or 0
+        waits.append(start - job.submitted_at)
+        slowdown = (end - job.submitted_at) / max(end - start, SLOWDOWN_BOUND)
+        slowdowns.append(slowdown if slowdown > 1 else 1)
+    waits.sort()
+    return {
+        "jobs": len(waits),
+        "mean_wait": math.fsum(waits) / len(waits),
+        "mean_bounded_slowdown": math.fsum(slowdowns) / len(waits),
+        "p99_wait": plain(waits[-(-99 * len(waits) // 100) - 1]),
+        "max_wait": plain(waits[-1]),
+    }
+
+
+def plain(seconds: float) -> float:
+    """Whole seconds are written without a fraction."""
+    return int(seconds) if seconds == int(seconds) else seconds

@@ -1,0 +1,166 @@
+"""What a trace is replayed on: a configuration and nodes, and how a job is fitted to them."""
+
+import math
+import os
+import pwd
+from contextlib import suppress
+from functools import lru_cache
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from headway.model import hostlist, limits
+from headway.model.config import Config
+from headway.model.errors import Invalid, did_you_mean
+from headway.model.jobs import WHOLE_GPU, Need, Rules, Shape
+from headway.model.nodes import Card, Hardware
+from headway.model.policy import PlacementRule, SchedulerConfig, SharingConfig
+from headway.protocol.requests import Submission
+from headway.scheduling import access
+from headway.simulation.trace import NativeJob, TraceJob
+
+Nodes = dict[str, Hardware]
+
+POLICIES = {
+    "fcfs": SchedulerConfig(order="fifo", backfill="none"),
+    "easy": SchedulerConfig(order="fifo", backfill="easy"),
+    "conservative": SchedulerConfig(order="fifo", backfill="conservative"),
+    "predictive": SchedulerConfig(order="predictive", backfill="easy"),
+    "unprotected": SchedulerConfig(order="fifo", backfill="unprotected"),
+}
+_ONE_QUEUE = Config(sharing=SharingConfig(placement=(PlacementRule(rule="default"),)))
+_POOL = "pool"  # the one node that has all the processors
+_EVERY_JOB = 10**9
+
+
+class Scenario(Struct, frozen=True):
+    label: str
+    config: Config
+    nodes: Nodes
+
+    @property
+    def processors(self) -> int:
+        return sum(hardware.cpus for hardware in self.nodes.values())
+
+
+def configured(config: Config | None, policy: str | None) -> Config:
+    """A policy replaces the order and the backfill, and leaves the rest as configured."""
+    config = config or _ONE_QUEUE
+    if policy is not None and policy not in POLICIES:
+        hint = did_you_mean(policy, list(POLICIES))
+        raise Invalid(f"There is no policy {policy[:40]!r}.", hint, "unknown-policy")
+    preset = POLICIES[policy] if policy else config.scheduler
+    scheduler = replace(config.scheduler, order=preset.order, backfill=preset.backfill)
+    if scheduler.backfill == "conservative" and scheduler.backfill_depth is None:
+        scheduler = replace(scheduler, backfill_depth=_EVERY_JOB)
+    return replace(config, scheduler=scheduler)
+
+
+def sized_nodes(config: Config | None) -> Nodes:
+    """Those to which the configuration gives a size."""
+    nodes: Nodes = {}
+    for hosts, section in config.nodes.items() if config else ():
+        if size := section.simulated:
+            hardware = Hardware(size.cpus, int(size.memory), (Card(size.gpu_model),) * size.gpus)
+            nodes |= dict.fromkeys(hostlist.expand(hosts), hardware)
+    return nodes
+
+
+def named_nodes(config: Config | None) -> list[str]:
+    if config is None:
+        return []
+    names = {name for each in config.partitions.values() for name in each.nodes or ()}
+    names.update(name for hosts in config.nodes for name in hostlist.expand(hosts))
+    return sorted(names, key=lambda name: (len(name), name))
+
+
+def share_out(processors: int | None, config: Config | None) -> Nodes:
+    """The processors on one node, or evenly on those that the configuration names."""
+    if processors is None:
+        hint = "Give the number of processors, as in --processors 128."
+        raise Invalid("The trace does not say how large its machine is.", hint, "no-machine")
+    if not 1 <= processors <= limits.PROCESSES * 1000:
+        message = f"A machine has 1 to {limits.PROCESSES * 1000:,} processors, not {processors:,}."
+        raise Invalid(message, code="out-of-range")
+    names = named_nodes(config) or [_POOL]
+    each, rest = divmod(processors, len(names))
+    return {name: Hardware(each + (place < rest)) for place, name in enumerate(names)}
+
+
+class Fitter:
+    """Makes submissions of a trace's jobs, less what this scenario knows nothing of."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        config = self._config = scenario.config
+        sizes = scenario.nodes.values()
+        self._has_memory = any(each.memory for each in sizes)
+        self._has_gpus = any(each.gpus for each in sizes)
+        self._has_layout = list(scenario.nodes) != [_POOL]
+        self._nodes = scenario.nodes
+        # Whether a job's submission follows from its CPUs, its limit and its priority alone.
+        self.is_plain = not (
+            self._has_layout
+            or config.partitions
+            or config.queues
+            or config.sharing not in (_ONE_QUEUE.sharing, SharingConfig())
+        )
+
+    def submission(self, job: TraceJob) -> Submission:
+        config, rules = self._config, Rules()
+        if isinstance(job, NativeJob):
+            rules = Rules(preemptible=job.preemptible)
+        shape = self._native(job) if isinstance(job, NativeJob) else self._foreign(job)
+        if job.partition in config.partitions:
+            shape = replace(shape, partition=job.partition)
+        known = job.queue and access.is_configured(config, job.queue.partition(".")[0])
+        queue = job.queue if known else ""
+        return Submission("", ("job",), shape, rules=rules, queue=queue, priority=job.priority)
+
+    def _foreign(self, job: TraceJob) -> Shape:
+        needs = []
+        if job.memory and self._has_memory:
+            needs.append(Need("memory", job.memory // job.cpus, "cpu"))
+        if job.gpus and self._has_gpus:
+            needs.append(Need("gpus", math.ceil(job.gpus * WHOLE_GPU), "job"))
+        nodes = job.nodes if self._has_layout else None
+        return Shape(time=job.time_limit, cpus=1, needs=tuple(needs), procs=job.cpus, nodes=nodes)
+
+    def _native(self, job: NativeJob) -> Shape:
+        if not self._has_layout:
+            return self._foreign(job)
+        shape = job.shape
+        known = {"memory": self._has_memory, "gpus": self._has_gpus}
+        needs = [n for n in shape.needs if known.get(n.name, n.name in self._config.attributes)]
+        # A simulated node reports no load, so only configured attributes can be asked of it.
+        configured = {name for each in self._config.nodes.values() for name in each.attributes}
+        require = [text for text in shape.require if any(map(text.startswith, configured))]
+        hosts = {
+            field: tuple(name for name in getattr(shape, field) if name in self._nodes)
+            for field in ("on", "include", "prefer", "exclude")
+        }
+        return replace(
+            shape,
+            partition="",
+            time=job.time_limit,
+            needs=tuple(needs),
+            require=tuple(require),
+            reservation=None,
+            **hosts,
+        )
+
+
+def groups_of(job: TraceJob) -> tuple[str, ...]:
+    if isinstance(job, NativeJob):
+        return _local_groups(job.user)
+    return (job.group,) if job.group else ()
+
+
+@lru_cache(maxsize=4096)
+def _local_groups(user: str) -> tuple[str, ...]:
+    import grp
+
+    with suppress(KeyError):
+        primary = pwd.getpwnam(user).pw_gid
+        numbers = dict.fromkeys([primary, *os.getgrouplist(user, primary)])
+        return tuple(grp.getgrgid(number).gr_name for number in numbers)
+    return ()
