@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         TimedOut,
         Unreachable,
     )
+    from headway.simulation.api import TraceJob, generate_trace, read_trace, simulate
 
 __version__ = "0.1.0"
 
@@ -35,13 +36,24 @@ __all__ = [
     "Refused",
     "Reservation",
     "TimedOut",
+    "TraceJob",
     "Unreachable",
     "connect",
+    "generate_trace",
     "here",
+    "read_trace",
+    "simulate",
 ]
 
 # Searched in this order.
-_MODULES = ("model.errors", "client.spec", "client.handles", "client.cluster", "client.inside")
+_MODULES = (
+    "model.errors",
+    "client.spec",
+    "client.handles",
+    "client.cluster",
+    "client.inside",
+    "simulation.api",
+)
 
 
 def __getattr__(name: str) -> object:

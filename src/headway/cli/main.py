@@ -21,6 +21,7 @@ _COMMANDS = {
         **dict.fromkeys(("nodes", "queues", "usage", "host"), "overview"),
         **dict.fromkeys(("reserve", "reservations"), "reserving"),
     },
+    "Try policies": {"simulate": "simulating"},
     "Operate the cluster": {
         **dict.fromkeys(("up", "down", "status", "invite", "join"), "lifecycle"),
         **dict.fromkeys(("controller", "agent"), "foreground"),

@@ -134,11 +134,26 @@ class AttributeConfig(Section, frozen=True):
     value: Scalar | None = None  # of any other attribute, for the whole cluster
 
 
+class SimulatedSize(Section, frozen=True):
+    """A node's hardware in `headway simulate`. A live node's is what its agent reports."""
+
+    cpus: int
+    memory: Bytes = Bytes(0)
+    gpus: int = 0
+    gpu_model: str = ""
+
+    def __post_init__(self) -> None:
+        _at_least(0, cpus=self.cpus)
+        if not 0 <= self.gpus <= 1024:
+            raise ValueError(f"gpus must be from 0 to 1024, not {self.gpus}")
+
+
 class NodeConfig(Section, frozen=True):
     attributes: dict[str, Scalar] = {}
     scaling: dict[str, float] = {}
     thresholds: dict[str, Scalar] = {}
     sensors: tuple[str, ...] = ()  # programs that report load values
+    simulated: SimulatedSize | None = None
 
     def __post_init__(self) -> None:
         _at_least(0, **{f"scaling.{name}": factor for name, factor in self.scaling.items()})
