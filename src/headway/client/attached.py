@@ -26,7 +26,7 @@ class Attachment:
     """Make one, then call `run_job` or `run_step` once. Each gives the view of what has ended.
 
     `on_waiting` is called with the job's view if it does not start at once; `on_started` with the
-    view of the job or step.
+    view of the job or step. With `relay`, a step too is passed the SIGUSR1 and SIGUSR2 that we get.
     """
 
     def __init__(
@@ -34,6 +34,7 @@ class Attachment:
         connection: Connection,
         *,
         label: bool = False,
+        relay: bool = False,
         source: int | None = 0,
         on_waiting: Callable[[dict[str, Any]], None] = lambda view: None,
         on_started: Callable[[dict[str, Any]], None] = lambda view: None,
@@ -41,6 +42,7 @@ class Attachment:
         self._connection = connection
         self._patient = Connection(connection.home, connection.token, math.inf, connection.tell)
         self._label = label
+        self._relay = relay
         self._source = source
         self._on_waiting = on_waiting
         self._on_started = on_started
@@ -137,7 +139,7 @@ class Attachment:
 
     def _on_signal(self, number: int, frame: object) -> None:
         if number in (signal.SIGUSR1, signal.SIGUSR2):
-            if not self._step:  # a step gets its job's signals directly
+            if self._relay or not self._step:  # a step gets its job's signals directly
                 self._pass_on(number)
             return
         if self._cancelled and number == signal.SIGINT:

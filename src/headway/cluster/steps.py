@@ -14,7 +14,9 @@ from headway.scheduling.steps import place_step
 MOST_AT_ONCE = 4096  # of one job
 
 
-def place(cluster: Cluster, job: Job, shape: Shape, overlap: bool) -> Allocation | None:
+def place(
+    cluster: Cluster, job: Job, shape: Shape, overlap: bool, overcommit: bool = False
+) -> Allocation | None:
     """Where a step would run. None while other steps are in its way."""
     if job.state is not State.RUNNING or job.array is not None or job.attempts[-1].outcome:
         message = f"Job {job.label} is not running, so it cannot start a step."
@@ -22,7 +24,9 @@ def place(cluster: Cluster, job: Job, shape: Shape, overlap: bool) -> Allocation
     attempt = job.attempts[-1]
     live = set(attempt.live)
     slices = tuple(each for each in attempt.slices if each.node in live)
-    if (alone := place_step(shape, slices, ())) is None:
+    wanted = shape.procs * max(1, shape.cpus)
+    offered = tuple(replace(each, cpus=wanted) for each in slices) if overcommit else slices
+    if (alone := place_step(shape, offered, ())) is None:
         raise Refused(
             f"This step does not fit in job {job.label}, which holds "
             f"{counted(sum(each.cpus for each in slices), 'CPU')} "
@@ -33,6 +37,9 @@ def place(cluster: Cluster, job: Job, shape: Shape, overlap: bool) -> Allocation
     others = cluster.steps.get(job.id, {}).values()
     if len(others) >= MOST_AT_ONCE:
         return None
+    if overcommit:
+        cpus = {each.node: each.cpus for each in slices}
+        return tuple(replace(each, cpus=cpus[each.node]) for each in alone)
     busy = [step.slices for step in others if not step.overlap]
     return alone if overlap or not busy else place_step(shape, slices, busy)
 

@@ -127,6 +127,7 @@ class Program(Value, frozen=True, cache_hash=True):
     grace: float = 10.0  # seconds between the stop signal and SIGKILL
     warn: Warn | None = None
     fail_together: bool = True  # one failed rank ends the others
+    cyclic: bool = False  # a step's ranks are dealt to its nodes in turn, and not in blocks
     notify: str = ""  # a shell command that is run as the user when the job has ended
 
 

@@ -30,6 +30,8 @@ FIELDS = {
     "node": "this node",
     "node_index": "its place among the nodes of the job or step",
     "node_procs": "processes of the job or step on this node",
+    "node_ranks": "the ranks of those processes, with commas",
+    "step_cpus": "CPUs that the job or step holds on this node",
     "node_cpus": "CPUs that the job holds on this node",
     "node_memory_mb": "memory that the job holds on this node; no value for none",
     "node_gpus": "how many cards the job holds on this node; no value for none",

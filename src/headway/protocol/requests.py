@@ -204,6 +204,7 @@ class StartStep(Request, frozen=True, tag="start-step"):
     shape: Shape
     program: Program
     overlap: bool = False
+    overcommit: bool = False  # its processes share the job's CPUs, however many they are
     blobs: dict[str, bytes] = {}
     patience: Patience = 20
 

@@ -47,7 +47,7 @@ class _Layout(NamedTuple):
     place: int  # among the nodes
     held: Slice
     job_held: Slice
-    first_rank: int
+    ranks: list[int]  # on this node
     size: int
     nodes: bytes
     hosts: bytes
@@ -64,14 +64,25 @@ def _node_fields(index: int, held: Slice, job_held: Slice) -> Fields:
         "node": held.node,
         "node_index": index,
         "node_procs": held.procs,
+        "step_cpus": held.cpus,
         "node_cpus": job_held.cpus,
         "node_memory_mb": -(-job_held.memory >> 20) or None,
         "node_gpus": len({card for card, _ in job_held.gpus}) or None,
     }
 
 
+def _ranks_on(index: int, procs: list[int], cyclic: bool) -> list[int]:
+    if not cyclic:
+        first = sum(procs[:index])
+        return list(range(first, first + procs[index]))
+    return [
+        sum(min(count, lap + (place < index)) for place, count in enumerate(procs))
+        for lap in range(procs[index])
+    ]
+
+
 @lru_cache(maxsize=1)
-def _layout(node: str, slices: Allocation, job_slices: Allocation) -> _Layout:
+def _layout(node: str, slices: Allocation, job_slices: Allocation, cyclic: bool) -> _Layout:
     names = [held.node for held in slices]
     index = names.index(node)
     job_held = next((held for held in job_slices if held.node == node), slices[index])
@@ -82,11 +93,12 @@ def _layout(node: str, slices: Allocation, job_slices: Allocation) -> _Layout:
         fields[f"{prefix}node_list"] = hostlist.fold(held.node for held in allocation)
         fields[f"{prefix}procs_by_node"] = _repeats([held.procs for held in allocation])
     fields["job_cpus_by_node"] = _repeats([held.cpus for held in job_slices])
-    first_rank = sum(held.procs for held in slices[:index])
+    ranks = _ranks_on(index, [held.procs for held in slices], cyclic)
+    fields["node_ranks"] = ",".join(map(str, ranks))
     size = sum(held.procs for held in slices)
     hosts = "".join(f"{held.node}\n" * held.procs for held in slices).encode()
     nodes = ",".join(names).encode()
-    return _Layout(index, slices[index], job_held, first_rank, size, nodes, hosts, fields)
+    return _Layout(index, slices[index], job_held, ranks, size, nodes, hosts, fields)
 
 
 @lru_cache(maxsize=1)
@@ -133,7 +145,8 @@ class Context:
     ) -> None:
         launch, program = work.launch, work.launch.program
         self.setup, self.work, self.account, self._files = setup, work, account, files
-        self.layout = _layout(setup.node, launch.slices, launch.job_slices or launch.slices)
+        job_slices = launch.job_slices or launch.slices
+        self.layout = _layout(setup.node, launch.slices, job_slices, program.cyclic)
         if {program.script, program.environment, program.templates} - {"", *blobs}:
             raise LaunchFailure("The job's script or environment is no longer stored.")
         self._script = blobs[program.script] if program.script else None
@@ -213,7 +226,7 @@ class Context:
         self, local: int, count: int, cpus: tuple[int, ...], cards: tuple[tuple[int, int], ...]
     ) -> Rank:
         launch, program = self.work.launch, self.work.launch.program
-        number = self.layout.first_rank + local
+        number = self.layout.ranks[local]
         visible = self._labels(cards) if cards else ""
         fields = self.fields.copy()
         fields.update(rank=number, local_rank=local, cpus=count, gpus=visible or None)

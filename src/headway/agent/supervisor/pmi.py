@@ -48,7 +48,8 @@ class Pmi:
         self._room = local_size * _BYTES_PER_RANK
         self._entries = {}
         mapping = process_mapping([held.procs for held in launch.slices])
-        if len(mapping) < _VALUE_BYTES:  # without it, MPI works the mapping out by itself
+        # Without it, MPI works the mapping out by itself.
+        if len(mapping) < _VALUE_BYTES and not launch.program.cyclic:
             self._entries["PMI_process_mapping"] = mapping
         self._waiting: set[int] = set()
         self._barriers = 0

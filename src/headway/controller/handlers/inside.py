@@ -31,7 +31,7 @@ def start_step(context: Context, request: StartStep) -> object:
     shape = submission.checked_shape(request.shape)
     program = submission.checked_program(blobs.by_digest(request.program))
     submission.check_command(request.command, program)
-    slices = steps.place(cluster, job, shape, request.overlap)
+    slices = steps.place(cluster, job, shape, request.overlap, request.overcommit)
     if slices is None and context.patient:
         others = list(cluster.steps[job.id].values())
         raise Later(lambda: not all(step.live for step in others), request.patience)
