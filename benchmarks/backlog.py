@@ -58,7 +58,8 @@ def huge_array(site):
     before = site.controller().memory_info().rss
     small, huge = (rig.median_seconds(lambda n=n: cycle(n), 100) for n in (10, 10_000_000))
     growth = (site.controller().memory_info().rss - before) / 2**20
-    figures = f"{huge * 1000:.1f} ms; 10 tasks {small * 1000:.1f} ms: {huge / small:.2f}; {growth:+.1f} MB"
+    figures = f"{huge * 1000:.1f} ms; 10 tasks {small * 1000:.1f} ms: {huge / small:.2f}"
+    figures += f"; {growth:+.1f} MB"
     work = "Submit, list, hold and cancel an array of 10,000,000"
     rig.row(work, figures, "constant", huge < 1.5 * small and growth < 10)
 
