@@ -28,6 +28,8 @@ _KEPT = (
     "TMPDIR",
     "CUDA_VISIBLE_DEVICES",
     "LD_LIBRARY_PATH",
+    "PGPASSFILE",
+    "PGSERVICEFILE",
 )
 
 

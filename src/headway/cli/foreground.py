@@ -21,12 +21,13 @@ def _log_to_errors() -> None:
 @click.option(
     "--shared", is_flag=True, help="Serve every user; needs root, which it then gives up."
 )
-def controller(listen: str | None, shared: bool) -> None:
+@click.option("--store", metavar="URL", help="Keep the state in PostgreSQL, or stand by there.")
+def controller(listen: str | None, shared: bool, store: str | None) -> None:
     """Run the controller in the foreground, as for systemd.
 
     Options that are left out are those that `headway up` was last given.
     """
-    from headway.cli import sharing
+    from headway.cli import sharing, storing
     from headway.cli.operating import read_config
     from headway.controller.daemon import serve
 
@@ -38,9 +39,13 @@ def controller(listen: str | None, shared: bool) -> None:
     config = read_config(home.config) if os.path.exists(home.config) else None
     if shared:
         sharing.check_safe(home)
+    if store:
+        storing.remember(home, storing.checked(home, store, lasting=True))
+    url = home.store_location() if os.path.exists(home.store_url) else None
+    if shared:
         sharing.become_controller(home)
     _log_to_errors()
-    serve(home, options.get("listen") if listen is None else listen, shared, config)
+    serve(home, options.get("listen") if listen is None else listen, shared, config, url)
 
 
 @click.command()

@@ -1,4 +1,4 @@
-"""`up`, `down`, `status`, `invite` and `join`."""
+"""`up`, `down`, `migrate`, `status`, `invite` and `join`."""
 
 import os
 import sys
@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from headway.cli import daemons, output, sharing, startup
+from headway.cli import daemons, output, sharing, startup, storing
 from headway.client import options
 from headway.client.handles import clock_text
 from headway.client.wire import Connection
 from headway.compat import launchers
 from headway.model import hostlist
-from headway.model.errors import Refused
+from headway.model.errors import HeadwayError, Refused
 from headway.model.text import counted
 from headway.protocol import pidlock
 from headway.protocol.home import SYSTEM_HOME, Home, host_name
@@ -26,21 +26,23 @@ _gpus = click.option("--gpus", metavar="N", type=click.IntRange(0, 1024), help="
 
 @click.command()
 @click.option("--nodes", metavar="N", type=click.IntRange(0, 256), help="Run nodes n1 to nN here.")
+@click.option("--name", metavar="NAME", help="Of the node; with --nodes, in place of the n.")
 @_cpus
 @_memory
 @_gpus
+@click.option("--store", metavar="URL", help="Keep the state in PostgreSQL; - reads the URL.")
 @click.option("--listen", metavar="HOST:PORT", help="Let other machines join; '' to stop that.")
 @click.option("--shared", is_flag=True, default=None, help="Serve every user; needs root.")
-def up(memory: str | None, **given: Any) -> None:
+def up(memory: str | None, store: str | None, **given: Any) -> None:
     """Start whichever daemons are not running, and return when jobs can run.
 
     By default there is one node, with this machine's hardware. Options are remembered, and
-    headway.toml is applied.
+    headway.toml is applied. On a --store that has a leader, the controller stands by.
     """
     given["memory"] = None if memory is None else options.size(memory)
     home = _home(shared=given["shared"])
     names = startup.bring_up(
-        home, {key: value for key, value in given.items() if value is not None}
+        home, {key: value for key, value in given.items() if value is not None}, store
     )
     _announce(home, names)
 
@@ -74,11 +76,14 @@ def down(cancel: bool) -> None:
 
 
 def _cancel_all(home: Home, agents: list[str]) -> None:
-    """On a machine that has only joined, the jobs of its own nodes."""
+    """Where the cluster carries on without this host, only the jobs of its own nodes."""
     has_controller = os.path.exists(home.controller)
     if not all(map(pidlock.holder, [home.controller, *agents] if has_controller else agents)):
         startup.bring_up(home, {})  # only running daemons can end jobs
-    connection, names = Connection(home), [] if has_controller else home.node_names()
+    is_last = has_controller and not startup.has_successor(home)
+    connection, names = Connection(home), [] if is_last else home.node_names()
+    if not (is_last or names):
+        return
     connection.ask("cancel", select={"nodes": names}, reason="The cluster was taken down.")
 
     def running() -> list[str]:
@@ -90,12 +95,40 @@ def _cancel_all(home: Home, agents: list[str]) -> None:
 
 
 @click.command()
+@click.argument("url")
+def migrate(url: str) -> None:
+    """Move this cluster's state from SQLite to an empty PostgreSQL database.
+
+    Running jobs go on. A URL of - is read from standard input, which keeps a password out of the
+    list of processes.
+    """
+    home = Home()
+    if not os.path.exists(home.store) or os.path.exists(home.store_url):
+        raise Refused(f"{home.path} holds no SQLite store.", code="no-store")
+    with daemons.one_at_a_time(home):
+        was_up = pidlock.holder(home.controller)
+        try:
+            name = storing.move(home, url, lambda: startup.stop_controller(home))
+        except HeadwayError as error:
+            failure: HeadwayError | None = error
+        else:
+            failure = None
+            output.tell(f"The state is now in {name}.")
+    if was_up:
+        startup.bring_up(home, {})
+    if failure:
+        raise failure
+
+
+@click.command()
 @output.json_option
 def status(as_json: bool) -> None:
     """Show the daemons on this host."""
     home = Home()
     state = startup.status(home) or {}
+    controllers = state.get("controllers", [])
     controller = {
+        "role": next((c["role"] for c in controllers if startup.is_here(home, c)), None),
         "pid": pidlock.holder(home.controller),
         "answers": bool(state),
         **{key: state.get(key) for key in ("version", "epoch", "shared", "listen")},
@@ -104,7 +137,13 @@ def status(as_json: bool) -> None:
     jobs = {key: state[key] for key in ("running", "pending") if state}
     if as_json:
         output.print_json(
-            {"home": home.path, "controller": controller, "agents": agents, "jobs": jobs}
+            {
+                "home": home.path,
+                "controller": controller,
+                "controllers": controllers,
+                "agents": agents,
+                "jobs": jobs,
+            }
         )
         return
     absent = "on another host" if state else "not running"
@@ -112,7 +151,11 @@ def status(as_json: bool) -> None:
         [
             ("Home", home.path),
             ("Controller", f"pid {controller['pid']}" if controller["pid"] else absent),
-            ("Listening", ", ".join(state.get("listen", ()))),
+            ("Listening", "" if controllers else ", ".join(state.get("listen", ()))),
+            *(
+                (each["role"].capitalize(), f"{each['host']}:{each['home']} at {each['address']}")
+                for each in controllers
+            ),
             *(
                 (f"Agent {a['name']}", f"pid {a['pid']}" if a["pid"] else "not running")
                 for a in agents

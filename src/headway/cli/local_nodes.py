@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from headway.agent import hardware, identity
 from headway.cli import daemons
 from headway.client.wire import Connection
+from headway.model import hostlist
 from headway.model.errors import NotFound
 from headway.protocol.home import Home, host_name
 
@@ -16,7 +17,10 @@ from headway.protocol.home import Home, host_name
 def set_up(home: Home, connection: Connection, options: dict[str, Any]) -> list[str]:
     count = options.get("nodes")
     alone = options.get("name") or host_name()
-    names = [alone] if count is None else [f"n{number}" for number in range(1, count + 1)]
+    stem = options.get("name") or "n"
+    names = [alone] if count is None else [f"{stem}{number}" for number in range(1, count + 1)]
+    invited = joined(home)
+    names = [hostlist.check_name(name) for name in names if name not in invited]
     sizes = {key: options.get(key) for key in ("cpus", "memory", "gpus")}
     known = {node["name"] for node in connection.ask("nodes")["nodes"]}
     for name in home.node_names():
@@ -27,6 +31,7 @@ def set_up(home: Home, connection: Connection, options: dict[str, Any]) -> list[
             shutil.rmtree(home.node(name))
 
     size = hardware.detect(**sizes)
+    addresses = connection.ask("status")["listen"] if os.path.exists(home.store_url) else []
     for name in names:
         before = _load(home, name) if name in known else None
         if before is None:
@@ -37,6 +42,8 @@ def set_up(home: Home, connection: Connection, options: dict[str, Any]) -> list[
             base = identity.Identity(name, secret, public, key, controllers, told["user"], True)
         else:
             base = before
+        if addresses and addresses[0] not in base.controllers:  # the store or the leader has moved
+            base = replace(base, controllers=tuple(addresses))
         if (after := replace(base, **sizes)) != before:
             daemons.stop([home.node(name)])
             os.makedirs(home.node(name), exist_ok=True)

@@ -2,22 +2,24 @@
 
 import contextlib
 import os
+import time
 from functools import partial
 from typing import Any
 
-from headway.cli import daemons, output, sharing
+from headway.cli import daemons, output, sharing, storing
 from headway.cli.operating import read_config
 from headway.client.wire import Connection
 from headway.compat import launchers
 from headway.model import hostlist
 from headway.model.errors import HeadwayError, Refused, Unreachable
 from headway.protocol import pidlock
-from headway.protocol.home import Home
+from headway.protocol.home import Home, host_name
 
 _JOIN_SECONDS = 60.0
+_STANDBY_SECONDS = 30.0  # for a standby to reach its leader
 
 
-def bring_up(home: Home, given: dict[str, Any]) -> list[str]:
+def bring_up(home: Home, given: dict[str, Any], store: str | None = None) -> list[str]:
     """Gives the names of this host's nodes."""
     from headway.cli import local_nodes
 
@@ -28,17 +30,22 @@ def bring_up(home: Home, given: dict[str, Any]) -> list[str]:
         before = daemons.remembered(home)
         chosen = before | given
         joined = local_nodes.joined(home)
-        if joined and not os.path.exists(home.controller):
+        if joined and not store and not os.path.exists(home.controller):
             if given:
                 message = f"{home.path} has joined a cluster whose controller runs elsewhere."
                 raise Refused(message, "Run `headway up` without options.", "joined")
             start_agents(home, [], joined)
             return joined
         config = read_config(home.config) if os.path.exists(home.config) else None
-        if chosen.get("listen") != before.get("listen"):
+        url = store and storing.checked(home, store)
+        moves = url and url != home.store_location()
+        if moves or chosen.get("listen") != before.get("listen"):
             stop_controller(home)
+        if url:
+            storing.remember(home, url)
         state = _start_controller(home, chosen, shared)
-        if chosen.get("listen") and state["listen"]:  # with the port that 0 has turned into
+        # Keep the port that 0 has turned into. On PostgreSQL the store does that.
+        if chosen.get("listen") and state["listen"] and not os.path.exists(home.store_url):
             port = state["listen"][0].rpartition(":")[2]
             chosen["listen"] = f"{chosen['listen'].rpartition(':')[0]}:{port}"
         with contextlib.closing(Connection(home)) as connection:
@@ -60,13 +67,36 @@ def status(home: Home, via: str | None = None) -> dict[str, Any] | None:
             return None
 
 
+def has_successor(home: Home) -> bool:
+    """Whether the cluster carries on, under another controller, if this home's stops."""
+    controllers = (status(home) or {}).get("controllers", ())
+    return any(each["role"] != "away" and not is_here(home, each) for each in controllers)
+
+
+def is_here(home: Home, controller: dict[str, Any]) -> bool:
+    return (controller["host"], controller["home"]) == (host_name(), home.path)
+
+
 def _start_controller(home: Home, chosen: dict[str, Any], shared: bool) -> dict[str, Any]:
     started = []
     if not pidlock.holder(home.controller):
         flags = [f"--listen={chosen.get('listen', '')}", *(["--shared"] if shared else [])]
         started = [daemons.Daemon(home, home.controller, "headway.cli.main", "controller", *flags)]
-    daemons.wait_until(partial(status, home), started, daemons.START_SECONDS)
-    if (state := status(home)) is None:
+    state: dict[str, Any] = {}
+    began = time.monotonic()
+
+    def answers() -> bool:
+        with contextlib.closing(Connection(home, patience=0)) as connection:
+            connection.via = home.controller
+            try:
+                state.update(connection.ask("status"))
+            except Unreachable as error:
+                if error.code != "not-running" and time.monotonic() - began > _STANDBY_SECONDS:
+                    hint = f"This controller stands by and goes on trying. {error.hint}".strip()
+                    raise Unreachable(error.message, hint, error.code) from None
+        return bool(state)
+
+    if not daemons.wait_until(answers, started, daemons.START_SECONDS):
         raise Unreachable("The controller does not answer.", f"See {home.controller}/log.")
     if state["shared"] != shared:
         kind = "shared" if state["shared"] else "personal"
@@ -95,10 +125,11 @@ def stop_controller(home: Home) -> None:
         return
     try:
         with contextlib.closing(Connection(home, patience=0)) as connection:
+            connection.via = home.controller
             missed = connection.ask("stop")["missed"]
     except Refused:
         raise
-    except HeadwayError:  # it cannot write, or does not answer
+    except HeadwayError:  # it stands by, cannot write, or does not answer
         daemons.stop([home.controller])
         return
     daemons.stop([home.controller], ask=False)

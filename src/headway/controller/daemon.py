@@ -5,30 +5,33 @@ import gc
 import logging
 import os
 import resource
-import secrets
 import signal
 import time
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
-import zmq
 
-from headway.cluster import drive
-from headway.controller import tickets
+from headway.cluster import drive, nodes
+from headway.controller import opening, tickets
 from headway.controller.context import Caller
 from headway.controller.engine import Engine
 from headway.controller.ledger import Settings
-from headway.controller.network import Network, Sender
-from headway.controller.store.database import Database
-from headway.controller.store.store import Batch, Store
+from headway.controller.network import Network, Sender, hang_up_on
+from headway.controller.store.database import Database, open_database
+from headway.controller.store.store import Store
 from headway.controller.switchboard import Switchboard
-from headway.model.errors import Forbidden, Refused
+from headway.model.errors import Forbidden, HeadwayError, Refused
 from headway.protocol import frames, link, pidlock, streams
-from headway.protocol.home import Home, host_name
+from headway.protocol.home import Home
 from headway.protocol.local import LocalServer, Peer, user_name
 from headway.protocol.requests import ApplyConfig, Request, Stop
+
+if TYPE_CHECKING:
+    from headway.controller.leadership import Leadership
 
 log = logging.getLogger(__name__)
 
@@ -36,38 +39,64 @@ _LONGEST_STRIDE = 2.0  # the most that the steady clock moves at once
 _READING_SECONDS = 0.001  # of reads between two turns
 
 
+class Duties(NamedTuple):
+    home: Home
+    owner: str
+    shared: bool
+    listen: str | None
+    config: str | None  # to be applied at the start
+
+
 class Controller:
-    def __init__(self, store: Store, settings: Settings, listen: str | None) -> None:
+    def __init__(
+        self, store: Store, settings: Settings, duties: Duties, leadership: "Leadership | None"
+    ) -> None:
         self._loop = asyncio.get_running_loop()
-        self._steady, self._ticked_at = 0.0, time.monotonic()
-        self._network = Network(settings.secret_key, self._admits, self._on_message)
-        self._network.bind(settings.local_endpoint)
-        endpoints = (self._network.listen(listen),) if listen else ()
-        self._own_address = endpoints[0][6:].rpartition(":")[0] if endpoints else "127.0.0.1"
+        self._duties, self._leadership, self._epoch = duties, leadership, settings.epoch
+        self._own_key = settings.public_key
+        self._steady = 0.0
         self._routes: dict[str, bytes] = {}  # each node's socket for its session
         self._callers: dict[Peer, Caller] = {}
+        self._network = Network(settings.secret_key, self._admits, self._on_message)
         self._switchboard = Switchboard(self._network.send)
-        self._engine = Engine(store, self._send, endpoints, time.time(), self._steady)
+        try:
+            if leadership is None:
+                self._network.bind(settings.local_endpoint)
+            endpoints = (self._network.listen(duties.listen),) if duties.listen else ()
+            endpoints = leadership.addresses if leadership else endpoints
+            self._engine = Engine(store, self._send, endpoints, time.time(), self._steady)
+        except HeadwayError:
+            self._network.close()
+            raise
+        self._own_address = endpoints[0][6:].rpartition(":")[0] if endpoints else "127.0.0.1"
         self._ticked_at = time.monotonic()
         self._next_turn: asyncio.Handle | None = None
         self._turn_is_due = False
         self.finished = asyncio.Event()
+        self.deposed = self.told_to_stop = False
 
-    async def run(self, directory: str) -> None:
+    async def run(self) -> None:
+        on_stop(self.stop)
         local = LocalServer(self._on_request, self._on_close)
-        listener = await local.listen(directory)
+        listener = await local.listen(self._duties.home.controller)
+        if self._duties.config is not None:
+            self.apply_config(self._duties.config)
+        gc.freeze()
+        log.info("The controller is up, in epoch %d.", self._epoch)
         self._network.start()
-        self._turn()
+        self._turn_soon()
         await self.finished.wait()
         listener.close()
+        hang_up_on(local)
         if self._next_turn:
             self._next_turn.cancel()
         self._turn_is_due = True  # so that no other is called for
         self._network.close()
+        gc.unfreeze()
 
     def stop(self) -> None:
         """A planned stop, as by `headway down`. Asked twice, it does not wait for the nodes."""
-        ledger = self._engine.ledger
+        ledger, self.told_to_stop = self._engine.ledger, True
         if ledger.cluster.stopping or self._engine.resting:
             self.finished.set()
             return
@@ -97,6 +126,8 @@ class Controller:
     def _turn(self) -> None:
         self._turn_is_due = False
         engine = self._engine
+        if self._leadership and not self._still_leads(self._leadership):
+            return
         # While this process stands still it hears nobody, so that time must not count as silence.
         ticked_at = time.monotonic()
         self._steady += min(ticked_at - self._ticked_at, _LONGEST_STRIDE)
@@ -114,6 +145,23 @@ class Controller:
                 break
         if not self._turn_is_due:
             self._next_turn = self._loop.call_later(self._pause(), self._turn)
+
+    def _still_leads(self, leadership: "Leadership") -> bool:
+        """What has come in so far was sent while we led, so a lease that it renews is safe.
+
+        A successor gives every node a full lease from its own start, which is later.
+        """
+        if leadership.epoch() != self._epoch:
+            self.deposed = True
+            self.finished.set()
+            return False
+        cluster = self._engine.ledger.cluster
+        leadership.seconds = float(cluster.config.cluster.leader_timeout)
+        if cluster.controllers != leadership.addresses:
+            cluster.controllers = leadership.addresses
+            for node in cluster.nodes.values():
+                cluster.out.orders[node.name].append(nodes.settings_for(cluster, node))
+        return True
 
     def _pause(self) -> float:
         pause = drive.SWEEP_SECONDS
@@ -149,7 +197,9 @@ class Controller:
 
     def _admits(self, key: str) -> bool:
         ledger = self._engine.ledger
-        return key in ledger.node_keys or bool(ledger.credential("invitation", key, time.time()))
+        if key in ledger.node_keys or key == self._own_key:
+            return True
+        return bool(ledger.credential("invitation", key, time.time()))
 
     def _send(self, node: str, message: link.ToAgent) -> None:
         if route := self._routes.get(node):
@@ -158,7 +208,10 @@ class Controller:
     def _on_message(self, sender: Sender, message: link.ToController) -> None:
         answer = partial(self._network.send, sender.route)
         name = self._engine.ledger.node_keys.get(sender.key)
-        if name is None:
+        if sender.key == self._own_key:  # a standby, which reads that key from the store
+            if isinstance(message, link.Relay):
+                self._on_relay(None, message, answer)
+        elif name is None:
             if isinstance(message, link.Enrol):
                 self._engine.enrol((sender.key, message, answer))
                 self._turn_soon()
@@ -176,11 +229,13 @@ class Controller:
         elif isinstance(message, link.Relay):
             self._on_relay(name, message, answer)
 
-    def _on_relay(self, name: str, relay: link.Relay, send: Callable[[link.ToAgent], None]) -> None:
+    def _on_relay(
+        self, name: str | None, relay: link.Relay, send: Callable[[link.ToAgent], None]
+    ) -> None:
         def reply(header: bytes, data: bytes) -> None:
             send(link.Answer(relay.call, header, data))
 
-        speaks_for = self._engine.ledger.cluster.nodes[name].user
+        speaks_for = name and self._engine.ledger.cluster.nodes[name].user
         if speaks_for in (None, relay.user):
             self._take(Caller(relay.user), relay.header, relay.data, reply)
         elif ticket := tickets.decode(Caller(relay.user), relay.header, reply):
@@ -188,73 +243,41 @@ class Controller:
             ticket.refuse(Forbidden(message, code="personal-cluster"))
 
 
+def on_stop(act: Callable[[], None]) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, act)
+
+
 def open_store(home: Home, owner: str, shared: bool) -> tuple[Store, Settings]:
-    """Make the cluster if it is new, and begin another epoch."""
-    os.makedirs(os.path.dirname(home.store), mode=0o700, exist_ok=True)
+    """The home's SQLite store, in a new epoch."""
+    opening.claim_host(home)
     store = Store(Database(home.store))
-    settings = store.records("cluster", Settings).get("settings")
-    if settings is None:
-        public, secret = zmq.curve_keypair()
-        settings = Settings(
-            owner=owner,
-            shared=shared,
-            public_key=public.decode(),
-            secret_key=secret.decode(),
-            local_endpoint=f"ipc://@headway-{secrets.token_hex(12)}",
-        )
-    if settings.owner != owner or settings.shared != shared:
-        kind = (
-            "a shared cluster" if settings.shared else f"the personal cluster of {settings.owner}"
-        )
-        hint = "Start it as what it is, or set HEADWAY_HOME to another directory."
-        raise Refused(f"{home.path} holds {kind}.", hint, "wrong-kind")
-    settings.epoch += 1
-    store.commit(Batch(records={("cluster", "settings"): settings}), time.time())
-    return store, settings
+    return store, opening.begin_epoch(store, home, owner, shared)
 
 
-def claim_host(home: Home) -> None:
-    """SQLite's locks do not hold between hosts, so a store stays with the one that made it."""
-    marker = f"{os.path.dirname(home.store)}/host"
-    os.makedirs(os.path.dirname(marker), mode=0o700, exist_ok=True)
-    with open(marker, "a+") as file:
-        file.seek(0)
-        if not (host := file.read().strip()):
-            file.write(host_name() + "\n")
-        elif host != host_name():
-            raise Refused(
-                f"The controller of {home.path} belongs on {host}, and this is {host_name()}.",
-                f"Join this machine with `headway invite` there; or, if that host is gone for good "
-                f"or has been renamed, delete {marker}.",
-                "wrong-host",
-            )
-
-
-def serve(home: Home, listen: str | None, shared: bool, config: str | None) -> None:
-    """Run the controller until it is told to stop."""
+def serve(
+    home: Home, listen: str | None, shared: bool, config: str | None, url: str | None = None
+) -> None:
+    """Run the controller until it is told to stop. `url` names a store in PostgreSQL."""
     os.makedirs(home.controller, exist_ok=True)
     if not pidlock.acquire(home.controller):
         raise Refused(f"A controller is already running in {home.path}.", code="already-running")
-    claim_host(home)
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    owner = "root" if shared else user_name(os.geteuid())
-    store, settings = open_store(home, owner, shared)
-
-    async def run() -> None:
-        controller = Controller(store, settings, listen)
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, controller.stop)
-        if config is not None:
-            controller.apply_config(config)
-        gc.freeze()
-        log.info("The controller is up, in epoch %d.", settings.epoch)
-        await controller.run(home.controller)
-
+    duties = Duties(home, "root" if shared else user_name(os.geteuid()), shared, listen, config)
     Path(home.stop_mark).unlink(missing_ok=True)
-    try:
-        asyncio.run(run())
-    finally:
-        store.database.close()
+    if url:
+        with closing(open_database(url)) as database:
+            from headway.controller import failover  # only now is its extra known to be there
+
+            failover.serve(database, duties)
+    else:
+        store, settings = open_store(home, duties.owner, shared)
+
+        async def run() -> None:
+            await Controller(store, settings, duties, None).run()
+
+        with closing(store.database):
+            asyncio.run(run())
     Path(home.stop_mark).touch()
     log.info("The controller has stopped.")

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,6 +14,7 @@ from zmq.utils import z85
 from headway.model import limits
 from headway.model.errors import Invalid, Refused
 from headway.protocol import link
+from headway.protocol.local import LocalServer
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +36,43 @@ class Sender(NamedTuple):
         except zmq.ZMQError:
             return ""
         return "" if found.startswith("localhost") else found.removeprefix("::ffff:")
+
+
+def reserve(address: str) -> tuple[socket.socket, str, str]:
+    """Hold HOST:PORT without listening, so that callers are refused at once.
+
+    Gives the socket that holds it, the address in numbers, and the endpoint for other machines.
+    """
+    host, _, port = address.rpartition(":")
+    if not host or not port.isascii() or not port.isdigit() or int(port) > 65535:
+        hint = "Write it like 10.0.0.5:7117, or 0.0.0.0:7117 for every address."
+        raise Invalid(f"{address!r} is not an address to listen on.", hint, "bad-address")
+    with _explained(address):
+        found = socket.getaddrinfo(host.strip("[]"), int(port), type=socket.SOCK_STREAM)
+        family, *_, place = min(found, key=lambda each: each[0])
+        placeholder = socket.socket(family)
+        placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        placeholder.bind(place)
+    number, port = placeholder.getsockname()[:2]
+    numeric = f"[{number}]:{port}" if family == socket.AF_INET6 else f"{number}:{port}"
+    name = socket.getfqdn() if number in ("0.0.0.0", "::") else host
+    return placeholder, numeric, f"tcp://{name}:{port}"
+
+
+@contextmanager
+def _explained(address: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, UnicodeError, zmq.ZMQError) as error:
+        hint = "Give an address of this machine, and a port that is free."
+        cause = getattr(error, "strerror", error)
+        raise Refused(f"Cannot listen on {address}: {cause}.", hint, "cannot-listen") from None
+
+
+def hang_up_on(local: LocalServer) -> None:
+    """Its clients then ask again, of whoever serves the socket next."""
+    for peer in [peer for peers in local.peers.values() for peer in peers]:
+        peer.close()
 
 
 class Network:
@@ -63,23 +102,11 @@ class Network:
 
     def listen(self, address: str) -> str:
         """Bind HOST:PORT, and give the endpoint at which other machines find it."""
-        host, _, port = address.rpartition(":")
-        if not host or not port.isascii() or not port.isdigit() or int(port) > 65535:
-            hint = "Write it like 10.0.0.5:7117, or 0.0.0.0:7117 for every address."
-            raise Invalid(f"{address!r} is not an address to listen on.", hint, "bad-address")
-        try:
-            found = socket.getaddrinfo(host.strip("[]"), None, type=socket.SOCK_STREAM)
-            family, *_, (number, *_) = min(found, key=lambda each: each[0])
-            self._router.ipv6 = family == socket.AF_INET6
-            self._router.bind(
-                f"tcp://{f'[{number}]' if self._router.ipv6 else number}:{int(port) or '*'}"
-            )
-        except (OSError, UnicodeError, zmq.ZMQError) as error:
-            hint = "Give an address of this machine, and a port that is free."
-            cause = getattr(error, "strerror", error)
-            raise Refused(f"Cannot listen on {address}: {cause}.", hint, "cannot-listen") from None
-        port = self._router.getsockopt_string(zmq.LAST_ENDPOINT).rpartition(":")[2]
-        return f"tcp://{socket.getfqdn() if number in ('0.0.0.0', '::') else host}:{port}"
+        placeholder, numeric, endpoint = reserve(address)
+        with placeholder, _explained(address):
+            self._router.ipv6 = placeholder.family == socket.AF_INET6
+            self._router.bind(f"tcp://{numeric}")
+        return endpoint
 
     def start(self) -> None:
         self._loop.add_reader(self._gate.fileno(), self._check_keys)

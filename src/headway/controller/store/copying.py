@@ -13,11 +13,15 @@ _PAGE = 2000
 _PAGE_OF_BLOBS = 16  # each may be 8M
 
 
-def copy_tables(source: Database, target: Database) -> None:
-    """Copy one moment of `source`, which may be in use. The caller holds target's transaction."""
+def check_empty(target: Database) -> None:
     if target.rows(sa.select(schema.records.c.kind).limit(1)):
         message = f"The store {target.name} already holds a cluster."
         raise Refused(message, "Give an empty one.", "store-not-empty")
+
+
+def copy_tables(source: Database, target: Database) -> None:
+    """Copy one moment of `source`, which may be in use. The caller holds target's transaction."""
+    check_empty(target)
     with source.snapshot():
         for table in schema.metadata.sorted_tables:
             for page in _pages(source, table):

@@ -68,7 +68,7 @@ class Database:
         if table not in self._upserts:
             insert = self._insert(table)
             fresh = {each.name: each for each in insert.excluded if not each.primary_key}
-            statement = insert.on_conflict_do_update(list(table.primary_key), set_=fresh)
+            statement = insert.on_conflict_do_update(index_elements=table.primary_key, set_=fresh)
             self._upserts[table] = str(statement.compile(self._connection))
         if rows:
             with self._explained():
