@@ -22,6 +22,7 @@ REFUSALS = (
 _FAILURES = REFUSALS | zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED
 _CONNECT_SECONDS = 5.0
 _LONGEST_PAUSE_SECONDS = 0.5
+_PING_MILLISECONDS, _PONG_MILLISECONDS = 2000, 4000
 
 encode = msgspec.msgpack.Encoder().encode
 decode = msgspec.msgpack.Decoder(link.ToAgent).decode
@@ -37,6 +38,9 @@ def dial(
     socket.linger = 0
     socket.sndhwm = 0  # sessions and clients' windows bound what is queued
     socket.ipv6 = "[" in endpoint
+    if endpoint.startswith("tcp:"):
+        # ZeroMQ's own thread answers these, so they tell a frozen controller from a busy one.
+        socket.heartbeat_ivl, socket.heartbeat_timeout = _PING_MILLISECONDS, _PONG_MILLISECONDS
     socket.curve_serverkey = controller_key.encode()
     socket.curve_publickey = public.encode()
     socket.curve_secretkey = secret.encode()

@@ -23,7 +23,7 @@ _COMMANDS = {
     },
     "Try policies": {"simulate": "simulating"},
     "Operate the cluster": {
-        **dict.fromkeys(("up", "down", "status", "invite", "join"), "lifecycle"),
+        **dict.fromkeys(("up", "down", "status", "invite", "join", "migrate"), "lifecycle"),
         **dict.fromkeys(("controller", "agent"), "foreground"),
         "env": "environment",
         "node": "operating",

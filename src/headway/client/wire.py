@@ -80,7 +80,8 @@ class Connection:
                 problem = error  # an agent that cannot reach the controller
             began = began or time.monotonic()
             waited = time.monotonic() - began
-            if waited >= self.patience or not self._may_return():
+            fails_over = problem is not None and os.path.exists(self.home.store_url)
+            if waited >= self.patience or not (fails_over or self._may_return()):
                 raise problem or self._not_running()
             if self.tell and waited > 1 and not told:
                 self.tell("The controller does not answer; waiting for it.")
@@ -132,9 +133,16 @@ class Connection:
 
     def _daemons(self) -> Iterator[str]:
         """The controller, if it lives on this host, and else the agents, which pass requests on."""
-        yield self.via or self.home.controller
-        if not self.via and not os.path.exists(self.home.controller):
-            yield from map(self.home.node, self.home.node_names())
+        home = self.home
+        if self.via:
+            yield self.via
+        elif os.path.exists(home.store_url):  # agents follow the leader, even if ours has frozen
+            yield from map(home.node, home.node_names())
+            yield home.controller
+        else:
+            yield home.controller
+            if not os.path.exists(home.controller):
+                yield from map(home.node, home.node_names())
 
     def _not_running(self) -> Unreachable:
         message = f"The cluster in {self.home.path} is not running."
@@ -152,7 +160,8 @@ class Connection:
             with open(home.options) as file:
                 is_ours = not json.load(file).get("shared")
         else:  # unless its daemons are run by hand, or it has joined another
-            is_ours = not os.path.exists(home.store) and not home.node_names()
+            stores = map(os.path.exists, (home.store, home.store_url))
+            is_ours = not any(stores) and not home.node_names()
         # A job that outlives `down` must not undo it.
         if is_ours and home.path != SYSTEM_HOME and "HEADWAY_JOB_ID" not in os.environ:
             _run_up(home)

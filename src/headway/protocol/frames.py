@@ -30,7 +30,7 @@ def check_size(size: int) -> None:
 
 
 def error_fields(error: errors.HeadwayError) -> dict[str, str]:
-    kind = type(error).__name__
+    kind = next(c.__name__ for c in type(error).__mro__ if c.__module__ == errors.__name__)
     return {"kind": kind, "code": error.code, "message": error.message, "hint": error.hint}
 
 

@@ -162,6 +162,7 @@ def add_local_node(context: Context, request: AddLocalNode) -> object:
     cluster, ledger = context.cluster, context.ledger
     settings = ledger.settings
     user = None if settings.shared else settings.owner
+    local = not ledger.store.database.replicated  # or it may have to follow another controller
     node = cluster.nodes.get(request.name)
     if node is not None and node.local:
         del ledger.node_keys[node.key]
@@ -169,11 +170,11 @@ def add_local_node(context: Context, request: AddLocalNode) -> object:
         cluster.node_changed(node)
     else:
         hardware = Hardware(request.cpus, request.memory, (Card(),) * request.gpus)
-        node = Node(request.name, hardware, key=request.key, user=user, local=True)
+        node = Node(request.name, hardware, key=request.key, user=user, local=local)
         nodes.add(cluster, node)
     ledger.node_keys[node.key] = node.name
     return {
-        "controllers": [settings.local_endpoint],
+        "controllers": [settings.local_endpoint] if local else cluster.controllers,
         "controller_key": settings.public_key,
         "user": user,
     }

@@ -37,6 +37,7 @@ def status(context: Context, request: Status) -> object:
         "epoch": settings.epoch,
         "shared": settings.shared,
         "listen": cluster.controllers,
+        "controllers": context.ledger.store.database.controllers(),
         "user": context.user,
         "operator": context.is_operator,
         "nodes": len(cluster.nodes),
