@@ -126,6 +126,8 @@ class Plan:
         return None
 
     def _move(self, lane: Lane, slot: Slot, place_now: PlaceNow, now: float) -> Slot:
+        if self.timeline.is_stuck(lane.form, slot, lane.kind.limit, now):
+            return slot
         self.timeline.lift(slot)
         slot = self._find(lane, place_now, now, slot.start) or slot
         self.timeline.book(slot)

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from heapq import heapify, heappop, heappush
 
-from headway.model.jobs import Allocation
+from headway.model.jobs import Allocation, Slice
 from headway.scheduling.amounts import CPUS, Use, add
 from headway.scheduling.core import Core
 from headway.scheduling.forms import Form
@@ -62,6 +62,19 @@ class Profile:
                 end = start + length
         return start
 
+    def opens_before(self, start: float, length: float, cpus: int, booked: float) -> bool:
+        """Whether a booking that begins at `booked` could begin earlier, from `start` on."""
+        times, end = self.times, start + length
+        first = max(0, bisect_right(times, start) - 1)
+        last = bisect_left(times, booked)
+        untils = [*times[first + 1 : last], booked]
+        for row, until in zip(self.rows[first:last], untils, strict=False):
+            if row[CPUS] < cpus:
+                end = until + length
+            elif until >= end or until == booked:  # from there on it has its own room
+                return True
+        return False
+
     def after(self, time: float) -> float:
         index = bisect_right(self.times, time)
         return self.times[index] if index < len(self.times) else INFINITY
@@ -110,12 +123,24 @@ class Timeline:
                 profile.add(slot.start, slot.end, use, 1)
             del self.booked[host][slot]
 
+    def is_stuck(self, form: Form, slot: Slot, length: float, now: float) -> bool:
+        """Whether it plainly cannot move. Most cannot, and this is far cheaper than trying."""
+        host = slot.parts[0][0]
+        if not (form.simple and slot.start > now and self.core.placer.mask(form) == host.bit):
+            return False
+        self.steps += 1
+        return not self.profile(host).opens_before(now, length, form.total_cpus, slot.start)
+
     def earliest(
         self, form: Form, length: float, now: float, latest: float = INFINITY
     ) -> tuple[float, Allocation] | None:
         """The first moment at which the same hosts have room for the whole length."""
         core, pool = self.core, self.core.machines.pool
         mask, cpus = core.placer.mask(form), form.node_cpus
+        if form.simple and mask.bit_count() == 1 and not core.calendar.windows:
+            host = core.machines.hosts[mask.bit_length() - 1]
+            if host not in core.machines.leaving and form.shape.reservation is None:
+                return self._on_one_host(form, host, length, now, latest)
         # A host can offer more only where its own profile changes, so each is looked at only then.
         events = [
             (self.profile(host).opening(now, length, _least(form, host, cpus)), host.index)
@@ -148,6 +173,16 @@ class Timeline:
                 }
                 missing = form.wanted - sum(hopes.values())
         return None
+
+    def _on_one_host(
+        self, form: Form, host: Host, length: float, now: float, latest: float
+    ) -> tuple[float, Allocation] | None:
+        """What `earliest` gives when only CPUs count, at a fraction of its cost."""
+        self.steps += 2
+        time = self.profile(host).opening(now, length, form.total_cpus)
+        if time > latest or time == INFINITY:
+            return None
+        return time, (Slice(host.name, form.procs, form.total_cpus),)
 
     def _worth(self, form: Form, host: Host, time: float, length: float) -> int:
         self.steps += 1
