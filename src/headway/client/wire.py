@@ -105,6 +105,14 @@ class Connection:
         return reply["result"], data
 
     def _connect(self) -> _socket.socket:
+        try:
+            return self._connect_to_any()
+        except PermissionError:
+            message = f"You may not use the cluster in {self.home.path}."
+            hint = "If it is somebody's personal cluster, unset HEADWAY_HOME to get your own."
+            raise Forbidden(message, hint, "personal-cluster") from None
+
+    def _connect_to_any(self) -> _socket.socket:
         failure = None
         for directory in self._daemons():
             channel = _socket.socket(_socket.AF_UNIX)
@@ -115,11 +123,6 @@ class Connection:
             except OSError as error:
                 channel.close()
                 failure = failure or error
-        if isinstance(failure, PermissionError):
-            hint = "If it is somebody's personal cluster, unset HEADWAY_HOME to get your own."
-            raise Forbidden(
-                f"You may not use the cluster in {self.home.path}.", hint, "personal-cluster"
-            )
         raise failure or ConnectionError
 
     def _may_return(self) -> bool:

@@ -26,7 +26,7 @@ from headway.agent.supervisor.streams import Streams
 from headway.protocol import link
 from headway.protocol.link import Part
 
-_BATCH_SECONDS = 0.01  # the longest that a result waits for company
+_BATCH_SECONDS = 0.05  # the longest that a result waits for company
 _TIDY_SECONDS = 1.0
 _ALONE_SECONDS = 2.0
 
@@ -180,7 +180,9 @@ class Supervisor:
             self._agent.send(result)
             # Report once half of the tasks at hand are done, so that more come before we run dry.
             hurry = len(self._agent.gathered) >= len(self._queue) or result.ended.how != "exit"
-            self._flush_at = 0.0 if hurry else min(self._flush_at, now + _BATCH_SECONDS)
+            # Otherwise on a beat that all supervisors keep, so that their results share a commit.
+            beat = now + _BATCH_SECONDS - now % _BATCH_SECONDS
+            self._flush_at = 0.0 if hurry else min(self._flush_at, beat)
 
     def _forget(self, parts: tuple[Part, ...]) -> None:
         self._tidy_at = clock() + _TIDY_SECONDS
