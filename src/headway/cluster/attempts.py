@@ -7,8 +7,8 @@ from headway.protocol.link import Ended
 
 # A job that takes down node after node must stop somewhere.
 MOST_NODE_FAILURES = 10
-_AHEAD_SECONDS = 0.1  # enough work in a slot to outlast a few commits
-_MOST_AHEAD = 64
+_AHEAD_SECONDS = 0.25  # enough work in a slot to outlast a few batches and commits
+_MOST_AHEAD = 128
 
 _OWN_FAULTS = ("exit", "signal", "launch", "out-of-memory", "timeout")
 _NODE_FAULTS = ("node-lost", "node-fault")
