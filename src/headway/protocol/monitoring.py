@@ -26,6 +26,7 @@ class Summary(_Request, frozen=True, tag="summary"):
 class Occupancy(_Request, frozen=True, tag="occupancy"):
     """A page of nodes. Result: {"total", "nodes": [views, each with the "holders" of its CPUs]}."""
 
+    names: Annotated[tuple[_Short, ...], Meta(max_length=200)] = ()  # by default, all
     containing: _Short = ""  # in the name
     closed: bool = False  # only those that take no jobs
     offset: Annotated[int, Meta(ge=0, le=2**31)] = 0

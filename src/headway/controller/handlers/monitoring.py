@@ -3,6 +3,7 @@
 from collections.abc import Generator
 from itertools import islice
 
+from headway.cluster.nodes import find
 from headway.cluster.state import Cluster
 from headway.controller.context import Context, Later
 from headway.controller.handlers import hosts
@@ -58,9 +59,9 @@ def _histogram(histogram: Histogram) -> View:
 def occupancy(context: Context, request: Occupancy) -> Generator[None, None, object]:
     cluster = context.cluster
     names = [
-        name
-        for name, node in cluster.nodes.items()
-        if request.containing in name and not (request.closed and node.takes_jobs)
+        node.name
+        for node in [find(cluster, name) for name in request.names] or cluster.nodes.values()
+        if request.containing in node.name and not (request.closed and node.takes_jobs)
     ]
     page = tuple(names[request.offset : request.offset + request.limit])
     if not page:

@@ -1,0 +1,215 @@
+"""The REST API, under /api/v1."""
+
+import time
+from collections.abc import Iterator
+from itertools import chain
+from typing import Annotated, Any, cast
+
+from litestar import Request, get, post
+from litestar.openapi.datastructures import ResponseSpec
+from litestar.params import (
+    FromPath,
+    FromQuery,
+    HeaderParameter,
+    JSONBody,
+    PathParameter,
+    QueryParameter,
+)
+from litestar.response import Stream
+from msgspec import json
+
+from headway.client import logs
+from headway.client.handles import explanation
+from headway.model import limits
+from headway.model.errors import HeadwayError
+from headway.model.jobs import LIVE, State
+from headway.web import jobs, schema
+from headway.web.access import Visitor, error_body
+
+_POLL_SECONDS = 1.0  # a stream notices within this time that its reader or the server has gone
+_GATHERING_SECONDS = 0.2  # between polls, so that a busy controller answers in batches
+_LARGE_BATCH = 1000  # after so many events there is no pause, or the reader might fall behind
+_KEEP_ALIVE_SECONDS = 15.0
+
+Call = Request[Visitor, Any, Any]
+JobId = Annotated[
+    str,
+    PathParameter(
+        description="A job, or a task as in 12_3.", pattern=r"^[0-9]{1,18}(_[0-9]{1,9})?$"
+    ),
+]
+Text = Annotated[str, QueryParameter(max_length=limits.TEXT_LENGTH)]
+Cursor = Annotated[
+    int | None, QueryParameter(ge=0, le=limits.AMOUNT, description="The `next` of the page before.")
+]
+
+_FAILURES = {
+    status: ResponseSpec(schema.Failure, generate_examples=False, description=text)
+    for status, text in {
+        400: "The request is malformed.",
+        401: "The token is missing, wrong, revoked or expired.",
+        403: "The token's user may not do this.",
+        404: "There is no such job, node or file.",
+        409: "The cluster cannot grant the request. Nothing has changed.",
+        503: "The controller, or the node that has the answer, does not respond.",
+    }.items()
+}
+_HOW: dict[str, Any] = {"sync_to_thread": True, "responses": _FAILURES}
+_CHANGE: dict[str, Any] = _HOW | {"status_code": 200}
+
+
+@post("/jobs", summary="Submit a job", operation_id="submit", **_HOW)
+def submit(request: Call, data: JSONBody[schema.NewJob]) -> schema.Job:
+    job_id = jobs.submit(request.user, data)
+    return cast(schema.Job, request.user.ask("show", job=str(job_id)))
+
+
+@get("/jobs", summary="List jobs, by rising id", operation_id="list_jobs", **_HOW)
+def list_jobs(
+    request: Call,
+    states: Annotated[list[State] | None, QueryParameter(name="state")] = None,
+    user: FromQuery[list[str] | None] = None,
+    name: FromQuery[list[str] | None] = None,
+    queue: FromQuery[list[str] | None] = None,
+    partition: FromQuery[list[str] | None] = None,
+    ended: Annotated[bool, QueryParameter(name="all", description="Also ended jobs.")] = False,
+    tasks: Annotated[
+        bool, QueryParameter(description="Also arrays' tasks that have begun.")
+    ] = False,
+    cursor: Cursor = None,
+    limit: Annotated[int, QueryParameter(ge=1, le=200)] = 200,
+) -> schema.JobPage:
+    wanted = {"states": states, "users": user, "names": name, "queues": queue}
+    select = {key: value for key, value in (wanted | {"partitions": partition}).items() if value}
+    since = 0 if ended or set(states or ()) - LIVE else None
+    found = jobs.page(request.user, select, cursor, limit, ended_since=since, tasks=tasks)
+    return cast(schema.JobPage, found)
+
+
+@get("/jobs/{job:str}", summary="Show a job", operation_id="show_job", **_HOW)
+def show_job(request: Call, job: JobId) -> schema.Job:
+    return cast(schema.Job, request.user.ask("show", job=job))
+
+
+@get("/jobs/{job:str}/why", summary="Say why a job waits", operation_id="why", **_HOW)
+def why(request: Call, job: JobId) -> schema.Explanation:
+    return cast(schema.Explanation, dict(explanation(request.user.ask("why", job=job))))
+
+
+@get(
+    "/jobs/{job:str}/logs",
+    summary="Read a job's output so far",
+    operation_id="logs",
+    media_type="text/plain",
+    **_HOW,
+)
+def read_logs(request: Call, job: JobId) -> Stream:
+    def read() -> Iterator[bytes]:
+        with request.user.connection() as connection:
+            yield from logs.read(connection, job)
+
+    chunks = read()
+    first = next(chunks, b"")  # while a refusal can still set the status
+    return Stream(chain([first], chunks), media_type="text/plain")
+
+
+@post("/jobs/{job:str}/cancel", summary="Cancel a job", operation_id="cancel", **_CHANGE)
+def cancel(request: Call, job: JobId, reason: Text = "") -> schema.Job:
+    return cast(schema.Job, jobs.act(request.user, "cancel", job, reason=reason))
+
+
+@post("/jobs/{job:str}/hold", summary="Keep a job from starting", operation_id="hold", **_CHANGE)
+def hold(request: Call, job: JobId) -> schema.Job:
+    return cast(schema.Job, jobs.act(request.user, "hold", job))
+
+
+@post("/jobs/{job:str}/release", summary="Let a held job go", operation_id="release", **_CHANGE)
+def release(request: Call, job: JobId) -> schema.Job:
+    return cast(schema.Job, jobs.act(request.user, "release", job))
+
+
+@get("/nodes", summary="List the nodes", operation_id="list_nodes", **_HOW)
+def list_nodes(request: Call) -> schema.Nodes:
+    return cast(schema.Nodes, request.user.ask("nodes"))
+
+
+def _node(visitor: Visitor, name: str) -> schema.Node:
+    return cast(schema.Node, visitor.ask("nodes", names=[name])["nodes"][0])
+
+
+@get("/nodes/{node:str}", summary="Show a node", operation_id="show_node", **_HOW)
+def show_node(request: Call, node: FromPath[str]) -> schema.Node:
+    return _node(request.user, node)
+
+
+@post(
+    "/nodes/{node:str}/drain", summary="Start no more jobs there", operation_id="drain", **_CHANGE
+)
+def drain(request: Call, node: FromPath[str], reason: Text = "") -> schema.Node:
+    request.user.ask("node", action="drain", names=[node], reason=reason)
+    return _node(request.user, node)
+
+
+@post(
+    "/nodes/{node:str}/resume", summary="Put it back in service", operation_id="resume", **_CHANGE
+)
+def resume(request: Call, node: FromPath[str]) -> schema.Node:
+    request.user.ask("node", action="resume", names=[node])
+    return _node(request.user, node)
+
+
+@get("/queues", summary="List the queues, in tree order", operation_id="list_queues", **_HOW)
+def list_queues(request: Call) -> schema.Queues:
+    return cast(schema.Queues, request.user.ask("queues"))
+
+
+@get(
+    "/events",
+    summary="Follow jobs' changes of state, as server-sent events",
+    operation_id="events",
+    media_type="text/event-stream",
+    **_HOW,
+)
+def events(
+    request: Call,
+    user: Annotated[str | None, QueryParameter(description="Only this user's jobs.")] = None,
+    cursor: Annotated[
+        str | None,
+        HeaderParameter(name="Last-Event-ID", max_length=256, description="Resume here."),
+    ] = None,
+) -> Stream:
+    first = request.user.ask("events", cursor=cursor, patience=0)
+    return Stream(_follow(request, first, user), media_type="text/event-stream")
+
+
+def _follow(request: Call, batch: dict[str, Any], user: str | None) -> Iterator[bytes]:
+    """Every poll shows the token again, so that revoking it ends the stream."""
+    sent_at = -_KEEP_ALIVE_SECONDS
+    while not request.app.state.is_closing():
+        parts = [b"event: missed\ndata: {}\n\n"] if batch["missed"] else []
+        for event in batch["events"]:
+            place = event.pop("cursor").encode()
+            if user in (None, event["user"]):
+                parts.append(b"id: %b\nevent: job\ndata: %b\n\n" % (place, json.encode(event)))
+        if parts or time.monotonic() - sent_at >= _KEEP_ALIVE_SECONDS:
+            parts.append(b"id: %b\n\n" % batch["cursor"].encode())
+            sent_at = time.monotonic()
+        yield b"".join(parts)  # even if empty, as only then can the stream be ended
+        if len(batch["events"]) < _LARGE_BATCH:
+            time.sleep(_GATHERING_SECONDS)
+        try:
+            batch = request.user.ask("events", cursor=batch["cursor"], patience=_POLL_SECONDS)
+        except HeadwayError as error:
+            yield b"event: error\ndata: %b\n\n" % json.encode(error_body(error))
+            return
+
+
+@get("/openapi.json", include_in_schema=False, sync_to_thread=True)
+def document(request: Call) -> dict[str, Any]:
+    return request.app.openapi_schema.to_schema()
+
+
+ROUTES = [
+    *(submit, list_jobs, show_job, why, read_logs, cancel, hold, release),
+    *(list_nodes, show_node, drain, resume, list_queues, events, document),
+]

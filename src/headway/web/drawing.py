@@ -1,0 +1,97 @@
+"""The geometry of the node map and of the charts of use. The templates turn it into SVG."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from headway.model.units import format_duration
+
+View = dict[str, Any]
+
+_COLOURS = 8  # as many as the style sheet has
+_CELL = 12  # a CPU's square and the gap after it
+_WINDOWS = (240, 1200, 3600, 4 * 3600, 12 * 3600, 86400, 4 * 86400, 7 * 86400)
+_READINGS = 24  # across a chart, for the pointer
+
+
+def colour(label: str | int) -> str:
+    """A job has one colour on every page, and an array's tasks share theirs."""
+    return f"c{int(str(label).partition('_')[0]) % _COLOURS}"
+
+
+def percent(part: float, whole: float) -> float:
+    return round(max(0.0, min(100.0, 100 * part / whole)), 2) if whole else 0.0
+
+
+class Grid(NamedTuple):
+    width: int
+    height: int
+    held: list[tuple[View, str]]  # each holder, and the path through its CPUs
+    free: str
+
+
+def cpu_grid(node: View) -> Grid:
+    """The squares are the dashes of a line, so that a large node costs no more than a small one."""
+    cpus = node["cpus"]
+    columns = 16 * max(1, math.ceil(math.sqrt(cpus / 128)))
+
+    def through(first: int, end: int) -> Iterator[str]:
+        while first < end:
+            row, column = divmod(first, columns)
+            count = min(end - first, columns - column)
+            yield f"M{column * _CELL} {row * _CELL + 5}h{count * _CELL - 2}"
+            first += count
+
+    held, taken = [], 0
+    for holder in node["holders"]:
+        end = min(cpus, taken + holder["cpus"])
+        held.append((holder, "".join(through(taken, end))))
+        taken = end
+    height = max(1, math.ceil(cpus / columns)) * _CELL - 2
+    return Grid(columns * _CELL - 2, height, held, "".join(through(taken, cpus)))
+
+
+def card_holders(node: View) -> list[list[tuple[View, float]]]:
+    """For each GPU, who holds it, and what share of it."""
+    cards: list[list[tuple[View, float]]] = [[] for _ in node["cards"]]
+    for holder in node["holders"]:
+        for card, share in holder["cards"]:
+            if card < len(cards):  # the node may have come back with fewer
+                cards[card].append((holder, share))
+    return cards
+
+
+class Chart:
+    """The rows of a summary's history, on a square of 100 by 100 whose right edge is now."""
+
+    def __init__(self, history: list[list[float]]) -> None:
+        self.rows, self._now = history, history[-1][0]
+        covered = self._now - history[0][0]
+        # A full history is one step longer than its span.
+        self._window = next((w for w in _WINDOWS if covered <= 1.01 * w), _WINDOWS[-1])
+
+    def _x(self, moment: float) -> float:
+        return 100 - percent(self._now - moment, self._window)
+
+    def line(self, column: int, top: float) -> str:
+        points = (f"{self._x(r[0]):.2f} {100 - percent(r[column], top):.1f}" for r in self.rows)
+        return "M" + "L".join(points)
+
+    def area(self, column: int, top: float) -> str:
+        return f"{self.line(column, top)}V100H{self._x(self.rows[0][0]):.2f}Z"
+
+    def top(self, *columns: int) -> int:
+        """A round number, whose half is round too, that no value in these columns exceeds."""
+        most = max(row[column] for row in self.rows for column in columns)
+        unit: int = 10 ** max(0, len(str(int(most))) - 1)
+        return next(step * unit for step in (2, 4, 6, 8, 10) if step * unit >= most)
+
+    def ticks(self) -> list[str]:
+        return [*(f"{format_duration(self._window / n)} ago" for n in (1, 2)), "now"]
+
+    def readings(self) -> Iterator[tuple[float, float, float, Sequence[float]]]:
+        """Strips of the chart: the left edge, the width, and the age of its last row, with that."""
+        width = 100 / _READINGS
+        strips = {min(_READINGS - 1, int(self._x(row[0]) / width)): row for row in self.rows}
+        for place, row in strips.items():
+            yield round(place * width, 2), round(width, 2), self._now - row[0], row

@@ -1,0 +1,127 @@
+"""The plan as a Gantt chart: a row for each node, in which a bar is as tall as its CPUs."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from headway.model.units import format_duration
+from headway.web.drawing import percent
+
+View = dict[str, Any]
+
+SPANS = {"15m": 900, "1h": 3600, "6h": 6 * 3600, "1d": 86400, "5d": 5 * 86400, "30d": 30 * 86400}
+
+_TICKS = 5  # ahead of now; one more lies behind it
+_LINE_PIXELS = 20  # what a bar needs for its label
+_ROW_PIXELS = (44, 160)
+
+
+class Bar(NamedTuple):
+    """Places and sizes are percentages of the row."""
+
+    kind: str  # running, booked or reserved
+    subject: View  # the job or the reservation
+    cpus: int
+    start: float
+    end: float  # infinite without a time limit
+    left: float
+    width: float
+    top: float
+    height: float
+
+    @property
+    def is_endless(self) -> bool:
+        return self.end == math.inf
+
+
+class Row(NamedTuple):
+    node: View
+    pixels: int
+    bars: list[Bar]
+
+
+class Gantt:
+    def __init__(
+        self,
+        nodes: list[View],
+        bookings: list[View],
+        reservations: list[View],
+        now: float,
+        span: str | None,
+    ) -> None:
+        self._now = now
+        ends = [_end_of(holder) for node in nodes for holder in node["holders"]]
+        ends += [each["end"] or each["start"] for each in bookings]
+        self.span = span or _span_for(ends, [each["starts_at"] for each in reservations], now)
+        self._step = SPANS[self.span] / _TICKS
+        booked: dict[str, list[tuple[View, int]]] = defaultdict(list)
+        for booking in sorted(bookings, key=lambda each: each["start"]):
+            for name, cpus in zip(booking["nodes"], booking["cpus"], strict=True):
+                booked[name].append((booking, cpus))
+        self.rows = [
+            self._row(node, booked[node["name"]], reservations) for node in nodes if node["cpus"]
+        ]
+
+    def ticks(self) -> list[str]:
+        return ["now", *(f"+{format_duration(self._step * n)}" for n in range(1, _TICKS))]
+
+    def _x(self, moment: float) -> float:
+        return percent(moment - self._now + self._step, self._step * (_TICKS + 1))
+
+    def _row(self, node: View, booked: list[tuple[View, int]], reservations: list[View]) -> Row:
+        total = node["cpus"]
+
+        def bar(kind: str, of: View, cpus: int, start: float, end: float, strip: range) -> Bar:
+            left, right = self._x(start), self._x(end)
+            top, height = percent(strip.start, total), percent(len(strip), total)
+            return Bar(kind, of, cpus, start, end, left, round(right - left, 2), top, height)
+
+        bars = [
+            bar(
+                "reserved", each, total, each["starts_at"], _or_never(each["ends_at"]), range(total)
+            )
+            for each in reservations
+            if node["name"] in each["nodes"]
+        ]
+        # With the longest on top, the CPUs that come free first lie together.
+        holders = sorted(node["holders"], key=lambda each: (-_end_of(each), each["id"]))
+        wanted = [("running", h, h["cpus"], h["started_at"], _end_of(h)) for h in holders]
+        wanted += [("booked", b, cpus, b["start"], _or_never(b["end"])) for b, cpus in booked]
+        free_at = [-math.inf] * total
+        for kind, subject, cpus, start, end in wanted:
+            end = max(end, self._now)  # one that is being stopped at its limit still runs
+            if self._x(start) < 100:
+                for strip in _take(free_at, cpus, start, end):
+                    bars.append(bar(kind, subject, cpus, start, end, strip))
+        thinnest = min((each.height for each in bars), default=100)
+        pixels = round(_LINE_PIXELS * 100 / max(1, thinnest))
+        low, high = _ROW_PIXELS
+        return Row(node, max(low, min(high, pixels)), [each for each in bars if each.left < 100])
+
+
+def _take(free_at: list[float], count: int, start: float, end: float) -> Iterator[range]:
+    """Book the first CPUs that are free by `start`, or else the soonest; give them as strips."""
+    order = sorted(range(len(free_at)), key=lambda cpu: max(free_at[cpu], start))
+    chosen = sorted(order[:count])
+    for cpu in chosen:
+        free_at[cpu] = end
+    for _, group in groupby(enumerate(chosen), key=lambda pair: pair[1] - pair[0]):
+        cpus = [cpu for _, cpu in group]
+        yield range(cpus[0], cpus[-1] + 1)
+
+
+def _or_never(moment: float | None) -> float:
+    return math.inf if moment is None else moment
+
+
+def _end_of(holder: View) -> float:
+    return float(holder["started_at"] + _or_never(holder["time_limit"]))
+
+
+def _span_for(ends: list[float], reserved_from: list[float], now: float) -> str:
+    """The shortest in which three jobs in four end, so that one long job squashes no others."""
+    moments = sorted(end for end in ends if end < math.inf) or reserved_from
+    ahead = moments[len(moments) * 3 // 4] - now if moments else SPANS["1h"]
+    return next((name for name, seconds in SPANS.items() if ahead <= seconds), "30d")
