@@ -19,6 +19,7 @@ _COMMANDS = {
     ),
     "See the cluster": {
         **dict.fromkeys(("nodes", "queues", "usage", "host"), "overview"),
+        **dict.fromkeys(("top", "web"), "serving"),
         **dict.fromkeys(("reserve", "reservations"), "reserving"),
     },
     "Try policies": {"simulate": "simulating"},
@@ -26,6 +27,7 @@ _COMMANDS = {
         **dict.fromkeys(("up", "down", "status", "invite", "join", "migrate"), "lifecycle"),
         **dict.fromkeys(("controller", "agent"), "foreground"),
         "env": "environment",
+        "completion": "completing",
         "node": "operating",
         "config": "operating",
         "token": "operating",
@@ -46,6 +48,10 @@ class _Commands(click.Group):
         command: click.Command = getattr(
             import_module(f"headway.cli.{_MODULES[cmd_name]}"), cmd_name
         )
+        if ctx.resilient_parsing:  # the shell is asking for completions
+            from headway.cli.completing import equip
+
+            equip(command)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -38,7 +38,7 @@ def nodes(names: tuple[str, ...], as_json: bool) -> None:
         output.print_json_list(views)
         return
     heads = ("NAME", "STATE", "CPUS", "MEMORY", "GPUS", "JOBS", "PARTITIONS", "LIMITS BY", "NOTE")
-    output.print_table(heads, map(_node_row, views), "No nodes. `headway up` starts one here.")
+    output.print_table(heads, map(node_row, views), "No nodes. `headway up` starts one here.")
     if cards := [_card_row(view, card) for view in views for card in view["cards"]]:
         print()
         output.print_table(("NODE", "GPU", "MODEL", "BOOKED", "BUSY", "MEMORY", "NOTE"), cards)
@@ -47,7 +47,7 @@ def nodes(names: tuple[str, ...], as_json: bool) -> None:
         output.print_table(("NAME", "VALUE"), sorted(view["attributes"].items()), indent="  ")
 
 
-def _node_row(view: View) -> tuple[object, ...]:
+def node_row(view: View) -> tuple[object, ...]:
     notes = [view["reason"]]
     if not view["reachable"] and view["state"] != "unreachable":
         notes.append("unreachable")
@@ -99,12 +99,12 @@ def queues(as_json: bool) -> None:
                 for key in ("demand", "usage", "fair_share", "min", "max")
             ),
         )
-        for name, view in _as_tree(views)
+        for name, view in as_tree(views)
     )
     output.print_table(heads, rows, "No queues yet; each user gets one with their first job.")
 
 
-def _as_tree(views: list[Any]) -> Iterator[tuple[str, View]]:
+def as_tree(views: list[Any]) -> Iterator[tuple[str, View]]:
     """Each queue, in the tree order that they come in, with its name behind the lines to it."""
     last_child = {view["parent"]: view["name"] for view in views}
     stems: dict[str, str] = {}

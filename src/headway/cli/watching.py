@@ -46,7 +46,7 @@ def jobs(select: View, everything: bool, since: str | None, tasks: bool, as_json
         return
     heads = ("ID", "NAME", "USER", "STATE", "TIME", "CPUS", "NODES", "NOTE")
     empty = "No jobs." if ended_since is not None else "No jobs are waiting or running."
-    output.print_table(heads, map(_row, views), empty)
+    output.print_table(heads, map(job_row, views), empty)
 
 
 def _unfolded(views: Iterator[View], states: tuple[str, ...]) -> Iterator[View]:
@@ -70,7 +70,7 @@ def _unfolded(views: Iterator[View], states: tuple[str, ...]) -> Iterator[View]:
                     }
 
 
-def _row(view: View) -> tuple[object, ...]:
+def job_row(view: View) -> tuple[object, ...]:
     return (
         view["label"],
         view["name"],
@@ -114,14 +114,14 @@ def show(job: str, as_json: bool) -> None:
     if as_json:
         output.print_json(view)
         return
-    output.print_fields(_fields(view))
+    output.print_fields(job_fields(view))
     for title, heads, rows in _tables(view):
         if rows:
             print(f"\n{title}")
             output.print_table(heads, rows, indent="  ")
 
 
-def _fields(view: View) -> list[tuple[str, object]]:
+def job_fields(view: View) -> list[tuple[str, object]]:
     from headway.cli.overview import amounts_text
 
     asked = {key: view[key] for key in ("cpus", "memory", "gpus")}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from headway.client.wire import Connection
 from headway.model.errors import NotFound, Refused
 
@@ -12,6 +14,7 @@ if TYPE_CHECKING:
 
 _POLL_SECONDS = 0.25
 _LIVE = ("pending", "running")
+_ESCAPES = r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]"
 
 
 def read(connection: Connection, job: str, follow: bool = False) -> Iterator[bytes]:
@@ -56,8 +59,7 @@ def _new_bytes(
     seen: set[object],
 ) -> Iterator[bytes]:
     """A file that several nodes share is known by its path and inode, and is read once."""
-    request = {"op": "read-file", "job": job_id, "attempt": 0, "step": 0, "node": log["node"]}
-    request["path"] = log["path"]
+    request = _read_request(job_id, log)
     found, data = connection.exchange(request | {"offset": 0})
     key = (log["path"], str(found.get("inode", log["node"])))
     if key in seen:
@@ -73,6 +75,23 @@ def _new_bytes(
         yield data
         data = b""
     offsets[key] = offset
+
+
+def tail(connection: Connection, job_id: int, log: dict[str, str], most: int) -> tuple[str, int]:
+    """The text in a log's last `most` bytes, and the size of the file.
+
+    It is for showing: without colours, and with only the last state of each progress bar.
+    """
+    found, data = connection.exchange(_read_request(job_id, log) | {"offset": -most})
+    if found["size"] > len(data):  # it probably begins in the middle of a line
+        data = data.partition(b"\n")[2] or data
+    lines = re.sub(_ESCAPES, "", data.decode(errors="replace")).split("\n")
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines), found["size"]
+
+
+def _read_request(job_id: int, log: dict[str, str]) -> dict[str, Any]:
+    where = {"node": log["node"], "path": log["path"]}
+    return {"op": "read-file", "job": job_id, "attempt": 0, "step": 0, **where}
 
 
 def _no_log(view: dict[str, Any], why: str) -> Refused:
