@@ -1,0 +1,1 @@
+"""The allocation file of YARN's Fair Scheduler, fair-scheduler.xml."""
