@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from headway.cli import output
+from headway.cli import importing, output
 from headway.client import options
 from headway.client.handles import clock_text
 from headway.model import limits
@@ -64,7 +64,10 @@ def remove(names: tuple[str, ...]) -> None:
 
 @click.group()
 def config() -> None:
-    """Check, apply or show headway.toml."""
+    """Check, apply, show or import headway.toml."""
+
+
+config.add_command(importing.import_command)
 
 
 def read_config(path: str) -> str:
