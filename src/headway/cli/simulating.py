@@ -1,6 +1,7 @@
 """`simulate`."""
 
 import gc
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ import click
 from headway.cli import output
 from headway.client import options
 from headway.model import limits
-from headway.model.errors import Unreachable
+from headway.model.errors import Invalid, Unreachable
 from headway.model.text import counted
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 Given = dict[str, Any]
 Command = Callable[..., None]
 
+_OUTPUT = click.Path(dir_okay=False, readable=False, writable=True)
 _PATIENCE = 1.0  # seconds before a progress bar is worth its import
 
 
@@ -35,7 +37,7 @@ def _count(name: str, most: int, text: str) -> Callable[[Command], Command]:
 @click.argument("trace", required=False, type=click.Path())
 @click.option("--history", metavar="TIME", help="Replay this cluster's jobs of the last TIME.")
 @click.option("--generate", type=int, metavar="N", help="Replay N made-up jobs.")
-@click.option("--seed", type=int, default=0, metavar="N", help="For --generate. Default: 0.")
+@click.option("--seed", type=int, metavar="N", help="For --generate. Default: 0.")
 @click.option("--columns", metavar="A,B", help="The columns of a sacct dump without a header.")
 @click.option("--exact-limits", is_flag=True, help="Make each job's limit its real runtime.")
 @click.option(
@@ -48,6 +50,8 @@ def _count(name: str, most: int, text: str) -> Callable[[Command], Command]:
 @_count("--cpus", limits.PROCESSES, "Of each node.")
 @click.option("--memory", metavar="SIZE", help="Of each node.")
 @_count("--gpus", 1024, "Of each node.")
+@click.option("--csv", type=_OUTPUT, help="Write a row for each job.")
+@click.option("--report", type=_OUTPUT, help="Write an HTML page with charts.")
 @output.json_option
 def simulate(**given: Any) -> None:
     """Replay a trace through the scheduler, to compare policies.
@@ -73,25 +77,52 @@ def simulate(**given: Any) -> None:
     ]
     if trace is None:
         size = min(each.processors for each in scenarios)
-        trace = api.generate_trace(given["generate"], processors=size, seed=given["seed"])
+        trace = api.generate_trace(given["generate"], processors=size, seed=given["seed"] or 0)
     if given["exact_limits"]:
         trace = with_exact_limits(trace)
     with _progress(len(trace.jobs)) as shown:
         replays = [driver.replay(trace, each, progress=shown(each)) for each in scenarios]
     remarks = [*trace.remarks, *(remark for each in replays for remark in each.remarks)]
-    for remark in dict.fromkeys(remarks):
+    remarks = list(dict.fromkeys(remarks))
+    for remark in remarks:
         output.tell(remark)
     _print(replays, given)
+    _write(replays, remarks, given)
 
 
 def _check(given: Given) -> None:
     if sum(given[source] is not None for source in ("trace", "history", "generate")) != 1:
         raise click.UsageError("Give one of TRACE, --history and --generate.")
-    for first, second in (("policy", "compare"), ("processors", "cpus")):
+    for first, second in (("policy", "compare"), ("csv", "compare"), ("processors", "cpus")):
         if given[first] and given[second]:
             raise click.UsageError(f"--{first} cannot go with --{second}.")
     if not given["cpus"] and any(given[each] for each in ("nodes", "memory", "gpus")):
         raise click.UsageError("--nodes, --memory and --gpus need --cpus.")
+    if given["columns"] and given["trace"] is None:
+        raise click.UsageError("--columns needs a TRACE.")
+    if given["seed"] is not None and given["generate"] is None:
+        raise click.UsageError("--seed needs --generate.")
+    _check_outputs(given)
+
+
+def _check_outputs(given: Given) -> None:
+    """Before the replay, which may take minutes."""
+    taken = {os.path.realpath(given[name]) for name in ("trace", "config") if given[name]}
+    for name in ("csv", "report"):
+        if not given[name]:
+            continue
+        path = os.path.realpath(given[name])
+        if path in taken:
+            raise click.UsageError(f"--{name} would overwrite {given[name]}, which is in use.")
+        if not os.path.exists(path) and not os.access(os.path.dirname(path), os.W_OK):
+            raise click.UsageError(f"The directory of {given[name]} is missing or not writable.")
+        taken.add(path)
+    if given["report"]:
+        from importlib.util import find_spec
+
+        if not find_spec("matplotlib"):
+            hint = "Install it with: pip install 'headway[plot]'"
+            raise Invalid("--report needs Matplotlib.", hint, "missing-extra")
 
 
 def _choices(given: Given) -> list[tuple[str | None, str | None]]:
@@ -129,8 +160,13 @@ def _nodes(given: Given, config: "Config | None", trace: "Trace | None") -> "Nod
     if config and (given["history"] or not nodes) and (live := _live_nodes()):
         output.tell(f"Simulating the running cluster's {counted(len(live), 'node')}.")
         nodes = live | nodes
-    size = trace.processors if trace else generator.DEFAULT_PROCESSORS
-    return nodes or scenario.share_out(size, config)
+    if not nodes:
+        size = trace.processors if trace else generator.DEFAULT_PROCESSORS
+        nodes = scenario.share_out(size, config)
+        if len(nodes) > 1:
+            shared = f"{size:,} processors are shared among the {len(nodes):,} configured nodes"
+            output.tell(f"{shared}. --cpus gives them another size.")
+    return nodes
 
 
 def _live_nodes() -> "Nodes":
@@ -183,3 +219,16 @@ def _print(replays: "list[Replay]", given: Given) -> None:
         return
     rows = [(title, *(spell(each[key]) for each in summaries)) for key, title, spell in HEADLINES]
     output.print_table(("", *(each.scenario.label for each in replays)), rows)
+
+
+def _write(replays: "list[Replay]", remarks: list[str], given: Given) -> None:
+    if given["csv"]:
+        from headway.simulation.table import write_csv
+
+        with open(given["csv"], "w", encoding="utf-8", errors="replace", newline="") as file:
+            write_csv(replays[0], file)
+    if given["report"]:
+        from headway.simulation.report import page
+
+        with open(given["report"], "w", encoding="utf-8", errors="replace") as file:
+            file.write(page(replays, remarks))

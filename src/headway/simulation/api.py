@@ -1,10 +1,11 @@
 """The simulator's public names, which `headway` exports."""
 
+import math
 import os
 from collections.abc import Iterable
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from headway.model import config as configuration
 from headway.model import limits
@@ -34,7 +35,7 @@ def simulate(
     lowest first, by their `id`, `user`, `submitted_at`, `cpus` and `time_limit`; the policy is
     then `easy` unless you give another.
     """
-    trace = trace or Trace()
+    trace = Trace() if trace is None else trace
     if not isinstance(trace, Trace):
         hint = "Make one with read_trace or generate_trace, and give your own as `jobs`."
         raise Invalid("The first argument must be a trace.", hint, "bad-trace")
@@ -49,7 +50,7 @@ def simulate(
         scenario.configured(written, policy),
         nodes or scenario.share_out(size, written),
     )
-    return driver.replay(replace(trace, jobs=trace.jobs + own), chosen, order)
+    return driver.replay(trace, chosen, order, own=own)
 
 
 def label(policy: str | None, config: str | os.PathLike[str] | None) -> str:
@@ -71,7 +72,7 @@ def _checked(job: TraceJob, place: int) -> TraceJob:
         msgspec.convert(asdict(job), TraceJob)
     except (msgspec.ValidationError, TypeError) as error:
         raise Invalid(f"Job {place} is no sound TraceJob: {error}.", code="bad-trace") from None
-    if not (job.submitted_at >= 0 and job.runtime > 0 and job.cpus > 0):
-        message = f"Job {place} needs a runtime and CPUs above 0, and a submitted_at of 0 or more."
-        raise Invalid(message, code="bad-trace")
+    if not (driver.in_range(job) and job.cpus > 0 and job.memory >= 0 and 0 <= job.gpus < math.inf):
+        hint = "Its runtime and cpus must be above 0, and its other numbers finite and 0 or more."
+        raise Invalid(f"Job {place} has a number out of range.", hint, "bad-trace")
     return job

@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from heapq import heappop, heappush
 from operator import attrgetter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from headway.cluster import attempts, drive, nodes, runs, submission
 from headway.cluster.state import Cluster
@@ -44,13 +45,23 @@ def replay(
     scenario: Scenario,
     order: Order | None = None,
     progress: Callable[[int], None] | None = None,
+    own: Sequence[TraceJob] = (),
 ) -> Replay:
-    """`progress` is told now and then how many jobs have ended."""
-    driver = Driver(trace, scenario, order)
+    """`progress` is told now and then how many jobs have ended.
+
+    A job of the trace that could never run is skipped; one of `own` raises the cluster's refusal.
+    """
+    driver = Driver(replace(trace, jobs=[*trace.jobs, *own]), scenario, order)
+    for job in own:
+        driver.prepare(job)
     while driver.run(_BATCH):
         if progress:
             progress(driver.cluster.last_job - len(driver.cluster.jobs))
     return driver.result()
+
+
+def in_range(job: TraceJob) -> bool:
+    return 0 <= job.submitted_at < _LATEST and 0 < job.runtime < _LATEST
 
 
 class Driver:
@@ -58,7 +69,7 @@ class Driver:
         self._trace, self._scenario, self._fitter = trace, scenario, Fitter(scenario)
         self._skipped = Counter(trace.skipped)
         self._remarks: list[str] = []
-        sound = [j for j in trace.jobs if 0 <= j.submitted_at < _LATEST and 0 < j.runtime < _LATEST]
+        sound = list(filter(in_range, trace.jobs))
         self._skipped["out-of-range"] += len(trace.jobs) - len(sound)
         self._future = sorted(sound, key=attrgetter("submitted_at"))[::-1]
         self._accepted: list[TraceJob] = []  # the job with id N is at N - 1, here and in the next
@@ -117,7 +128,7 @@ class Driver:
             key = asked.user, asked.group, self._fitter.submission(asked)
         prepared = self._prepared.get(key)
         if prepared is None:
-            prepared = self._prepared[key] = self._prepare(asked)
+            prepared = self._prepared[key] = self._prepare_or_skip(asked)
         if isinstance(prepared, str):
             self._skipped[prepared] += 1
             return
@@ -127,10 +138,13 @@ class Driver:
         self._records.append(job)
         submission.accept(self.cluster, job, {})
 
-    def _prepare(self, asked: TraceJob) -> Job | str:
+    def prepare(self, asked: TraceJob) -> Job:
+        request = self._fitter.submission(asked)
+        return submission.prepare(self.cluster, asked.user, groups_of(asked), request, {})
+
+    def _prepare_or_skip(self, asked: TraceJob) -> Job | str:
         try:
-            request = self._fitter.submission(asked)
-            return submission.prepare(self.cluster, asked.user, groups_of(asked), request, {})
+            return self.prepare(asked)
         except HeadwayError as error:
             if not self._skipped[error.code]:
                 self._remarks.append(f"Job {asked.id} is refused ({error.code}). {error.message}")

@@ -13,9 +13,8 @@ from msgspec.structs import replace
 
 from headway.model import limits
 from headway.model.errors import Invalid
-from headway.simulation.trace import Trace, TraceJob
+from headway.simulation.trace import MOST_JOBS, Trace, TraceJob
 
-MOST_JOBS = 10_000_000
 DEFAULT_PROCESSORS = 128
 _USERS, _KINDS_EACH = 40, 4
 _LOAD = 0.75  # the work that arrives, as a part of what the machine can do

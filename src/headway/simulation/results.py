@@ -44,6 +44,8 @@ class ReplayedJob(Struct, frozen=True, gc=False):
 
 
 class Replay:
+    """Only `summary` and `jobs` are public."""
+
     def __init__(
         self,
         name: str,
@@ -93,10 +95,10 @@ class Replay:
             "skipped": self.skipped,
         }
 
-    def waiting_by(self, key: Callable[[TraceJob], Key]) -> dict[Key, dict[str, float]]:
+    def waiting_by(self, key: Callable[[ReplayedJob], Key]) -> dict[Key, dict[str, float]]:
         groups: dict[Key, list[Job]] = {}
-        for asked, job in self.ran:
-            groups.setdefault(key(asked), []).append(job)
+        for replayed, (_, job) in zip(self.jobs, self.ran, strict=True):
+            groups.setdefault(key(replayed), []).append(job)
         return {name: _waiting(groups[name]) for name in sorted(groups)}
 
 

@@ -1,5 +1,6 @@
 """What a trace is replayed on: a configuration and nodes, and how a job is fitted to them."""
 
+import grp
 import math
 import os
 import pwd
@@ -157,8 +158,7 @@ def groups_of(job: TraceJob) -> tuple[str, ...]:
 
 @lru_cache(maxsize=4096)
 def _local_groups(user: str) -> tuple[str, ...]:
-    import grp
-
+    """A job's record does not keep them, and placement rules and access lists may need them."""
     with suppress(KeyError):
         primary = pwd.getpwnam(user).pw_gid
         numbers = dict.fromkeys([primary, *os.getgrouplist(user, primary)])

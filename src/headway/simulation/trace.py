@@ -1,11 +1,14 @@
 """A workload: jobs as they were submitted, and how long each really ran."""
 
+import re
 from collections import Counter
 
 from msgspec import Struct, field
 
 from headway.model.errors import Invalid
 from headway.model.jobs import Shape
+
+MOST_JOBS = 10_000_000
 
 
 class TraceJob(Struct, frozen=True, gc=False):
@@ -53,6 +56,15 @@ def skip_malformed(trace: Trace, where: str, reason: object) -> None:
 
 def by_cause(skipped: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {cause}" for cause, count in sorted(skipped.items()))
+
+
+def sort_by_id(trace: Trace) -> None:
+    """So that the order of a file's rows, often that of the jobs' ends, decides no tie."""
+
+    def key(job: TraceJob) -> tuple[float, str]:
+        return job.submitted_at, re.sub("[0-9]+", lambda digits: digits[0].zfill(20), job.id)
+
+    trace.jobs.sort(key=key)
 
 
 def size_by_peak(trace: Trace, starts: list[float]) -> None:

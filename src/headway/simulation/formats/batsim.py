@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from headway.simulation.trace import Trace, TraceJob, skip_malformed, unusable
+from headway.simulation.trace import Trace, TraceJob, skip_malformed, sort_by_id, unusable
 
 _DEEPEST = 32  # sequences within sequences
 
@@ -62,6 +62,7 @@ def read(text: str) -> Trace:
             trace.jobs.append(
                 TraceJob(job.subtime, runtime, job.res, limit, str(job.user), str(job.id))
             )
+    sort_by_id(trace)
     if guessed:
         trace.remarks.append(f"Jobs whose profile is no delay run for their walltime: {guessed:,}.")
     return trace

@@ -51,6 +51,8 @@ def with_exact_limits(trace: Trace) -> Trace:
 
 def _read(path: str | os.PathLike[str], columns: Sequence[str]) -> Trace:
     with open(path, "rb") as raw:
+        if os.fstat(raw.fileno()).st_size > MOST_CHARACTERS:
+            raise _too_large()
         unpacked = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
         file = io.TextIOWrapper(unpacked, encoding="utf-8-sig", errors="replace")
         try:
@@ -58,7 +60,7 @@ def _read(path: str | os.PathLike[str], columns: Sequence[str]) -> Trace:
             reader = partial(sacct.read, columns=columns) if columns else _reader_for(text)
             text += file.read(MOST_CHARACTERS)
             if file.read(1):
-                raise unusable("It is larger than the limit of 1G.", "Replay a part of it.")
+                raise _too_large()
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise unusable(f"It cannot be unpacked: {error}.", "Fetch it again.") from None
     trace = reader(text)
@@ -68,6 +70,10 @@ def _read(path: str | os.PathLike[str], columns: Sequence[str]) -> Trace:
         skipped = f" Skipped: {by_cause(trace.skipped)}." if trace.skipped else ""
         raise unusable(f"It holds no job that ran.{skipped}")
     return trace
+
+
+def _too_large() -> Invalid:
+    return unusable("It is larger than the limit of 1G.", "Replay a part of it.")
 
 
 def _reader_for(head: str) -> Reader:

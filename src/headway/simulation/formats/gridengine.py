@@ -2,7 +2,7 @@
 
 import re
 
-from headway.simulation.trace import Trace, TraceJob, size_by_peak, skip_malformed
+from headway.simulation.trace import Trace, TraceJob, size_by_peak, skip_malformed, sort_by_id
 
 FIELDS = 43  # later versions append more
 _QUEUE, _GROUP, _OWNER, _NUMBER, _SUBMITTED, _STARTED, _ENDED = 0, 2, 3, 5, 8, 9, 10
@@ -25,6 +25,7 @@ def read(text: str) -> Trace:
         except ValueError as error:
             skip_malformed(trace, f"line {number}", error)
     size_by_peak(trace, starts)
+    sort_by_id(trace)
     return trace
 
 

@@ -1,6 +1,7 @@
 """A Headway cluster's own jobs, from the views that its controller lists with their records."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -13,25 +14,40 @@ _SHORTEST = 0.001  # seconds
 
 def read(views: Iterable[dict[str, Any]]) -> Trace:
     trace = Trace(name="history")
+    caps: dict[int, int] = {}
+    tasks: dict[int, list[Job]] = {}
+    ran: list[Job] = []
     for view in views:
         job = msgspec.convert(view["record"], Job)
         if job.array is not None:
-            continue  # its tasks are listed too
-        if job.state in LIVE:
+            if job.array.cap:
+                caps[job.id] = job.array.cap
+        elif job.state in LIVE:
             trace.skipped["not-ended"] += 1
         elif not job.attempts:
             trace.skipped["never-started"] += 1
         else:
-            trace.jobs.append(_replayed(job))
+            ran.append(job)
+            if job.array_id is not None:
+                tasks.setdefault(job.array_id, []).append(job)
+    ready = {k: at for array, cap in caps.items() for k, at in _turns(tasks.get(array, []), cap)}
+    trace.jobs = [_replayed(job, ready.get(job.id, 0)) for job in sorted(ran, key=attrgetter("id"))]
     if not trace.jobs:
         raise unusable("No job has run to its end in that time.", "Give a longer one.")
     return trace
 
 
-def _replayed(job: Job) -> NativeJob:
+def _turns(tasks: list[Job], cap: int) -> Iterator[tuple[int, float]]:
+    """When the cap let each task go. Until then it was not waiting for the scheduler."""
+    by_start = sorted(tasks, key=lambda task: task.attempts[0].started_at)
+    ends = sorted(task.ended_at or 0 for task in tasks)
+    return zip((task.id for task in by_start[cap:]), ends, strict=False)
+
+
+def _replayed(job: Job, ready_at: float) -> NativeJob:
     attempt = job.attempts[-1]
     return NativeJob(
-        min(max(job.submitted_at, job.begin or 0), job.attempts[0].started_at),
+        min(max(job.submitted_at, job.begin or 0, ready_at), job.attempts[0].started_at),
         max((attempt.ended_at or 0) - attempt.started_at, _SHORTEST),
         sum(each.cpus for each in attempt.slices),
         job.shape.time,

@@ -1,5 +1,6 @@
 """The output of Slurm's `sacct -P`, with whichever columns were asked for."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -9,9 +10,18 @@ from msgspec.structs import replace
 
 from headway.model import indices
 from headway.model.errors import Invalid
-from headway.simulation.trace import Trace, TraceJob, size_by_peak, skip_malformed, unusable
+from headway.simulation.trace import (
+    MOST_JOBS,
+    Trace,
+    TraceJob,
+    size_by_peak,
+    skip_malformed,
+    sort_by_id,
+    unusable,
+)
 
 Row = dict[str, str]
+Run = tuple[str, str, float | None, float | None]  # cluster, id, submitted, started
 
 _MOST_TASKS = 100_000  # that one row stands for
 _ABSENT = ("", "Unknown", "None", "UNLIMITED", "Partition_Limit", "INVALID")
@@ -36,7 +46,7 @@ _ASK_FOR = "Ask sacct for --format=JobID,User,Submit,Start,Elapsed,NCPUS,Timelim
 
 def read(text: str, columns: Sequence[str] = ()) -> Trace:
     trace = Trace()
-    starts: list[float] = []
+    starts: dict[Run, float] = {}
     lines = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1) if "|" in line]
     names = _check(_names(columns), "the given columns") if columns else _header(lines)
     for number, fields in _rows(lines, names):
@@ -44,7 +54,10 @@ def read(text: str, columns: Sequence[str] = ()) -> Trace:
             _take(trace, starts, _aligned(names, fields))
         except (ValueError, Invalid) as error:
             skip_malformed(trace, f"line {number}", error)
-    size_by_peak(trace, starts)
+        if len(trace.jobs) > MOST_JOBS:
+            raise unusable(f"line {number}: a trace may have at most {MOST_JOBS:,} jobs.")
+    size_by_peak(trace, list(starts.values()))
+    sort_by_id(trace)
     return trace
 
 
@@ -126,7 +139,7 @@ def _sense(name: str, text: str) -> int:
     return 1 if re.fullmatch(_FORMS[name], text) else -1
 
 
-def _take(trace: Trace, starts: list[float], row: Row) -> None:
+def _take(trace: Trace, starts: dict[Run, float], row: Row) -> None:
     label = row.get("jobid") or row.get("jobidraw") or str(len(trace.jobs) + 1)
     if "." in label:
         trace.skipped["step"] += 1
@@ -150,11 +163,15 @@ def _take(trace: Trace, starts: list[float], row: Row) -> None:
         trace.skipped["no-processors"] += 1
     else:
         # Until it was eligible it waited for a hold or a dependency, not for the scheduler.
-        arrived = max(submitted, _moment(row, "eligible") or 0)
+        arrived = max(submitted, min(_moment(row, "eligible") or 0, started or math.inf))
         job = _job(row, arrived, runtime, cpus)
         for each in _labels(label):
-            trace.jobs.append(replace(job, id=each))
-            starts.append(started or (ended - runtime if ended else arrived))
+            # A job that runs across the end of a month is in both months' dumps.
+            if (run := (row.get("cluster", ""), each, submitted, started)) in starts:
+                trace.skipped["duplicate"] += 1
+            else:
+                trace.jobs.append(replace(job, id=each))
+                starts[run] = started or (ended - runtime if ended else arrived)
 
 
 def _job(row: Row, arrived: float, runtime: float, cpus: int) -> TraceJob:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from sys import intern
+from functools import lru_cache
 
 from headway.simulation.trace import Trace, TraceJob, skip_malformed
 
@@ -70,13 +70,19 @@ def _take(trace: Trace, fields: list[str]) -> None:
             runtime,
             cpus,
             limit if limit > 0 else runtime,
-            intern(fields[11]),
+            _name(fields[11]) or "unknown",
             fields[0],
-            intern(fields[12]),
-            partition=intern(fields[15]),
+            _name(fields[12]),
+            _name(fields[14]),
+            _name(fields[15]),
             memory=1024 * kibibytes * cpus if kibibytes > 0 else 0,
         )
         trace.jobs.append(job)
+
+
+@lru_cache(maxsize=4096)  # which also makes equal names one object
+def _name(text: str) -> str:
+    return "" if text == "-1" else text
 
 
 def _number(fields: list[str], place: int) -> float:

@@ -1,0 +1,121 @@
+"""What a replay costs beside the bare reference simulator, and how that grows with the jobs.
+
+Usage: python benchmarks/replay.py [--shared DIR] [--whole] [--exact [POLICY,POLICY]]
+
+All figures are CPU time. The target is for --whole, which takes minutes; without it, each trace
+is cut to a stretch from its middle. --exact checks the figures of expected.json instead.
+"""
+
+import argparse
+import gzip
+import json
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import rig
+from msgspec.structs import replace
+
+import headway
+
+TRACES = ("KTH", "CTC", "CM5", "HPC2N", "Curie")
+STRETCH = 20_000  # rows
+
+
+def timed(*command):
+    """The CPU seconds of a whole process, and the figures that it prints."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    printed = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, json.loads(printed)
+
+
+def simulated(path, policy):
+    return timed(rig.HEADWAY, "simulate", path, "--policy", policy, "--json")
+
+
+def middle_of(path, folder):
+    lines = gzip.decompress(path.read_bytes()).splitlines(keepends=True)
+    header = [line for line in lines if line.startswith(b";")]
+    rows = [line for line in lines if not line.startswith(b";")]
+    first = max(0, len(rows) - STRETCH) // 2
+    cut = Path(folder, path.stem)
+    cut.write_bytes(b"".join(header + rows[first : first + STRETCH]))
+    return cut
+
+
+def against_reference(shared, whole, folder):
+    ratios = []
+    for name in TRACES:
+        path = next((shared / "data/swf").glob(f"*{name}*"))
+        path = path if whole else middle_of(path, folder)
+        bare, expected = timed(sys.executable, shared / "reference/reference.py", path, "easy")
+        ours, found = simulated(path, "easy")
+        assert expected.items() <= found.items(), (name, expected, found)
+        ratios.append(ours / bare)
+        figures = f"{ours:.1f} s; reference.py {bare:.1f} s: {ours / bare:.2f}"
+        rig.row(f"EASY replay of {found['jobs']:,} jobs of {name}", figures, "", None)
+    mean = statistics.geometric_mean(ratios)
+    rig.row("Geometric mean of those", f"{mean:.2f}", "at most 2", mean <= 2)
+
+
+def repeated(trace, times, period):
+    jobs = [
+        replace(job, submitted_at=job.submitted_at + turn * period)
+        for turn in range(times)
+        for job in trace.jobs
+    ]
+    return replace(trace, jobs=jobs)
+
+
+def replay_seconds(trace):
+    """Within this process, so that start-up does not flatter the ratio."""
+    began = time.process_time()
+    assert headway.simulate(trace, policy="easy").summary["jobs"] == len(trace.jobs)
+    return time.process_time() - began
+
+
+def growth():
+    base = headway.generate_trace(1000)
+    span = base.jobs[-1].submitted_at
+    for load, period in (("at a steady load", span), ("with a queue that keeps growing", span / 2)):
+        few, many = (replay_seconds(repeated(base, times, period)) for times in (6, 60))
+        figures = f"{many:.1f} s; 6,000 jobs {few:.2f} s: {many / few:.1f}"
+        rig.row(f"EASY replay of 60,000 jobs {load}", figures, "at most 12", many <= 12 * few)
+
+
+def exact(shared, policies):
+    traces = json.loads((shared / "reference/expected.json").read_text())["traces"]
+    verdicts = []
+    for policy in policies.split(","):
+        for name, known in traces.items():
+            if expected := known["policies"].get(policy):
+                seconds, found = simulated(shared / "data/swf" / name, policy)
+                verdicts.append(expected.items() <= found.items())
+                rig.row(f"{name}, {policy}", f"{seconds:.0f} s", "exact", verdicts[-1])
+    return bool(verdicts) and all(verdicts)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shared", type=Path, default=rig.ROOT.parent / "shared")
+    parser.add_argument("--whole", action="store_true")
+    parser.add_argument("--exact", nargs="?", const="fcfs,easy,conservative")
+    options = parser.parse_args()
+    rig.heading()
+    if options.exact:
+        return 0 if exact(options.shared, options.exact) else 1
+    if options.shared.is_dir():
+        with tempfile.TemporaryDirectory() as folder:
+            against_reference(options.shared, options.whole, folder)
+    else:
+        rig.row("EASY replay of five traces", f"skipped: there is no {options.shared}", "", None)
+    growth()
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
