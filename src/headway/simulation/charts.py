@@ -125,7 +125,7 @@ def means(
     order = np.argsort(times)
     levels = np.cumsum(np.concatenate([amounts, -amounts])[order])
     area = np.concatenate([[0], np.cumsum(levels[:-1] * np.diff(times[order]))])
-    return np.diff(np.interp(edges, times[order], area)) / np.diff(edges)
+    return np.asarray(np.diff(np.interp(edges, times[order], area)) / np.diff(edges), np.float64)
 
 
 def _png(figure: Figure) -> bytes:
