@@ -33,6 +33,12 @@ def test_the_next_task_is_taken_from_the_queue_and_takes_over(backfill, order):
     assert scheduler.free("n1")["cpus"] == 1
 
 
+def test_tasks_are_sent_ahead_to_a_borrowed_node_with_time_left():
+    rig, array, running = busy()
+    rig.change_node("n1", ends_at=130)
+    assert rig.scheduler.next_in_slot(running, rig.now) is array
+
+
 def test_nothing_is_sent_until_the_class_is_known_to_be_short():
     rig = Rig("", [1])
     rig.run(tasks=9, runs=0.01)
@@ -47,6 +53,7 @@ def test_nothing_is_sent_until_the_class_is_known_to_be_short():
         pytest.param(lambda rig: rig.submit(user="bob"), id="another queue"),
         pytest.param(lambda rig: rig.submit(priority=1, cpus=2), id="a higher priority"),
         pytest.param(lambda rig: rig.change_node("n1", service="drained"), id="a drained node"),
+        pytest.param(lambda rig: rig.change_node("n1", ends_at=110), id="a node about to go"),
         pytest.param(lambda rig: rig.configure("users.ann.max_running = 1"), id="a lower limit"),
         pytest.param(
             lambda rig: rig.scheduler.set_reservation(Reservation(1, "x", ("n1",), 99), 0),

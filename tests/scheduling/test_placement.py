@@ -72,12 +72,11 @@ def test_what_could_never_run_is_refused(asked, code, said):
     assert caught.value.code == code
 
 
-def test_nodes_that_are_down_or_could_be_started_count_for_admission():
-    rig = Rig("", [4])
-    rig.change_node("n1", reachable=False)
-    rig.scheduler.set_spare_hardware([(Hardware(16), 2)])
+def test_nodes_that_are_down_count_for_admission():
+    rig = Rig("", [4, 32])
+    rig.change_node("n2", reachable=False)
     assert not rig.run(procs=36).attempts
-    rig.scheduler.set_spare_hardware([])
+    rig.scheduler.remove_node("n2", 0)
     with pytest.raises(Refused):
         rig.draft(procs=36)
 

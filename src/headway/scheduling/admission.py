@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import chain, repeat
+from itertools import chain
 
 from msgspec.structs import replace
 
 from headway.model import hostlist, limits, units
 from headway.model.errors import Forbidden, Invalid, Refused, did_you_mean
 from headway.model.jobs import ALL_CPUS, WHOLE_GPU, Allocation, Need, Shape
-from headway.model.nodes import Hardware
 from headway.model.text import counted
 from headway.scheduling import access, layout
 from headway.scheduling.amounts import CPUS, GPUS, Use, resolve, spelt
@@ -18,11 +17,9 @@ from headway.scheduling.forms import Form
 from headway.scheduling.hosts import Host
 from headway.scheduling.queues import Queue
 
-Spare = Sequence[tuple[Hardware, int]]
-
 
 def admit(
-    core: Core, user: str, groups: Sequence[str], asked: str, shape: Shape, spare: Spare, now: float
+    core: Core, user: str, groups: Sequence[str], asked: str, shape: Shape, now: float
 ) -> tuple[str, Shape]:
     queue = access.place(core.policy, user, groups, asked)
     shape = complete(core, shape)
@@ -30,8 +27,8 @@ def admit(
         check_reservation(core, user, shape, now)
     form = core.backlog.kind(user, shape).form
     if form.admitted[0] != core.machines.version:
-        form.admitted = core.machines.version, check_fits(core, form, spare)
-    check_limits(core, user, core.tree.leaf(queue), form.admitted[1], spare)
+        form.admitted = core.machines.version, check_fits(core, form)
+    check_limits(core, user, core.tree.leaf(queue), form.admitted[1])
     return queue, shape
 
 
@@ -172,7 +169,7 @@ def check_reservation(core: Core, user: str, shape: Shape, now: float) -> None:
         )
 
 
-def check_fits(core: Core, form: Form, spare: Spare) -> Allocation:
+def check_fits(core: Core, form: Form) -> Allocation:
     """Where it would run if the cluster were empty and all its nodes were up."""
     machines, shape = core.machines, form.shape
     for name in (*shape.on, *shape.include, *shape.prefer, *shape.exclude):
@@ -191,7 +188,7 @@ def check_fits(core: Core, form: Form, spare: Spare) -> Allocation:
     others = mask & ~machines.by_name(shape.include)
 
     def hosts() -> Iterator[Host]:
-        return chain(forced, core.placer.frugal(form, others), _startable(core, form, spare))
+        return chain(forced, core.placer.frugal(form, others))
 
     offers = ((host, host.capacity) for host in hosts())
     if slices := form.arrange(offers, form.procs, strict=True):
@@ -207,17 +204,6 @@ def _check_pool(core: Core, use: Use) -> None:
             asked = spelt(core.catalog.resources[place], amount)
             message = f"This job needs {asked}, but the cluster has {total:,}."
             raise _never(message, "Ask for less with --use.")
-
-
-def _startable(core: Core, form: Form, spare: Spare) -> Iterator[Host]:
-    shape, machines = form.shape, core.machines
-    names = machines.partitions[shape.partition].nodes
-    if shape.on or shape.reservation is not None or (names and names <= machines.named.keys()):
-        return
-    for hardware, count in spare:
-        host = Host("new node", 0, core.catalog)
-        host.equip(hardware)
-        yield from repeat(host, min(count, form.procs))
 
 
 def _never(message: str, hint: str) -> Refused:
@@ -292,7 +278,7 @@ def _no_hosts(core: Core, form: Form) -> Refused:
     return _never(f"None of the nodes {where} ({names}) suits this job.", hint)
 
 
-def check_limits(core: Core, user: str, leaf: Queue, slices: Allocation, spare: Spare) -> None:
+def check_limits(core: Core, user: str, leaf: Queue, slices: Allocation) -> None:
     """Refuse a job that is by itself over a limit of its queues or its user."""
     tree, names = core.tree, core.catalog.resources
     if not any(each.limited for each in tree.accounts(leaf, user)) and not any(
@@ -300,11 +286,6 @@ def check_limits(core: Core, user: str, leaf: Queue, slices: Allocation, spare: 
     ):
         return
     capacity = core.machines.totals(core.machines.capacity)
-    for hardware, count in spare:
-        for place, amount in enumerate(
-            (hardware.cpus, hardware.memory, WHOLE_GPU * len(hardware.gpus))
-        ):
-            capacity[place] += amount * count
     amounts = dict(core.machines.parts(slices)[1])
     bounds = []
     for account in tree.accounts(leaf, user):

@@ -2,10 +2,11 @@
 
 from headway.scheduling.core import over_limit
 from headway.scheduling.dispatch import Dispatcher
-from headway.scheduling.hosts import Run
+from headway.scheduling.hosts import INFINITY, Run
 from headway.scheduling.lanes import Lane
 
 SHORT_SECONDS = 1.0
+_PARTING_SECONDS = 60.0  # before a borrowed host goes: ample for what was sent ahead to drain
 
 
 def contested(dispatcher: Dispatcher, run: Run) -> bool:
@@ -17,8 +18,12 @@ def contested(dispatcher: Dispatcher, run: Run) -> bool:
     if core.predictor.measured(kind.keys) >= SHORT_SECONDS or dispatcher.preemptor.claims:
         return True
     host, form, waiting = run.parts[0][0], kind.form, core.tree.root.waiting
-    if not core.placer.mask(form) & host.bit or host.ends_at is not None or form.shape.prefer:
+    if not core.placer.mask(form) & host.bit or form.shape.prefer:
         return True
+    if host.ends_at is not None:
+        longest = kind.limit if kind.limit < INFINITY else 0
+        if host.ends_at < core.machines.now + longest + _PARTING_SECONDS:
+            return True
     if form.most > 1 or form.shape.reservation is not None or core.backlog.order:
         return True
     if any(window.mask & host.bit for window in core.calendar.windows.values()):

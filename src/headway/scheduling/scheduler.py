@@ -5,7 +5,7 @@ from typing import Any
 
 from headway.model.errors import Invalid, Refused
 from headway.model.jobs import Job, Shape
-from headway.model.nodes import Hardware, Load, Node, Reservation, Scalar
+from headway.model.nodes import Load, Node, Reservation, Scalar
 from headway.model.policy import Policy
 from headway.scheduling import access, admission, ahead, causes, checks, forecast, queues, views
 from headway.scheduling.backlog import Order
@@ -43,7 +43,6 @@ class Scheduler:
         self._nodes: dict[str, Node] = {}
         self._loads: dict[str, Load] = {}
         self._reservations: dict[int, Reservation] = {}
-        self._spare: admission.Spare = ()
         self._core = Core(policy, self._predictor, self._reservations, order, now)
         self._dispatcher = Dispatcher(self._core)
         self._admitted: dict[tuple[str, tuple[str, ...], str, Shape], tuple[str, Shape]] = {}
@@ -109,12 +108,6 @@ class Scheduler:
         self._core.machines.now = now
         self._changed |= self._core.machines.report_load(name, load)
 
-    def set_spare_hardware(self, offers: Sequence[tuple[Hardware, int]]) -> None:
-        if tuple(offers) != self._spare:
-            self._spare = tuple(offers)
-            self._admitted.clear()
-            self._core.machines.version += 1
-
     def admit(
         self, user: str, groups: Sequence[str], queue: str, shape: Shape, now: float
     ) -> tuple[str, Shape]:
@@ -126,7 +119,7 @@ class Scheduler:
             self._rebuild(now)
         if len(self._admitted) >= _MOST_ADMITTED or len(self._shapes) >= _MOST_ADMITTED:
             self._admitted, self._shapes = {}, {}
-        queue, shape = admission.admit(self._core, user, groups, queue, shape, self._spare, now)
+        queue, shape = admission.admit(self._core, user, groups, queue, shape, now)
         admitted = queue, self._shapes.setdefault(shape, shape)
         if shape.reservation is None:  # or the answer would depend on the time
             self._admitted[key] = admitted
