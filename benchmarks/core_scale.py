@@ -6,18 +6,55 @@ Each figure is CPU time for one job's end, the submissions that top up the backl
 that follows, under the default policy, on a full cluster.
 """
 
+import heapq
+import itertools
 import random
 import time
 import tracemalloc
 
-from core_driver import Driver
-
-from headway.model.jobs import Job, Need, Shape
-from headway.model.nodes import Card, Hardware
+from headway.model import config
+from headway.model.jobs import Attempt, Job, Need, Shape
+from headway.model.nodes import Card, Hardware, Node
+from headway.scheduling.scheduler import Scheduler
 
 GIB = 1 << 30
 PLAIN, WITH_GPUS = Hardware(32, 128 * GIB), Hardware(32, 256 * GIB, (Card("a100"),) * 4)
 ENDS = 3000
+
+
+class Driver:
+    """Jobs and a clock, with nothing around them."""
+
+    def __init__(self, text, hardware):
+        self.now = 0.0
+        self.scheduler = Scheduler(config.parse(text), self.now)
+        self.ids = itertools.count(1)
+        self.runtimes, self.ends = {}, []
+        for number, each in enumerate(hardware):
+            self.scheduler.set_node(Node(f"n{number}", each, number, reachable=True), self.now)
+
+    def submit(self, user, shape, runtime):
+        queue, shape = self.scheduler.admit(user, (), "", shape, self.now)
+        job = Job(next(self.ids), user, shape, self.now, queue=queue)
+        self.runtimes[job.id] = runtime
+        self.scheduler.enqueue(job, self.now)
+        return job
+
+    def start(self, job, slices):
+        job.attempts = (Attempt(1, slices, self.now),)
+        heapq.heappush(self.ends, (self.now + self.runtimes.pop(job.id), job.id, job))
+        return job
+
+    def schedule(self):
+        self.scheduler.schedule(self.now, self.start)
+        while self.scheduler.wake_at == self.now:
+            self.scheduler.schedule(self.now, self.start)
+
+    def end_next(self):
+        self.now, _, job = heapq.heappop(self.ends)
+        job.attempts[-1].ended_at = self.now
+        self.scheduler.release(job, self.now)
+        return job
 
 
 def mixed_shape(chance):

@@ -53,6 +53,27 @@ def test_an_old_array_does_not_become_overdue_while_it_gets_its_turns():
     assert start_of(job) == 1010
 
 
+@pytest.mark.parametrize("backfill", ["none", "easy", "conservative"])
+@pytest.mark.parametrize("newcomer", [{"user": "bob"}, {"priority": 1}], ids=str)
+def test_an_overdue_backlog_does_not_shut_out_a_newcomer(backfill, newcomer):
+    rig = Rig(policy("predictive", backfill, patience="1h"), [1])
+    for _ in range(30):
+        rig.run(runs=2 * HOUR, time=2 * HOUR)
+    rig.advance(9 * HOUR)
+    job = rig.run(runs=10, time=2 * HOUR, **newcomer)
+    rig.advance()
+    assert start_of(job) <= 12 * HOUR
+
+
+@pytest.mark.parametrize("backfill", ["none", "easy", "conservative"])
+def test_overdue_jobs_of_an_idle_queue_follow_each_other_closely(backfill):
+    rig = Rig(policy("predictive", backfill, "queues.rich.min.cpus = 99", patience="1h"), [4])
+    rig.run(runs=70, tasks=400, queue="rich")
+    jobs = [rig.run(runs=10, procs=4) for _ in range(5)]
+    rig.advance(2 * HOUR)
+    assert start_of(jobs[-1]) <= HOUR + 6 * 80
+
+
 def test_a_job_without_a_limit_passes_only_into_what_the_blocked_job_leaves():
     rig = Rig(policy(more=ONE_QUEUE), [8])
     first = rig.run(procs=3)

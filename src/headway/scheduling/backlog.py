@@ -21,7 +21,7 @@ _MOST_KINDS = 100_000
 _REFRESHED_LANES = 16  # of one user, each time that something is learnt about them
 _NOTICED = 0.1  # a prediction that changes by less than this part moves no lane
 _BACKLOG_PART = 0.5  # of the work ahead of a job, added to its patience
-_MOST_PATIENCE = 6  # times the configured one
+_MOST_PATIENCE = 8  # times the configured one
 _OVERDUE = 1e12  # seconds taken off a rank: more than any handicap
 _PER_CPU = 2.0**32  # added to a rank in a fair leaf: more than any time of submission
 

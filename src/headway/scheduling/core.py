@@ -118,6 +118,7 @@ class Core:
             for job in lane:
                 self.backlog.add(job, old.backlog.count(job), now, old.backlog.due[job.id])
         tree.starts += old.tree.starts
+        tree.jumped = old.tree.jumped
         for name, queue in tree.queues.items():
             if before := old.tree.queues.get(name):
                 queue.served, queue.jumps_at = before.served, before.jumps_at

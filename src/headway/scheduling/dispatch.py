@@ -96,6 +96,8 @@ class Dispatcher:
         run = core.prepare(job, lane.kind, lane.leaf, lane.accounts, slices)
         if not fits(run.parts) or (lane.limited and over_limit(lane.accounts, run.amounts)):
             return None
+        if core.backlog.overdue or core.tree.jumped:
+            core.tree.note_turn(lane.leaf, core.backlog.due[job.id] <= now, now)
         core.backlog.take(lane, job, now)
         if lane.form.shape.prefer:
             locality.note_start(core, lane, slices, now)

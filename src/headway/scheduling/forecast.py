@@ -96,7 +96,7 @@ def _precedes(core: Core, other: Lane, lane: Lane, job: Job, now: float) -> bool
     """Whether the head of another lane is served before this job."""
     if other.leaf is lane.leaf:
         return other.ranked[:2] <= core.backlog.rank(lane, job)[:2]
-    if other.due[0] <= now:
+    if other.due[0] <= now and core.tree.may_jump(other.leaf, now):
         return True
     pairs = zip(reversed(other.leaf.chain), reversed(lane.leaf.chain), strict=False)
     theirs, ours = next(pair for pair in pairs if pair[0] is not pair[1])
@@ -243,6 +243,7 @@ class _Replay:
         policy = replace(core.policy, preemption=PreemptionConfig())
         self.parts = policy, core.predictor, reservations, core.backlog.order
         self.cursor, self.starts = core.placer.cursor, core.tree.starts
+        self.jumped = set(core.tree.jumped)
 
     def _end(self, core: Core, run: Run) -> float:
         """By its limit, or else by the usual runtime of that very request."""
@@ -274,6 +275,7 @@ class _Replay:
             if not number % _STRETCH:
                 yield
         core.tree.starts += self.starts
+        core.tree.jumped = self.jumped
         for name, queue in core.tree.queues.items():
             if name in self.history:
                 queue.decayed, queue.decayed_at, queue.served, queue.jumps_at = self.history[name]

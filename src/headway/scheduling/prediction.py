@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from headway.scheduling.hosts import INFINITY
 
 # docs/scheduling.md gives the method and what these constants achieve.
-_WIDTH_POWER, _PREDICTION_POWER, _LIMIT_POWER = 0.5, 0.75, 0.25
-_HANDICAP = 5.0  # seconds of waiting that make up for one unit of size
+# The powers of time add up to more than 1, so jobs of seconds stay nearly in order of arrival
+# while jobs of hours go by size.
+_WIDTH_POWER, _PREDICTION_POWER, _LIMIT_POWER = 0.35, 1.3, 0.2
 _UNKNOWN_SECONDS = 600.0  # for a job with neither a limit nor a history
 _MOST_ENTRIES = 50_000
 PREFIX = "runtime/"
@@ -61,4 +62,4 @@ def handicap(width: float, prediction: float, limit: float) -> float:
     """
     limit = limit if limit < INFINITY else prediction
     size: float = width**_WIDTH_POWER * prediction**_PREDICTION_POWER * limit**_LIMIT_POWER
-    return _HANDICAP * size
+    return size

@@ -12,6 +12,7 @@ from headway.scheduling.lanes import Due, Ranked
 Entry = tuple[shares.Key, int, str, "Queue"]  # among its siblings: key, last served, name
 PREFIX = "usage/"
 _IMPLIED = QueueConfig()
+_JUMP_SECONDS = 3600.0  # between two jumps of a queue that has jobs running
 
 
 class Account:
@@ -103,6 +104,7 @@ class Tree:
             Queue, None
         ] = {}  # leaves whose place among their siblings has to be found
         self.starts = 0
+        self.jumped: set[str] = set()  # the leaves that have, since a job last started in its turn
         self.decays = policy.sharing.order == "usage" or any(
             config.order == "usage" for config in policy.queues.values()
         )
@@ -214,6 +216,21 @@ class Tree:
             for queue in leaf.chain:
                 queue.served = self.starts
         self.stale[leaf] = None
+
+    def may_jump(self, leaf: Queue, now: float) -> bool:
+        """Whether an overdue job of this leaf goes before all others.
+
+        It is rationed, or an old backlog would shut out newcomers whatever their share.
+        """
+        return leaf.name not in self.jumped and (not leaf.running or leaf.jumps_at <= now)
+
+    def note_turn(self, leaf: Queue, overdue: bool, now: float) -> None:
+        """A job of this leaf is about to start."""
+        if overdue and self.may_jump(leaf, now):
+            leaf.jumps_at = now + _JUMP_SECONDS
+            self.jumped.add(leaf.name)
+        else:
+            self.jumped.clear()
 
     def key(self, queue: Queue, usage: Sequence[int]) -> shares.Key:
         """Its rank among its siblings, if this were its usage."""

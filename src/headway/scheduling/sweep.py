@@ -20,7 +20,6 @@ from headway.scheduling.walk import Walk, jumpers
 Launch = Callable[[Lane, Job, Allocation], Run | None]
 
 _MOST_BLOCKED = 8  # jobs protected at once, each on hosts of its own
-_JUMP_SECONDS = 3600.0  # between two starts for which one queue's overdue jobs go before all
 
 
 class Sweep:
@@ -121,13 +120,11 @@ class Sweep:
         return 16 + 2 * len(self.core.backlog.forms)
 
     def _jump(self, launch: Launch) -> None:
-        done: set[Queue] = set()
-        for lane in jumpers(self.core, self.now):
-            if lane.leaf not in done:
-                if self._try(lane, launch):
-                    lane.leaf.jumps_at = self.now + _JUMP_SECONDS
-                    done.add(lane.leaf)
-                elif self.blocked and not self.core.machines.open & ~self.claimed:
+        core = self.core
+        for lane in jumpers(core, self.now):
+            if core.tree.may_jump(lane.leaf, self.now):
+                self._try(lane, launch)
+                if self.blocked and not core.machines.open & ~self.claimed:
                     return
 
     def _refused(self, lane: Lane) -> bool:

@@ -19,7 +19,7 @@ def jumpers(core: Core, now: float) -> list[Lane]:
     only = core.tree.only_leaf()
     if core.backlog.order or (only and only.order == "fifo"):
         return []
-    leaves = (leaf for leaf in core.backlog.overdue if leaf.jumps_at <= now)
+    leaves = (leaf for leaf in core.backlog.overdue if core.tree.may_jump(leaf, now))
     return [
         due[-1] for due in sorted(due for leaf in leaves for due in leaf.overdue[:_OVERDUE_TRIED])
     ]
