@@ -80,7 +80,7 @@ class Session:
         self._run_id = run_id
         self._measure = measure
         self._ends_at = ends_at
-        self._id = ""
+        self._id = self._challenge = ""
         self._sessions = self._sent = self._received = 0
         self._reports: list[link.Report] = []
         self._heartbeat = 1.0
@@ -131,7 +131,8 @@ class Session:
         if not self._id or message.session != self._id:
             return []
         if isinstance(message, link.Resync):
-            return self._start_over(now)
+            is_new, self._challenge = message.challenge != self._challenge, message.challenge
+            return self.connected(now) if is_new else self._start_over(now)
         if message.epoch < self.epoch or message.seq < self._received:
             return []
         if message.seq > self._received:
@@ -170,8 +171,8 @@ class Session:
     def flush(self) -> link.Up | None:
         if not self._reports:
             return None
-        version = 0 if self._sent else link.VERSION
-        batch = link.Up(self._id, self._sent, tuple(self._reports), version)
+        version, challenge = (0, "") if self._sent else (link.VERSION, self._challenge)
+        batch = link.Up(self._id, self._sent, tuple(self._reports), version, challenge)
         self._sent += 1
         self._reports = []
         return batch

@@ -1,5 +1,7 @@
 """The controller's end of each agent's session. `headway.protocol.link` gives the rules."""
 
+import secrets
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
@@ -19,22 +21,24 @@ class _Session(Struct):
 class Sessions:
     def __init__(self) -> None:
         self._by_node: dict[str, _Session] = {}
+        self._era = secrets.token_hex(8)  # so that no other controller's challenges are ours
+        self._opened: Counter[str] = Counter()
 
     def admit(self, node: str, up: link.Up) -> link.Resync | link.Dismiss | None:
         """None if the batch is the next of its session, and otherwise what to answer."""
         session = self._by_node.get(node)
-        is_current = session is not None and session.id == up.session
-        if up.seq == 0 and not is_current:
-            if up.version != link.VERSION:
-                return wrong_version(up.version)
-            if up.reports and isinstance(up.reports[0], link.Hello):
-                self._by_node[node] = _Session(up.session, received=1)
-                return None
-        elif session is not None and is_current and up.seq == session.received:
+        if session is not None and (session.id, session.received) == (up.session, up.seq):
             session.received += 1
             return None
-        # The session stays on record, so that a repeat of its first batch cannot start it again.
-        return link.Resync(up.session)
+        challenge = f"{self._era}-{self._opened[node]}"
+        if up.seq == 0:
+            if up.version != link.VERSION:
+                return wrong_version(up.version)
+            if up.challenge == challenge and up.reports and isinstance(up.reports[0], link.Hello):
+                self._by_node[node] = _Session(up.session, received=1)
+                self._opened[node] += 1
+                return None
+        return link.Resync(up.session, challenge)
 
     def drop(self, node: str) -> None:
         self._by_node.pop(node, None)

@@ -9,6 +9,9 @@ when it reconnects, so whoever sees a gap gives the session up (the controller b
 and the agent starts another. Batches of other sessions, or from a lower epoch, are dropped.
 `Hello` and its answer then put right whatever was missed; nothing else is ever repeated.
 
+A `Hello` that has been held up on an old connection would deny jobs that have started since. So a
+first batch must echo the challenge of a `Resync`, and each challenge opens one session only.
+
 The second socket carries calls, which are retried by whoever made them: clients' requests on their
 way up, and stream and log calls on their way down. Bulk data therefore never delays a heartbeat.
 """
@@ -234,7 +237,8 @@ class Up(Message, frozen=True):
     session: str
     seq: int
     reports: tuple[Report, ...]
-    version: int = 0  # set in the first batch
+    version: int = 0  # these two are set in the first batch
+    challenge: str = ""
 
 
 class Down(Message, frozen=True):
@@ -249,6 +253,7 @@ class Resync(Message, frozen=True):
     """The controller does not know this session, or has missed a part of it."""
 
     session: str
+    challenge: str = ""  # for the next one
 
 
 class Dismiss(Message, frozen=True):
