@@ -35,7 +35,7 @@ class SchedulerConfig(Section, frozen=True):
     host_selection: Literal["best-fit", "first-fit", "round-robin", "least-loaded"] = "best-fit"
     whole_nodes: bool = False
     padding: Seconds = Seconds(0)
-    patience: Seconds = Seconds(24 * 3600)  # a job is overdue after this and part of the backlog
+    patience: Seconds = Seconds(18 * 3600)  # a job is overdue after this and part of the backlog
     node_delay: Seconds = Seconds(10)  # how long a job holds out for a node that it prefers
     rack_delay: Seconds = Seconds(10)  # and then for that node's rack
 
