@@ -47,6 +47,7 @@ def cancel_tasks(
     count = len(tasks) + arrays.drop(cluster, job, chosen, outcome)
     if tasks:
         job.outcome = outcome
+        cluster.out.jobs[job.id] = job
     for task in tasks:
         cancel(cluster, task, outcome, grace)
     return count

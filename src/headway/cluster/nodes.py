@@ -1,6 +1,6 @@
 """Nodes: joining, reconciling after a reconnect, leases, and taking them out of service."""
 
-from headway.cluster import attempts, runs, steps
+from headway.cluster import attempts, fences, runs
 from headway.cluster.state import Cluster, part_of
 from headway.model import hostlist, limits
 from headway.model.errors import NotFound, Refused, did_you_mean
@@ -49,10 +49,11 @@ def on_report(cluster: Cluster, node: Node, report: link.Report) -> None:
             )
             cluster.out.remarks.append(remark)
     elif isinstance(report, link.Heartbeat):
-        _renew(cluster, node, report.sent_at, report.lease, report.load)
+        _confirm(cluster, node, report.lease)
+        _renew(cluster, node, report.sent_at, report.load)
         cluster.usage[node.name] = {part: (cpu, peak) for part, cpu, peak in report.usage}
     elif isinstance(report, link.Fence):
-        steps.on_fence(cluster, node.name, report)
+        fences.on_fence(cluster, node.name, report)
     elif isinstance(report, link.Hello):
         _on_hello(cluster, node, report)
     elif report.fault:
@@ -82,7 +83,8 @@ def _on_hello(cluster: Cluster, node: Node, hello: link.Hello) -> None:
     if hello.ends_in is not None:
         node.ends_at = cluster.now + hello.ends_in
     orders = cluster.out.orders[node.name] = [settings_for(cluster, node)]
-    _renew(cluster, node, hello.sent_at, node.lease, hello.load)
+    cluster.grants[node.name] = [node.lease]
+    _renew(cluster, node, hello.sent_at, hello.load)
     cluster.node_changed(node)
     for job, run in _runs_on(cluster, node.name):
         part = part_of(job, run)
@@ -128,34 +130,47 @@ def _runs_on(cluster: Cluster, name: str) -> list[tuple[Job, Run]]:
     return found
 
 
-def _renew(
-    cluster: Cluster, node: Node, sent_at: float, held: float | None, load: Load | None
-) -> None:
-    cluster.heard[node.name] = cluster.steady
-    granted = None if node.local or cluster.stopping else float(cluster.config.cluster.lease)
-    # The renewal may be lost, so we count on whichever is longer until the node confirms.
-    longest = None if granted is None or held is None else max(granted, held)
-    if node.lease != longest or not node.reachable:
-        node.lease, node.reachable = longest, True
-        cluster.node_changed(node)
-    if cluster.stopping and held is None:
+def _confirm(cluster: Cluster, node: Node, held: float | None) -> None:
+    """A node reports each change of its lease at once, and so in the order of their granting."""
+    grants = cluster.grants[node.name]
+    if len(grants) > 1 and grants[1] == held:
+        del grants[0]
+    if held is None and grants == [None]:
         cluster.unsuspended.discard(node.name)
-    cluster.out.orders[node.name].append(link.Renewed(sent_at, granted))
+
+
+def _renew(cluster: Cluster, node: Node, sent_at: float, load: Load | None) -> None:
+    cluster.heard[node.name] = cluster.steady
+    if not node.reachable:
+        node.reachable = True
+        cluster.node_changed(node)
+    _grant(cluster, node, sent_at)
     if load is not None:
         cluster.loads[node.name] = load
         cluster.scheduler.report_load(node.name, load, cluster.now)
+
+
+def _grant(cluster: Cluster, node: Node, sent_at: float) -> None:
+    granted = None if node.local or cluster.stopping else float(cluster.config.cluster.lease)
+    grants = cluster.grants[node.name]
+    if granted != grants[-1]:
+        grants.append(granted)
+    # Any renewal may be the last to arrive, so we count on the longest until the node confirms.
+    longest = None if None in grants else max(each or 0.0 for each in grants)
+    if node.lease != longest:
+        node.lease = longest
+        cluster.node_changed(node)
+    cluster.out.orders[node.name].append(link.Renewed(sent_at, granted))
 
 
 def suspend_leases(cluster: Cluster) -> None:
     """Before a planned stop. `cluster.unsuspended` empties as the nodes confirm."""
     cluster.stopping = True
     for node in cluster.nodes.values():
-        if node.lease is not None and not node.local:
+        if not node.local and cluster.grants.get(node.name, [node.lease]) != [None]:
             cluster.unsuspended.add(node.name)
             if node.reachable:
-                node.lease = None
-                cluster.node_changed(node)
-                cluster.out.orders[node.name].append(link.Renewed(0.0, None))
+                _grant(cluster, node, 0.0)
 
 
 def sweep(cluster: Cluster) -> None:
@@ -267,6 +282,7 @@ def remove(cluster: Cluster, node: Node) -> None:
     name = node.name
     for table in (cluster.nodes, cluster.on_node, cluster.heard, cluster.checked):
         table.pop(name, None)
+    cluster.grants.pop(name, None)
     cluster.loads.pop(name, None)
     cluster.usage.pop(name, None)
     cluster.scheduler.remove_node(name, cluster.now)

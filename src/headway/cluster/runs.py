@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from headway.cluster import fences
 from headway.cluster.state import Cluster, part_of
 from headway.model import units
 from headway.model.jobs import Attempt, Job, Outcome, Program, Run, Shape, State, Step, Warn
@@ -130,6 +131,7 @@ def record_end(
     elif run.outcome.cause == "preempted" and end.how == "exit" and len(run.slices) == 1:
         run.outcome = None  # it had finished before the order came
     if run.live:
+        fences.on_node_done(cluster, end.part, run, node)
         return False
 
     run.outcome = run.outcome or _by_itself(run, node, end)

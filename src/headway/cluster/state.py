@@ -84,6 +84,8 @@ class Cluster:
         self.news: deque[Job] = deque()  # watched jobs that have started or ended
         self.heard: dict[str, float] = {}  # steady time of each node's latest heartbeat
         self.checked: dict[str, float] = {}  # and of a suspect node's latest health check
+        # The lease that each node has confirmed, and then the changes that are on their way to it.
+        self.grants: dict[str, list[float | None]] = {}
         self.loads: dict[str, Load] = {}
         self.usage: dict[str, dict[Part, tuple[float, int]]] = {}  # by node, of what still runs
         self.clients: dict[Held, float] = {}  # steady time at which the lease lapses

@@ -8,7 +8,7 @@ from headway.model import hostlist
 from headway.model.errors import Refused
 from headway.model.jobs import Allocation, Job, Outcome, Program, Shape, State, Step
 from headway.model.text import counted
-from headway.protocol.link import Ended, Fence, Fenced
+from headway.protocol.link import Ended
 from headway.scheduling.steps import place_step
 
 MOST_AT_ONCE = 4096  # of one job
@@ -112,27 +112,3 @@ def expect_end(cluster: Cluster, job: Job) -> None:
     for step in cluster.steps.get(job.id, {}).values():
         step.outcome = step.outcome or job.attempts[-1].outcome
         cluster.out.steps[part_of(job, step)] = step
-
-
-def on_fence(cluster: Cluster, node: str, fence: Fence) -> None:
-    """Let the nodes of a job or a step pass a fence once all have reached it."""
-    job_id, number, step = fence.part
-    job = cluster.jobs.get(job_id)
-    if job is None or job.state is not State.RUNNING or job.array is not None:
-        return
-    run = cluster.steps.get(job_id, {}).get(step) if step else job.attempts[-1]
-    if run is None or job.attempts[-1].number != number or run.outcome or node not in run.live:
-        return
-    reached = cluster.fences.setdefault(fence.part, {})
-    first_word = node not in reached
-    reached[node] = fence
-    if len(reached) < len(run.live) or any(name not in reached for name in run.live):
-        return
-    # After a restart, some nodes may be a fence ahead of those that missed the word to pass. So the
-    # last node to report again releases those, and so does a straggler that repeats itself.
-    lowest = min(reached[name].number for name in run.live)
-    if first_word or fence.number == lowest:
-        entries = {key: value for each in reached.values() for key, value in each.entries.items()}
-        for name in run.live:
-            if reached[name].number == lowest:
-                cluster.out.orders[name].append(Fenced(fence.part, lowest, entries))
