@@ -66,11 +66,19 @@ def remember(home: Home, options: dict[str, Any]) -> None:
 class Daemon:
     """One that is being started. It logs to its directory."""
 
-    def __init__(self, home: Home, directory: str, module: str, *arguments: str) -> None:
+    def __init__(
+        self,
+        home: Home,
+        directory: str,
+        module: str,
+        *arguments: str,
+        environment: dict[str, str] | None = None,
+    ) -> None:
         os.makedirs(directory, exist_ok=True)
         self._directory = directory
         self._log = f"{directory}/log"
-        environment = {name: os.environ[name] for name in _KEPT if name in os.environ}
+        if environment is None:
+            environment = {name: os.environ[name] for name in _KEPT if name in os.environ}
         log = os.open(self._log, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW, 0o600)
         self._log_start = os.fstat(log).st_size
         self._process = subprocess.Popen(
@@ -84,9 +92,15 @@ class Daemon:
         )
         os.close(log)
 
+    def is_up(self) -> bool:
+        return bool(pidlock.holder(self._directory))
+
+    def has_exited(self) -> bool:
+        return self._process.poll() is not None
+
     def check(self) -> None:
         """Raise its last words if it has exited, unless a twin has got in ahead of it."""
-        if self._process.poll() is None or pidlock.holder(self._directory):
+        if not self.has_exited() or self.is_up():
             return
         with open(os.open(self._log, os.O_RDONLY | os.O_NOFOLLOW), errors="replace") as file:
             file.seek(self._log_start)

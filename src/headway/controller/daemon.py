@@ -62,8 +62,8 @@ class Controller:
         try:
             if leadership is None:
                 self._network.bind(settings.local_endpoint)
-            endpoints = (self._network.listen(duties.listen),) if duties.listen else ()
-            endpoints = leadership.addresses if leadership else endpoints
+            own = (self._network.listen(duties.listen),) if duties.listen else ()
+            endpoints = leadership.addresses if leadership else own
             self._engine = Engine(store, self._send, endpoints, time.time(), self._steady)
         except HeadwayError:
             self._network.close()

@@ -15,6 +15,7 @@ from headway.controller.network import hang_up_on
 from headway.model.errors import Unreachable
 from headway.protocol import link
 from headway.protocol.local import LocalServer, Peer
+from headway.protocol.providing import Provide
 from headway.protocol.requests import Stop
 
 _LOOK_SECONDS = 0.05
@@ -83,7 +84,7 @@ class Standby:
     def _on_request(self, peer: Peer, header: bytes, data: bytes) -> None:
         if (ticket := tickets.decode(Caller(peer.user), header, peer.reply)) is None:
             return
-        if isinstance(ticket.request, Stop):  # that is meant for this host's controller
+        if isinstance(ticket.request, Stop | Provide):  # meant for this host's controller
             ticket.refuse(Unreachable("This controller stands by.", code="standby"))
         elif self._line is None:
             ticket.refuse(self._no_leader())

@@ -1,0 +1,45 @@
+"""What a provider's daemon needs of the system from which it borrows."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import Protocol
+
+from headway.model.errors import HeadwayError, Refused
+from headway.model.providers import Kind, Pilot, Terms
+
+
+class Trouble(HeadwayError):
+    """The other system refused, or could not be asked. Nothing follows about its allocations."""
+
+
+class Backend(Protocol):
+    def start(self, pilot: Pilot, briefing: bytes) -> str:
+        """Gives the allocation's id. `briefing` holds a secret, and is the pilot's input."""
+
+    def ended(self, pilots: Sequence[Pilot]) -> dict[str, str]:
+        """By tag, the last words of those that have surely ended."""
+
+    def cancel(self, pilot: Pilot) -> None:
+        """Called again and again until it has ended."""
+
+
+def check_installed(kind: Kind) -> None:
+    module, extra = ("ray", "ray") if kind == "ray" else ("psij", "slurm")
+    if find_spec(module) is None:
+        hint = f"Install it with: pip install 'headway[{extra}]'"
+        raise Refused(f"A provider of type {kind} needs the {extra} extra.", hint, "missing-extra")
+
+
+def open_backend(terms: Terms, directory: str) -> Backend:
+    check_installed(terms.type)
+    if terms.type == "ray":
+        from headway.providers.actors import Actors
+
+        return Actors(terms.address)
+    from headway.providers.batch import Batch, Local
+
+    return Local(directory) if terms.type == "local" else Batch(terms.type, directory)
+
+
+def last_line(log: bytes) -> str:
+    return (log.decode(errors="replace").strip().splitlines() or [""])[-1][:500]
