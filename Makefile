@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup test lint demo
+.PHONY: setup test test-providers lint demo
 
 setup: .venv/ready
 
@@ -22,3 +22,8 @@ lint: setup
 
 demo: setup
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/pipeline/demo.sh
+
+# Providers on a real Slurm and a real Ray. Needs root and Debian's slurm-wlm and munge.
+test-providers: setup
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[ray]'
+	tests/peers/loopback-only.sh $(BIN)/pytest tests/providers/real_peers.py

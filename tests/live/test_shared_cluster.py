@@ -184,6 +184,7 @@ def _operations(running, held, reservation, token):
         ({"op": "invite", "user": OPERATOR}, {OPERATOR}),
         ({"op": "invite"}, set()),
         ({"op": "apply-config", "text": ""}, set()),
+        ({"op": "provide", "provider": "x"}, set()),
         ({"op": "stop"}, set()),
         (
             {

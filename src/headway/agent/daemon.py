@@ -29,6 +29,9 @@ from headway.protocol.home import Home
 
 log = logging.getLogger(__name__)
 
+_KILLED = (128 + signal.SIGTERM, 128 + signal.SIGKILL)
+_QUIET_SECONDS = 0.5
+
 
 def serve(home: Home, name: str) -> None:
     """Run until SIGTERM or SIGINT, and leave the jobs running. Raises Refused if dismissed."""
@@ -60,6 +63,7 @@ class Agent:
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = math.inf
         self._flushing = False
+        self._quiet_until = 0.0
         self._config = link.Configure(heartbeat=0)
         found = hardware.detect(node.cpus, node.memory, node.gpus)
         cards, cgroup = hardware.card_labels(len(found.gpus)), cgroups.claim(cgroups.own())
@@ -176,7 +180,12 @@ class Agent:
 
     def _on_news(self, news: News) -> None:
         if isinstance(news, messages.Result):
-            self._act(self._session.ended(news.ended, news.fault))
+            ended = news.ended
+            if self._node.borrowed and ended.how == "exit" and ended.exit_code in _KILLED:
+                # A batch system that ends an allocation signals its processes one by one. If our
+                # turn is about to come, the job has lost its node, and has not failed.
+                self._quiet_until = self._quiet_until or clock() + _QUIET_SECONDS
+            self._act(self._session.ended(ended, news.fault))
         elif isinstance(news, link.Fence):
             self._session.reached(news)
             self._act([])
@@ -214,7 +223,10 @@ class Agent:
 
     def _flush(self) -> None:
         """Once for each turn of the loop, so that reports travel together."""
-        self._flushing = False
+        if self._quiet_until and (left := self._quiet_until - clock()) > 0:
+            self._loop.call_later(left, self._flush)
+            return
+        self._flushing, self._quiet_until = False, 0.0
         if batch := self._session.flush():
             self._dialer.send(batch)
         if (wake_at := self._session.wake_at) < self._timer_at:

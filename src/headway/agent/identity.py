@@ -21,6 +21,7 @@ class Identity(msgspec.Struct, frozen=True):
     memory: int | None = None
     gpus: int | None = None
     pin: bool = True
+    borrowed: bool = False  # it runs inside a provider's allocation
     ends_at: float | None = None  # Unix seconds at which a borrowed machine is taken away
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from headway.cli import importing, output
+from headway.cli import borrowing, importing, output
 from headway.client import options
 from headway.client.handles import clock_text
 from headway.model import limits
@@ -104,8 +104,11 @@ def apply(file: str | None) -> None:
     """Put the home's headway.toml into force; or FILE, which then replaces it."""
     home = Home()
     text = read_config(file or home.config)
+    borrowing.check_installed(text)
     try:
         output.connection().ask("apply-config", text=text)
+        if os.path.exists(home.controller):
+            borrowing.start(home)
     except Unreachable as error:
         if not file or error.code != "not-running":
             raise

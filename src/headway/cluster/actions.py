@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from headway.cluster import arrays, attempts, dependencies, queueing
+from headway.cluster import arrays, attempts, dependencies, queueing, vacancies
 from headway.cluster.state import Cluster, part_of
 from headway.model import indices
 from headway.model.errors import NotFound, Refused, Unreachable
@@ -81,7 +81,7 @@ def revive(
 ) -> None:
     """Queue an ended job again, under its id. A task brings its array, which may have ended too."""
     _check_detached(job)
-    cluster.scheduler.admit(job.user, groups, job.queue, job.shape, cluster.now)
+    vacancies.admit(cluster, job.user, groups, job.queue, job.shape)
     for each in (array, job):
         if each is not None and each.id not in cluster.jobs:
             each.outcome = each.ended_at = None

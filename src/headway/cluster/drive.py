@@ -11,6 +11,7 @@ from headway.cluster import (
     queueing,
     reservations,
     runs,
+    vacancies,
 )
 from headway.cluster.state import Cluster, sensors_by_node
 from headway.model.config import Config
@@ -82,5 +83,6 @@ def configure(cluster: Cluster, config: Config) -> None:
     sensors = sensors_by_node(config)
     cluster.scheduler.configure(config, cluster.now)
     cluster.config, cluster.sensors = config, sensors
+    vacancies.declare(cluster)
     for node in cluster.nodes.values():
         cluster.out.orders[node.name].append(nodes.settings_for(cluster, node))

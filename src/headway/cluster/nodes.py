@@ -1,6 +1,10 @@
 """Nodes: joining, reconciling after a reconnect, leases, and taking them out of service."""
 
+<<<<<<< Updated upstream
 from headway.cluster import attempts, fences, runs
+=======
+from headway.cluster import attempts, runs, steps, vacancies
+>>>>>>> Stashed changes
 from headway.cluster.state import Cluster, part_of
 from headway.model import hostlist, limits
 from headway.model.errors import NotFound, Refused, did_you_mean
@@ -285,5 +289,5 @@ def remove(cluster: Cluster, node: Node) -> None:
     cluster.grants.pop(name, None)
     cluster.loads.pop(name, None)
     cluster.usage.pop(name, None)
-    cluster.scheduler.remove_node(name, cluster.now)
+    vacancies.forget(cluster, name)
     cluster.out.nodes[name] = None

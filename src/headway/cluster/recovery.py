@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable
 
-from headway.cluster import attempts, dependencies, queueing, reservations, steps
+from headway.cluster import attempts, dependencies, queueing, reservations, steps, vacancies
 from headway.cluster.state import Cluster, Slot
 from headway.model.jobs import Job, State, Step
 from headway.model.nodes import Node, Reservation
@@ -25,6 +25,7 @@ def restore(
         if node.suspect:
             cluster.checked[node.name] = cluster.steady
         cluster.scheduler.set_node(node, cluster.now)
+    vacancies.declare(cluster)
     for reservation in reserved:
         reservations.register(cluster, reservation)
     launched = []

@@ -77,6 +77,8 @@ class Cluster:
         self.watchers: dict[int, dict[int | None, dict[int, None]]] = {}  # see `dependencies`
         self.slots: dict[int, Slot] = {}
         self.last_slot = 0
+        self.vacancies: dict[str, Node] = {}  # every node that a provider may have
+        self.longest_job: dict[str, float] = {}  # by provider, if its nodes have an end
         self.running = 0  # jobs and tasks
         self.timers: list[tuple[float, int]] = []  # a heap of times at which to look at a job
 

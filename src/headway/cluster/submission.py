@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from functools import lru_cache
 
-from headway.cluster import dependencies, queueing
+from headway.cluster import dependencies, queueing, vacancies
 from headway.cluster.state import Cluster
 from headway.model import indices, limits, templates
 from headway.model.errors import Invalid
@@ -21,9 +21,7 @@ def prepare(
 ) -> Job:
     """The job that `asked` would become, as yet without an id. Raises if it could never run."""
     check_command(asked.command, asked.program)
-    queue, shape = cluster.scheduler.admit(
-        user, groups, asked.queue, checked_shape(asked.shape), cluster.now
-    )
+    queue, shape = vacancies.admit(cluster, user, groups, asked.queue, checked_shape(asked.shape))
     job = Job(
         0,
         user,

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from headway.cluster import actions, dependencies, queueing, runs, submission
+from headway.cluster import actions, dependencies, queueing, runs, submission, vacancies
 from headway.cluster.state import Cluster, part_of
 from headway.model.errors import Forbidden, Refused
 from headway.model.jobs import Job, Shape, State
@@ -95,7 +95,7 @@ def _admit(
     queue, shape = job.queue, submission.checked_shape(replace(job.shape, **fields))
     if shape != job.shape or changes.queue is not None:
         asked = job.queue if changes.queue is None else changes.queue
-        queue, shape = cluster.scheduler.admit(job.user, groups, asked, shape, cluster.now)
+        queue, shape = vacancies.admit(cluster, job.user, groups, asked, shape)
     return queue, submission.checked_shape(replace(shape, time=time)) if unchecked_time else shape
 
 

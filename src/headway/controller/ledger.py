@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from typing import Literal
 
 import msgspec
+import zmq
 
 from headway.cluster import arrays, recovery
 from headway.cluster.state import Cluster, Outbox
 from headway.controller.monitoring import Monitor
+from headway.controller.providing import Providers
 from headway.controller.store import pruning
 from headway.controller.store.store import Batch, Store
 from headway.model import config, indices
@@ -70,11 +72,13 @@ class Ledger:
         self._counters = (cluster.last_job, cluster.last_reservation)
         self.node_keys = {node.key: node.name for node in cluster.nodes.values()}
         self.monitor = Monitor(cluster)
+        self.providers = Providers(self)
 
     def commit(self) -> Outbox:
         """Store everything that has changed, and give what may now be acted on."""
         cluster, batch, self.batch = self.cluster, self.batch, Batch()
         out, records = cluster.take(), batch.records
+        self.providers.note_use(out.acknowledged)
         batch.jobs, batch.steps = list(out.jobs.values()), list(out.steps.values())
         for name, node in out.nodes.items():
             records["node", name] = node
@@ -98,6 +102,14 @@ class Ledger:
             del self.credentials[key]
         else:
             self.credentials[key] = credential
+
+    def new_invitation(
+        self, user: str | None, expires_at: float, provider: str = ""
+    ) -> tuple[str, str]:
+        """Its public key, and the secret one, which is not kept."""
+        public, secret = (key.decode() for key in zmq.curve_keypair())
+        self.set_credential(public, Credential("invitation", user, expires_at, provider))
+        return public, secret
 
     def credential(self, kind: str, key: str, now: float) -> Credential | None:
         found = self.credentials.get(key)

@@ -10,6 +10,7 @@ import msgspec.inspect
 from headway.model import limits
 from headway.model.errors import Invalid, did_you_mean
 from headway.model.policy import Policy
+from headway.model.providers import ProviderConfig
 from headway.model.settings import Seconds, Section
 
 
@@ -45,6 +46,13 @@ class Config(Policy, frozen=True):
     cluster: ClusterConfig = ClusterConfig()
     history: HistoryConfig = HistoryConfig()
     hooks: HooksConfig = HooksConfig()
+    providers: dict[str, ProviderConfig] = {}
+
+    def __post_init__(self) -> None:
+        for name in self.providers:
+            if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,39}", name):
+                rule = "a letter and up to 39 letters, digits, dashes and underscores"
+                raise ValueError(f"A provider's name is {rule}, not {name[:60]!r}")
 
 
 def parse(text: str) -> Config:

@@ -18,6 +18,7 @@ from headway.model.jobs import (
     Value,
 )
 from headway.protocol.monitoring import MonitoringRequest
+from headway.protocol.providing import Provide
 from headway.protocol.streams import StreamRequest
 
 Text = Annotated[str, Meta(max_length=limits.TEXT_LENGTH, pattern=r"^[^\x00]*$")]
@@ -422,6 +423,7 @@ AnyRequest = (
     | NewToken
     | ListTokens
     | RevokeToken
+    | Provide
     | MonitoringRequest
     | StreamRequest
 )

@@ -7,7 +7,17 @@ from headway.model.errors import Invalid, Refused
 from headway.model.jobs import Job, Shape
 from headway.model.nodes import Load, Node, Reservation, Scalar
 from headway.model.policy import Policy
-from headway.scheduling import access, admission, ahead, causes, checks, forecast, queues, views
+from headway.scheduling import (
+    access,
+    admission,
+    ahead,
+    causes,
+    checks,
+    demand,
+    forecast,
+    queues,
+    views,
+)
 from headway.scheduling.backlog import Order
 from headway.scheduling.core import Core, over_limit
 from headway.scheduling.decisions import Booking, Forecast, Preemption
@@ -259,6 +269,9 @@ class Scheduler:
 
     def available_nodes(self, user: str, now: float) -> list[str]:
         return [host.name for host in self._current(now).calendar.available(user, now)]
+
+    def wanted(self, offers: Sequence[demand.Offer], now: float) -> dict[str, bool]:
+        return demand.wanted(self._current(now), offers, now)
 
     def reason(self, job: Job) -> str:
         """The code of the main cause for which a queued job waits."""

@@ -88,6 +88,8 @@ def _node_view(cluster: Cluster, node: Node, reservation: int | None) -> View:
         "jobs": jobs,
         "reservation": reservation,
         "containment": node.containment,
+        "provider": node.provider or None,
+        "ends_at": node.ends_at,
         "attributes": scheduler.attributes(node.name, cluster.now),
     }
 
@@ -100,7 +102,7 @@ def list_partitions(context: Context, request: ListPartitions) -> object:
             {
                 "name": name,
                 "default": name == cluster.scheduler.default_partition(),
-                "nodes": members,
+                "nodes": [each for each in members if each in cluster.nodes],
                 "max_time": settings.max_time and float(settings.max_time),
                 "default_time": settings.default_time and float(settings.default_time),
                 "default_memory": settings.default_memory and int(settings.default_memory),

@@ -3,8 +3,6 @@
 import os
 import secrets
 
-import zmq
-
 import headway
 from headway.cluster import drive, nodes
 from headway.controller.context import Context, Later
@@ -12,6 +10,7 @@ from headway.controller.ledger import Credential, digest_of
 from headway.model import config
 from headway.model.errors import Forbidden, NotFound, Refused
 from headway.protocol.invitation import Invitation
+from headway.protocol.providing import Provide
 from headway.protocol.requests import (
     ApplyConfig,
     Invite,
@@ -38,6 +37,7 @@ def status(context: Context, request: Status) -> object:
         "shared": settings.shared,
         "listen": cluster.controllers,
         "controllers": context.ledger.store.database.controllers(),
+        "providers": context.ledger.providers.views(),
         "user": context.user,
         "operator": context.is_operator,
         "nodes": len(cluster.nodes),
@@ -75,13 +75,16 @@ def invite(context: Context, request: Invite) -> object:
     if user != context.user and context.user not in ("root", settings.owner):
         # Whoever holds such a node's key can speak for its users.
         raise Forbidden("Only root can invite a node that speaks for other users.", code="not-root")
-    public, secret = zmq.curve_keypair()
     expires_at = int(cluster.now + request.seconds + 0.999)
-    context.ledger.set_credential(public.decode(), Credential("invitation", user, expires_at))
+    _, secret = context.ledger.new_invitation(user, expires_at)
     invitation = Invitation(
-        cluster.controllers, settings.public_key, secret.decode(), expires_at, user is None
+        cluster.controllers, settings.public_key, secret, expires_at, user is None
     )
     return {"token": invitation.token(), "expires_at": expires_at}
+
+
+def provide(context: Context, request: Provide) -> object:
+    return context.ledger.providers.provide(request)
 
 
 def stop(context: Context, request: Stop) -> object:

@@ -20,6 +20,7 @@ from headway.controller.handlers import (
 from headway.model.errors import Forbidden
 from headway.protocol import requests as r
 from headway.protocol.monitoring import Events, Occupancy, Summary
+from headway.protocol.providing import Provide
 
 
 class Effect(Enum):
@@ -85,6 +86,7 @@ TABLE: dict[type, Entry] = {
     # Hooks and sensors run as the agents' user, so whoever configures them is as good as root.
     r.ApplyConfig: Entry(operating.apply_config, WRITES, Who.ADMINISTRATOR, takes_tokens=False),
     r.Invite: Entry(operating.invite, UNRECORDED, Who.OPERATORS, takes_tokens=False),
+    Provide: Entry(operating.provide, UNRECORDED, Who.ADMINISTRATOR, takes_tokens=False),
     r.Stop: Entry(operating.stop, UNRECORDED, Who.ADMINISTRATOR, takes_tokens=False),
     r.NewToken: Entry(operating.new_token, UNRECORDED, takes_tokens=False),
     r.ListTokens: Entry(operating.list_tokens, READS),
