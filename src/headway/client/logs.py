@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from headway.client.wire import Connection
-from headway.model.errors import NotFound, Refused
+from headway.model.errors import Forbidden, NotFound, Refused
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def read(connection: Connection, job: str, follow: bool = False) -> Iterator[byt
     """Output and then errors, rank by rank; for an array, task by task."""
     view = connection.ask("show", job=job, raw=True)
     if "directory" not in view:
-        raise _no_log(view, f"belongs to {view['user']}")
+        raise Forbidden(f"Job {view['label']} belongs to {view['user']}.", code="not-owner")
     if "tasks" not in view:
         yield from _of_job(connection, view, follow)
         return
