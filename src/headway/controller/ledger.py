@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import msgspec
@@ -18,6 +18,7 @@ from headway.model import config, indices
 from headway.model.errors import Invalid, NotFound
 from headway.model.jobs import Job, Program
 from headway.model.nodes import Node, Reservation
+from headway.protocol.requests import Selector
 
 _CACHED_BLOB_BYTES = 32 << 20
 
@@ -148,6 +149,16 @@ class Ledger:
         if (job := self.job(job_id, index)) is None:
             raise unknown(reference)
         return job
+
+    def find_all(self, references: Sequence[str]) -> list[Job]:
+        """As `find`, with one query for those that have left memory."""
+        named, cluster = [one_job(each) for each in references], self.cluster
+        ids = [job_id for job_id, index in named if index is None]
+        ids = [each for each in ids if each not in cluster.jobs and each not in cluster.out.jobs]
+        page = self.store.page(Selector(), ids, None, False, None, False, len(ids)) if ids else ()
+        stored: dict[object, Job] = {(job.id, None): job for job in page}
+        pairs = zip(named, references, strict=True)
+        return [stored.get(key) or self.find(text) for key, text in pairs]
 
     # Blobs
 

@@ -106,10 +106,9 @@ def show_script(context: Context, request: ShowScript) -> object:
 def wait(context: Context, request: Wait) -> object:
     named = [one_job(each) for each in request.jobs]
     if context.patient and not (ready := _arrival(context.cluster, named, request.until))():
-        for reference in request.jobs:
-            context.ledger.find(reference)
+        context.ledger.find_all(request.jobs)  # so that a mistyped id is an error at once
         raise Later(ready, request.patience)
-    jobs = map(context.ledger.find, request.jobs)
+    jobs = context.ledger.find_all(request.jobs)
     return {"jobs": [job_view(context, job, raw=request.raw) for job in jobs]}
 
 
