@@ -5,7 +5,7 @@ import os
 _PREFIXES = ("HEADWAY_", "SLURM_", "SLURMD_", "PMI_", "SGE_")
 # Settings that the user has made, though they have such a prefix.
 _SETTINGS = {
-    *("HEADWAY_HOME", "SLURM_CONF", "SLURM_TIME_FORMAT", "SLURM_EXPORT_ENV", "SLURM_HINT"),
+    *("HEADWAY_HOME", "SLURM_CONF", "SLURM_TIME_FORMAT", "SLURM_HINT"),
     *("SLURM_CPU_BIND", "SLURM_MPI_TYPE", "SLURM_KILL_BAD_EXIT", "SLURM_LABELIO", "SLURM_OVERLAP"),
     *("SGE_ROOT", "SGE_CELL"),
 }

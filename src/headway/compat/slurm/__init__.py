@@ -1,3 +1,10 @@
 """Slurm's commands. docs/slurm.md describes them for users."""
 
-COMMANDS: dict[str, str] = {}
+_NAMES = "sacct sacctmgr salloc sbatch scancel scontrol sinfo squeue srun sshare"
+COMMANDS = {name: f"{__name__}.{name}" for name in _NAMES.split()}
+
+RELEASE = "22.05.8"  # the one that is imitated; clients choose their flags by it
+CLUSTER = "headway"
+MIN_JOB_AGE = 300  # seconds for which squeue knows a job that has ended
+KILL_WAIT = 30  # seconds between SIGTERM and SIGKILL
+USUAL_PRIORITY = 10_000  # what these commands call the native priority 0

@@ -1,0 +1,150 @@
+"""What Slurm's commands have in common: some options, and the wording of their errors."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from headway.compat.options import Given, Option, Table, harmless, honoured
+from headway.compat.slurm import CLUSTER, RELEASE
+from headway.model.errors import HeadwayError, Unreachable
+from headway.model.text import printable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping, Sequence
+
+NO_SUCH_JOB = "Invalid job id specified"
+NO_CONTROLLER = "Unable to contact slurm controller (connect failure)"
+NEVER_FITS = "Requested node configuration is not available"
+
+# Programs and people search for Slurm's words, so those follow Headway's own explanation.
+_WORDS = {
+    code: words
+    for codes, words in (
+        ("unknown-job bad-job-id unknown-step", NO_SUCH_JOB),
+        ("unknown-partition", "Invalid partition name specified"),
+        ("unknown-node bad-hosts bad-node-name", "Invalid node name specified"),
+        ("unknown-dependency bad-dependency", "Job dependency problem"),
+        ("bad-array", "Invalid job array specification"),
+        ("never-fits bad-shape", NEVER_FITS),
+        ("bad-requirement bad-feature", "Invalid feature specification"),
+        ("bad-gres", "Invalid generic resource (gres) specification"),
+        ("bad-license", "Invalid license specification"),
+        ("over-time-limit", "Requested time limit is invalid (missing or exceeds some limit)"),
+        ("unknown-reservation", "Requested reservation is invalid"),
+        ("reservation-forbidden", "Access denied to requested reservation"),
+        ("not-owner not-operator", "Access/permission denied"),
+        ("already-ended", "Job has already finished"),
+        ("already-running", "Job is no longer pending execution"),
+        ("not-running", "Job is pending execution"),
+        ("attached", "Only batch jobs are accepted or processed"),
+        (
+            "unknown-queue bad-queue parent-queue queue-forbidden",
+            "Invalid account or account/partition combination specified",
+        ),
+        (
+            "over-limit",
+            "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)",
+        ),
+    )
+    for code in codes.split()
+}
+_BAD_USAGE = ("unknown-option", "bad-option", "refused-option")
+
+
+class Failure(HeadwayError):
+    """An error that is already in Slurm's words. With `bare`, no command name goes before it."""
+
+    def __init__(self, message: str, status: int = 1, bare: bool = False) -> None:
+        super().__init__(message)
+        self.status = status
+        self.bare = bare
+
+
+def say(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def words_for(code: str, otherwise: str) -> str:
+    return _WORDS.get(code, otherwise)
+
+
+def complainer(name: str, lead: str = "", usage_status: int = 1) -> Callable[[HeadwayError], int]:
+    """A module's `complain`. `lead` begins the line for a request that was not granted."""
+    lead = lead or f"{name}: error: "
+
+    def complain(error: HeadwayError) -> int:
+        if isinstance(error, Failure):
+            say(str(error) if error.bare else f"{name}: error: {error}")
+            return error.status
+        if error.code in _BAD_USAGE:
+            say(f"{name}: {error}")
+            return usage_status
+        say(f"{name}: error: {error}")
+        if isinstance(error, Unreachable) and error.code != "node-unreachable":
+            say(lead + NO_CONTROLLER)
+        elif error.code in _WORDS:
+            say(lead + _WORDS[error.code])
+        return 1
+
+    return complain
+
+
+def common_options(help_names: str = "--usage --help") -> list[Option]:
+    return [
+        honoured("-M --cluster --clusters", "NAMES", f"Must include `{CLUSTER}` or `all`."),
+        honoured("-V --version", "", f"Print `slurm {RELEASE}`."),
+        honoured(help_names, "", "Print these options."),
+    ]
+
+
+def federation_options(*names: str) -> list[Option]:
+    return [harmless(name, "", "There is one cluster.") for name in names]
+
+
+def parse(
+    table: Table, argv: Sequence[str], variables: Mapping[str, str] = {}, mixed: bool = True
+) -> Given:
+    given = table.parse(argv, mixed)
+    if "version" in given:
+        print(f"slurm {RELEASE}")
+        raise SystemExit(0)
+    given = given.over(from_environment(table, variables))
+    check_cluster(given)
+    return given
+
+
+def from_environment(table: Table, variables: Mapping[str, str]) -> Given:
+    """`variables` gives the option for which each one stands."""
+    pairs = []
+    for variable, name in variables.items():
+        if (value := os.environ.get(variable)) is not None:
+            if table.by_name[name].takes:
+                pairs += [table.use(name, value)] if value else []
+            elif value.lower() not in ("0", "no", "false"):
+                pairs.append(table.use(name))
+    return Given(pairs)
+
+
+def check_cluster(given: Given) -> None:
+    if (names := given.listed("clusters")) and not {CLUSTER, "all", "-1"} & set(names):
+        raise Failure(f"No cluster '{names[0]}' known by database. This one is '{CLUSTER}'.")
+
+
+def listed(given: Given, key: str) -> list[str]:
+    """The items of an option's last value, so that the command line beats a variable."""
+    return [item for item in given.get(key).split(",") if item]
+
+
+def repeat(given: Given, show: Callable[[], None]) -> None:
+    """Call `show` once, or with --iterate for ever."""
+    show()
+    while "iterate" in given:
+        import time
+
+        from headway.compat.slurm.values import count
+
+        print(flush=True)
+        time.sleep(count(given["iterate"], "--iterate"))
+        show()

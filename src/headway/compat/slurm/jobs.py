@@ -1,0 +1,348 @@
+"""Jobs and steps in Slurm's terms, made from the controller's views."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+
+from headway.compat.slurm import USUAL_PRIORITY, values
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator, Sequence
+    from typing import Any
+
+    from headway.client.wire import Connection
+
+    View = dict[str, Any]
+
+_CODES = (
+    "PENDING:PD RUNNING:R SUSPENDED:S COMPLETED:CD CANCELLED:CA FAILED:F TIMEOUT:TO "
+    "NODE_FAIL:NF PREEMPTED:PR BOOT_FAIL:BF DEADLINE:DL OUT_OF_MEMORY:OOM COMPLETING:CG "
+    "CONFIGURING:CF RESIZING:RS RESV_DEL_HOLD:RD REQUEUED:RQ REQUEUE_FED:RF REQUEUE_HOLD:RH "
+    "REVOKED:RV SIGNALING:SI SPECIAL_EXIT:SE STAGE_OUT:SO STOPPED:ST"
+)
+CODES = dict(pair.split(":") for pair in _CODES.split())
+ACTIVE = ("PENDING", "RUNNING", "COMPLETING")
+_REASONS = {
+    "held": "JobHeldUser",
+    "dependency": "Dependency",
+    "dependency-never-met": "DependencyNeverSatisfied",
+    "begin": "BeginTime",
+    "array-cap": "JobArrayTaskLimit",
+    "priority": "Priority",
+    "would-delay": "Priority",
+    "fair-share": "Priority",
+    "queue-limit": "AssociationResourceLimit",
+    "user-limit": "AssociationResourceLimit",
+    "reservation": "Reservation",
+    "nodes-down": "ReqNodeNotAvail",
+    "nodes-leaving": "ReqNodeNotAvail",
+    "requirement": "BadConstraints",
+    # By the cause of its end. PSI/J knows few of Slurm's other words.
+    "exit": "NonZeroExitCode",
+    "out-of-memory": "NonZeroExitCode",
+    "timeout": "TimeLimit",
+    "node-lost": "NodeDown",
+    "node-fault": "NodeDown",
+}
+_DEPENDENCY_WORDS = {
+    "ok": "afterok",
+    "any": "afterany",
+    "failed": "afternotok",
+    "started": "after",
+    "same-index": "aftercorr",
+}
+_MOST_NAMED = 1000  # in one request
+
+
+def state_named(word: str) -> str | None:
+    word = word.upper()
+    return next((name for name, code in CODES.items() if word in (name, code)), None)
+
+
+def is_reference(text: str) -> bool:
+    """Whether it has the form of 12, 12_3 or 12_[1-5]."""
+    job, has_task, task = text.partition("_")
+    listed = task.startswith("[") and task.endswith("]") and not task.strip("[]0123456789,-:%")
+    return values.is_number(job) and (not has_task or values.is_number(task) or listed)
+
+
+def references(words: Iterable[str]) -> list[str]:
+    """Commas and blanks part jobs, except within the brackets of one array."""
+    found = []
+    for word in words:
+        if "[" in word:
+            found += re.findall(r"(?:\[[^]]*\]|[^,\s])+", word)
+        else:
+            found += word.replace(",", " ").split()
+    return found
+
+
+def fold(names: Sequence[str]) -> str:
+    if len(names) < 2:
+        return "".join(names)
+    from headway.model import hostlist
+
+    return hostlist.fold(names)
+
+
+class Run:
+    """What jobs and steps have in common."""
+
+    def __init__(self, view: View) -> None:
+        self.view = view
+        self.state: str = "NODE_FAIL" if view["state"] == "node_failed" else view["state"].upper()
+        self.started_at: float | None = view["started_at"]
+        self.ended_at: float | None = view["ended_at"]
+        self.node_list = fold(view["nodes"])
+
+    @property
+    def elapsed(self) -> int:
+        if self.started_at is None:
+            return 0
+        return max(0, int(self.ended_at or time.time()) - int(self.started_at))
+
+    @property
+    def exit(self) -> tuple[int, int]:
+        """The code and the signal."""
+        view = self.view
+        if self.state == "OUT_OF_MEMORY":
+            return 0, 125
+        if view["cause"] == "launch" and not view["message"].startswith("Cannot run"):
+            return 0, 53
+        if view["signal"]:
+            return 0, view["signal"]
+        return max(view["exit_code"] or 0, view.get("highest_code", 0)), 0
+
+
+class Job(Run):
+    """A job, a task, or with `tasks` those tasks of an array that have no record of their own."""
+
+    def __init__(self, view: View, tasks: str = "") -> None:
+        super().__init__(view)
+        self.record: View = view["record"]
+        self.shape: View = self.record["shape"]
+        self.labels: dict[str, str] = dict(self.record.get("labels", ()))
+        self.tasks = tasks
+        self.id: int = view["id"]
+        self.array_id: int = view["array_id"] or view["id"]
+        self.index = "" if view["index"] is None else str(view["index"])
+        self.label: str = view["label"]
+        if tasks:
+            cap = view["array"]["cap"]
+            self.index = _spelt_indices(tasks) + (f"%{cap}" if cap else "")
+            self.label = f"{self.id}_[{self.index}]"
+        if self.state == "RUNNING" and view["cause"]:
+            self.state = "COMPLETING"
+
+    @property
+    def reason(self) -> str:
+        if self.state == "PENDING":
+            return _REASONS.get(self.view["reason"], "Resources")
+        if self.state in ("RUNNING", "COMPLETING", "COMPLETED", "CANCELLED"):
+            return "None"
+        return _REASONS.get(self.view["cause"], "JobLaunchFailure")
+
+    @property
+    def account(self) -> str:
+        """Where accounts are not configured, the job is in its user's queue whatever it named."""
+        queue: str = self.view["queue"]
+        return self.labels.get("account", queue) if queue == self.view["user"] else queue
+
+    @property
+    def priority(self) -> int:
+        held = self.state == "PENDING" and self.record.get("held")
+        return 0 if held else max(1, USUAL_PRIORITY + int(self.view["priority"]))
+
+    @property
+    def node_count(self) -> int:
+        shape = self.shape
+        packed = -(-shape.get("procs", 1) // shape.get("procs_per_node", 1 << 30))
+        asked = shape.get("nodes") or max(packed, len(shape.get("include", ())))
+        return len(self.view["nodes"]) or int(asked)
+
+    @property
+    def cpus_per_task(self) -> int:
+        return max(1, int(self.shape.get("cpus", 1)))
+
+    @property
+    def least_cpus(self) -> int:
+        """On each node."""
+        return self.cpus_per_task * int(self.shape.get("procs_per_node", 1))
+
+    @property
+    def memory(self) -> tuple[int, str]:
+        """The bytes that it asks for, and whether that is per `cpu` or per `node`."""
+        for need in self.shape.get("needs", ()):
+            if need["name"] == "memory" and need.get("per") in ("cpu", "node"):
+                return need["amount"], need["per"]
+        return self.view["memory"] // self.node_count, "node"
+
+    @property
+    def expected_end(self) -> float | None:
+        limit = self.view["time_limit"]
+        return self.ended_at or (self.started_at + limit if self.started_at and limit else None)
+
+    @property
+    def eligible_at(self) -> float | None:
+        if self.state == "PENDING" and (self.record.get("held") or self.record.get("after")):
+            return None
+        return max(float(self.view["submitted_at"]), float(self.view["begin"] or 0))
+
+    @property
+    def restarts(self) -> int:
+        return max(0, int(self.view["attempt"]) - (self.started_at is not None))
+
+    @property
+    def is_batch(self) -> bool:
+        return bool(self.record.get("program", {}).get("runs") != "nothing")
+
+    @property
+    def requeues(self) -> bool:
+        return bool(self.record.get("rules", {}).get("rerun", True))
+
+    @property
+    def directory(self) -> str:
+        return str(self.record.get("program", {}).get("directory", ""))
+
+    @property
+    def command(self) -> str:
+        script = [self.labels["script"]] if "script" in self.labels else []
+        return " ".join([*script, *self.record.get("command", ())])
+
+    @property
+    def features(self) -> str:
+        required = self.shape.get("require", ())
+        return "&".join(each[9:] for each in required if each.startswith("features="))
+
+    @property
+    def dependency(self) -> str:
+        after, items = self.record.get("after", ()), []
+        for each in after if self.state == "PENDING" else ():
+            task = "" if each.get("index") is None else f"_{each['index']}"
+            delay = f"+{int(each['delay']) // 60}" if each.get("delay") else ""
+            word = _DEPENDENCY_WORDS.get(each["kind"])
+            items.append(f"{word}:{each['job']}{task}{delay}" if word else "singleton")
+        ending = "(failed)" if self.record.get("stranded") else "(unfulfilled)"
+        return ("?" if self.record.get("after_any") else ",").join(i + ending for i in items)
+
+    def gres(self, per: str) -> str:
+        """Its GPUs, and other consumables of nodes, if they are counted per `per`."""
+        model = f":{self.shape['gpu_model']}" if self.shape.get("gpu_model") else ""
+        return ",".join(
+            f"gres:gpu{model}:{need['amount'] / 1000:g}"
+            if need["name"] == "gpus"
+            else f"gres:{need['name']}:{need['amount']}"
+            for need in self.shape.get("needs", ())
+            if need.get("per", "process") == per and need["name"] != "memory"
+            if need["name"] == "gpus" or per != "job"
+        )
+
+    def tres(self, convert: bool = True) -> dict[str, str]:
+        return tres(self.view, self.node_count, convert) | {"billing": str(self.view["cpus"])}
+
+    def path(self, stream: str) -> str:
+        """Of its input, output or error, as far as that is known."""
+        from headway.model import templates
+
+        program, view = self.record.get("program", {}), self.view
+        template = program.get(stream) or (program.get("output") if stream == "error" else "")
+        if not template:
+            return os.devnull if stream == "input" else ""
+        fields = {key: view[key] for key in ("name", "user", "partition", "queue", "label")}
+        fields |= {"id": self.array_id, "own_id": self.id, "rank": 0, "node_index": 0}
+        fields["index"] = 4294967294 if self.tasks else view["index"]
+        fields["node"] = view["nodes"][0] if view["nodes"] else "%N"
+        return os.path.join(self.directory, templates.fill(template, fields))
+
+    def steps(self) -> list[Step]:
+        """Those of its present attempt; the view must be a detailed one."""
+        if self.started_at is None:
+            return []
+        attempt = self.record["attempts"][self.view["attempt"] - 1]
+        views = [each for each in self.view["steps"] if each["launch"] == attempt["number"]]
+        steps = [Step(self, str(each["step"] - 1), each) for each in views]
+        if not self.is_batch:
+            return steps
+        first = attempt["slices"][0]
+        used = self.view["cpu_seconds"] - sum(
+            each["cpu_seconds"] for each in views if each["ended_at"]
+        )
+        own = self.view | {"name": "batch", "cpu_seconds": max(0.0, used)}
+        if self.record["program"].get("runs") == "once":
+            own |= {"nodes": [first["node"]], "procs": 1, "cpus": first["cpus"]}
+            own |= {"memory": first.get("memory", 0), "gpus": len(first.get("gpus", ()))}
+        return [Step(self, "batch", own), *steps]
+
+
+class Step(Run):
+    def __init__(self, job: Job, number: str, view: View) -> None:
+        super().__init__(view)
+        self.job, self.number = job, number
+        self.label = f"{job.label}.{number}"
+        # To Slurm a step that a signal ends is cancelled, whatever the cause.
+        if self.state in ("TIMEOUT", "NODE_FAIL") or (self.state == "FAILED" and view["signal"]):
+            self.state = "CANCELLED"
+
+
+def tres(view: View, nodes: int, convert: bool = True) -> dict[str, str]:
+    amounts = {
+        "cpu": view["cpus"],
+        "mem": view["memory"] and values.size_text(view["memory"], convert),
+        "node": nodes,
+        "gres/gpu": view["gpus"],
+    }
+    return {name: str(amount) for name, amount in amounts.items() if amount}
+
+
+def joined(amounts: Iterable[tuple[str, object]]) -> str:
+    return ",".join(f"{name}={amount}" for name, amount in amounts)
+
+
+def _spelt_indices(text: str) -> str:
+    """Slurm writes a step only for a long range, and few clients can read one."""
+    if ":" not in text:
+        return text
+    from headway.model import indices
+
+    ranges = indices.parse(text)[0]
+    return text if indices.count(ranges) > 11 else ",".join(map(str, indices.members(ranges)))
+
+
+def rows(view: View, unfold: bool = False) -> Iterator[Job]:
+    """The tasks of an array that have records come in views of their own."""
+    if "array" not in view:
+        yield Job(view)
+        return
+    for key, state in (("waiting", "pending"), ("dropped", "cancelled")):
+        if not (tasks := view["array"][key]):
+            continue
+        part = view | {"state": state, "started_at": None, "exit_code": None}
+        if not unfold:
+            yield Job(part, tasks)
+            continue
+        from headway.model import indices
+
+        for index in indices.members(indices.parse(tasks)[0]):
+            yield Job(part | {"index": index, "label": f"{view['id']}_{index}"})
+
+
+def fetch(
+    connection: Connection, select: View, unfold: bool = False, **fields: Any
+) -> Iterator[Job]:
+    """Each job once, however often the ids name it."""
+    ids = list(dict.fromkeys(select.get("ids", ())))
+    seen = set()
+    for start in range(0, len(ids) or 1, _MOST_NAMED):
+        some = select | {"ids": ids[start : start + _MOST_NAMED]}
+        for view in connection.pages(select=some, tasks=True, raw=True, **fields):
+            if view["label"] not in seen:
+                seen.add(view["label"])
+                yield from rows(view, unfold)
+
+
+def in_order(job: Job) -> tuple[int, bool, int]:
+    """By id, with an array's tasks together and its waiting ones last."""
+    return job.array_id, bool(job.tasks), job.view["index"] or 0

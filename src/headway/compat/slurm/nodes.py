@@ -1,0 +1,63 @@
+"""Nodes in Slurm's terms, made from the controller's views."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from headway.compat.slurm.values import MEBIBYTE
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# In the order in which sinfo lists them, each with its short form.
+STATES = {
+    "down": "down",
+    "draining": "drng",
+    "drained": "drain",
+    "reserved": "resv",
+    "mixed": "mix",
+    "allocated": "alloc",
+    "idle": "idle",
+}
+
+
+class Node:
+    def __init__(self, view: dict[str, Any]) -> None:
+        self.view = view
+        self.name: str = view["name"]
+        self.cpus: int = view["cpus"]
+        self.responds: bool = view["reachable"]
+        self.used_cpus: int = self.cpus - view["free_cpus"] if view["jobs"] else 0
+        self.memory: int = view["memory"] // MEBIBYTE
+        self.used_memory: int = self.memory - view["free_memory"] // MEBIBYTE if view["jobs"] else 0
+        attributes = view["attributes"]
+        self.features = ",".join(str(attributes.get("features", "")).replace(",", " ").split())
+        self.load = f"{attributes['load_avg']:.2f}" if "load_avg" in attributes else "N/A"
+        self.free_memory = (
+            int(attributes["mem_free"] // MEBIBYTE) if "mem_free" in attributes else None
+        )
+        # How busy it is, whether or not it takes new jobs.
+        self.use = "idle" if not self.used_cpus else "mixed" if view["free_cpus"] else "allocated"
+        self.state: str = view["state"]
+        if self.state == "unreachable":
+            self.state = "down"
+        elif self.state not in STATES:
+            self.state = "reserved" if view["reservation"] and self.use == "idle" else self.use
+        self.in_service = self.state not in ("down", "drained", "draining")
+        self.reason: str = view["reason"] or ("" if self.responds else "Not responding")
+
+    @property
+    def flags(self) -> list[str]:
+        """Its state in full, as in IDLE+DRAIN."""
+        flags = ["down" if self.state == "down" else self.use]
+        flags += ["drain"] * self.state.startswith("drain")
+        flags += ["reserved"] * bool(self.view["reservation"])
+        return flags + ["not_responding"] * (not self.responds)
+
+    def gres(self, used: bool = False) -> str:
+        counts: Counter[str] = Counter()
+        for card in self.view["cards"]:
+            model = "_".join(card["model"].lower().split())
+            counts[f"gpu:{model}" if model else "gpu"] += bool(card["booked"]) or not used
+        return ",".join(f"{kind}:{count}" for kind, count in counts.items())

@@ -1,0 +1,161 @@
+"""sacctmgr: its listings. Accounts are changed in headway.toml."""
+
+from __future__ import annotations
+
+from headway.compat.entry import connect
+from headway.compat.options import Table, harmless, honoured
+from headway.compat.slurm import CLUSTER, RELEASE, associations, command, jobs, report, values
+from headway.compat.slurm.associations import Account
+from headway.compat.slurm.command import Failure
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from headway.client.wire import Connection
+
+    Row = dict[str, object]
+
+TABLE = Table(
+    "sacctmgr",
+    "[OPTION...] show|list account|association|cluster|qos|tres|user [NAME] [KEY=VALUE...]",
+    [
+        honoured("-s --associations", "", "With each user or account, its associations."),
+        *report.options(),
+        *command.common_options("-h --usage --help"),
+        harmless("-i --immediate", "", "Nothing is ever changed."),
+        harmless("-r --readonly", "", "Nothing is ever changed."),
+        harmless("-Q --quiet", "", "There is no more to tell."),
+        harmless("-v --verbose", "", "There is no more to tell."),
+    ],
+)
+complain = command.complainer("sacctmgr")
+
+_WIDTHS = report.widths(
+    "Account:10 Admin:9 Cluster:10 ControlHost:15 ControlPort:12 Def_Acct:10 Def_QOS:9 Descr:20 "
+    "Flags:40 GraceTime:10 GrpCPUs:8 GrpJobs:7 GrpMem:7 GrpNodes:8 GrpSubmit:9 GrpTRES:13 "
+    "GrpTRESMins:13 GrpTRESRunMins:13 GrpWall:11 ID:6 MaxCPUs:8 MaxCPUMins:11 MaxCPUsPU:9 "
+    "MaxJobs:7 MaxJobsPA:9 MaxJobsPU:9 MaxNodes:8 MaxSubmit:9 MaxSubmitPA:11 MaxSubmitPU:11 "
+    "MaxTRES:13 MaxTRESMins:13 MaxTRESPA:13 MaxTRESPerNode:14 MaxTRESPU:13 MaxWall:11 MinTRES:13 "
+    "Name:10 Org:20 Partition:10 Par_Name:10 Preempt:10 PreemptExemptTime:19 PreemptMode:11 "
+    "Priority:10 QOS:20 RPC:5 Share:9 Type:8 User:10 UsageFactor:11 UsageThres:10"
+)
+_ALIASES = {
+    "accounts": "Account",
+    "acct": "Account",
+    "adminlevel": "Admin",
+    "clusters": "Cluster",
+    "defaultaccount": "Def_Acct",
+    "defaultqos": "Def_QOS",
+    "description": "Descr",
+    "fairshare": "Share",
+    "grpsubmitjobs": "GrpSubmit",
+    "maxcpusperuser": "MaxCPUsPU",
+    "maxjobsperuser": "MaxJobsPU",
+    "maxsubmitjobs": "MaxSubmit",
+    "maxsubmitjobsperuser": "MaxSubmitPU",
+    "maxtresperjob": "MaxTRES",
+    "maxtresperuser": "MaxTRESPU",
+    "maxwalldurationperjob": "MaxWall",
+    "names": "Name",
+    "organization": "Org",
+    "parentname": "Par_Name",
+    "qoslevel": "QOS",
+    "shares": "Share",
+    "users": "User",
+}
+_LIMITS = "MaxJobs,MaxNodes,MaxCPUs,MaxSubmit,MaxWall,MaxCPUMins,QOS,Def_QOS"
+# Each entity's field for a bare name, its usual columns, and those that associations add.
+_ENTITIES = {
+    "accounts": ("Account", "Account,Descr,Org", f"Cluster,Par_Name,User,Share,Priority,{_LIMITS}"),
+    "associations": (
+        "Account",
+        "Cluster,Account,User,Partition,Share,Priority,GrpJobs,GrpTRES,GrpSubmit,GrpWall,"
+        "GrpTRESMins,MaxJobs,MaxTRES,MaxTRESPerNode,MaxSubmit,MaxWall,MaxTRESMins,QOS,Def_QOS,"
+        "GrpTRESRunMins",
+        "",
+    ),
+    "clusters": (
+        "Cluster",
+        "Cluster,ControlHost,ControlPort,RPC,Share,GrpJobs,GrpTRES,GrpSubmit,MaxJobs,MaxTRES,"
+        "MaxSubmit,MaxWall,QOS,Def_QOS",
+        "",
+    ),
+    "qos": ("Name", "Name,Priority,GraceTime,Preempt,PreemptMode,Flags,UsageFactor,MaxWall", ""),
+    "tres": ("Type", "Type,Name%15,ID", ""),
+    "users": ("User", "User,Def_Acct,Admin", f"Cluster,Account,Partition,Share,Priority,{_LIMITS}"),
+}
+_QOS: Row = {
+    "Name": "normal",
+    "Priority": 0,
+    "GraceTime": "00:00:00",
+    "PreemptMode": "cluster",
+    "UsageFactor": "1.000000",
+}
+
+
+def main(argv: list[str]) -> None:
+    given = command.parse(TABLE, argv)
+    verb, word, *words = [*given.operands, "", ""]
+    if verb.lower() == "version":
+        print(f"slurm {RELEASE}")
+        return
+    if not verb or not any(each.startswith(verb.lower()) for each in ("show", "list")):
+        raise Failure("Only `show` and `list` are supported. Accounts are queues in headway.toml.")
+    entity = next((each for each in _ENTITIES if word and each.startswith(word.lower())), None)
+    if entity is None:
+        raise Failure(f"No valid entity in list command. Known: {', '.join(_ENTITIES)}.")
+    name_field, usual, more = _ENTITIES[entity]
+    layout, wanted, linked = "", {}, "associations" in given
+    for key, equals, value in (each.partition("=") for each in words if each):
+        if equals and "format".startswith(key.lower()):
+            layout += f",{value}"
+        elif equals:
+            field = report.choose(key, _WIDTHS, _ALIASES)[0][0] if key else name_field
+            wanted[name_field if field == "Name" else field] = value.split(",")
+        elif key.lower().startswith("withassoc"):
+            linked = True
+        elif key.lower() not in ("where", "tree", "withdeleted"):
+            wanted[name_field] = key.split(",")
+    chosen = report.choose(layout or f"{usual},{more if linked else ''}", _WIDTHS, _ALIASES)
+    rows = _rows(connect("sacctmgr"), entity, wanted.get("User", []))
+    rows = [row for row in rows if all(row.get(key) in each for key, each in wanted.items())]
+    if entity in ("accounts", "users") and not linked:
+        own = usual.split(",")
+        rows = list(
+            {row[name_field]: {key: row.get(key, "") for key in own} for row in rows}.values()
+        )
+    report.show(given, chosen, ([row.get(name, "") for name, _ in chosen] for row in rows))
+
+
+def _rows(connection: Connection, entity: str, users: list[str]) -> list[Row]:
+    if entity == "qos":
+        return [_QOS]
+    if entity == "tres":
+        kinds = (("cpu", "", 1), ("mem", "", 2), ("node", "", 4), ("gres", "gpu", 1001))
+        return [dict(zip(("Type", "Name", "ID"), each, strict=True)) for each in kinds]
+    if entity == "clusters":
+        return [{"Cluster": CLUSTER, "Share": 1, "QOS": "normal"}]
+    status = connection.ask("status")
+    rows = []
+    for account in associations.accounts(connection, users):
+        for user in account.users if entity == "users" else ["", *account.users]:
+            level = "Administrator" if user == status["user"] and status["operator"] else "None"
+            rows.append(_association(account) | {"User": user, "Def_Acct": user, "Admin": level})
+    return rows
+
+
+def _association(account: Account) -> Row:
+    view = account.view
+    most = {"cpus": 0, "memory": 0, "gpus": 0} | view.get("max", {})
+    return {
+        "Cluster": CLUSTER,
+        "Account": account.name,
+        "Descr": account.name,
+        "Org": account.name.partition(".")[0],
+        "Par_Name": view["parent"] or "root",
+        "Share": f"{view['weight']:g}",
+        "GrpJobs": view.get("max_running") or "",
+        "GrpCPUs": most["cpus"] or "",
+        "GrpMem": values.size_text(most["memory"]) if most["memory"] else "",
+        "GrpTRES": jobs.joined(jobs.tres(most, 0).items()),
+        "QOS": "normal",
+    }

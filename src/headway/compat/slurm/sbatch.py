@@ -1,0 +1,151 @@
+"""sbatch: submit a script."""
+
+from __future__ import annotations
+
+import json
+import os
+
+from headway.client import payloads
+from headway.compat import inheritance
+from headway.compat.entry import connect
+from headway.compat.options import Given, Table
+from headway.compat.slurm import (
+    CLUSTER,
+    command,
+    directives,
+    environment,
+    job_options,
+    shapes,
+    submitting,
+    values,
+)
+from headway.compat.slurm.command import Failure
+from headway.model import limits
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from headway.client.wire import Connection
+
+TABLE = Table("sbatch", "[OPTION...] [SCRIPT [ARGUMENT...]]", job_options.for_sbatch())
+complain = command.complainer("sbatch", "sbatch: error: Batch job submission failed: ", 255)
+
+_VARIABLES = {"SLURM_CLUSTERS": "--clusters"} | job_options.variables(
+    "SBATCH_",
+    f"{job_options.OF_ANY_JOB} array=ARRAY_INX batch distribution error export ignore-pbs input "
+    "job-name no-requeue open-mode output requeue wait",
+)
+
+
+def main(argv: list[str]) -> int:
+    given = command.parse(TABLE, argv, mixed=False)
+    submitting.refuse_components(given.operands)
+    script, name = _script(given)
+    inherited = command.from_environment(TABLE, _VARIABLES)
+    written = Given()
+    if "wrap" not in given:
+        written = directives.read(TABLE, script, name, "ignore-pbs" in given.over(inherited))
+    for source in (given, inherited, written):
+        shapes.check_memory_options(source)
+    given = given.over(inherited).over(written)
+    command.check_cluster(given)
+    connection = connect("sbatch")
+    submitter = submitting.Submitter(TABLE, given, connection, *_submission(given, script, name))
+    if "test-only" in given:
+        submitter.rehearse()
+        return 0
+    job = submitter.submit()
+    if "parsable" in given:
+        print(f"{job};{CLUSTER}" if "clusters" in given else job, flush=True)
+    elif "quiet" not in given:
+        where = f" on cluster {CLUSTER}" if "clusters" in given else ""
+        print(f"Submitted batch job {job}{where}", flush=True)
+    return _wait(connection, job) if "wait" in given else 0
+
+
+def _script(given: Given) -> tuple[bytes, str]:
+    """Its text, and the job's default name."""
+    if "wrap" in given:
+        if given.operands:
+            raise Failure("Script arguments not permitted with --wrap option")
+        return b"#!/bin/sh\n" + os.fsencode(given["wrap"]) + b"\n", "wrap"
+    path = given.operands[0] if given.operands else ""
+    try:
+        with open(path or 0, "rb") as file:
+            script = file.read(limits.SCRIPT_BYTES + 1)
+    except OSError as error:
+        raise Failure(f"Unable to open file {path}: {error.strerror}") from None
+    if not script.strip():
+        raise Failure("Batch script is empty!")
+    script = payloads.tidy_script(script, path or "on standard input")
+    if not script.startswith(b"#!"):
+        raise Failure(
+            "This does not look like a batch script.  The first line must start with #! "
+            "followed by the path to an interpreter. For instance: #!/bin/sh"
+        )
+    return script, os.path.basename(path) or "sbatch"
+
+
+def _submission(given: Given, script: bytes, name: str) -> tuple[dict[str, Any], dict[str, bytes]]:
+    here, in_array = payloads.working_directory(), "array" in given
+    default_output = "slurm-%A_%a.out" if in_array else "slurm-%j.out"
+    program = {
+        "directory": payloads.working_directory(given.get("chdir") or None),
+        "runs": "once",
+        "script": "script",
+        "environment": "environment",
+        "templates": "templates",
+        "append": environment.appends(given),
+        "umask": payloads.current_umask(),
+    }
+    for stream, default in (("input", ""), ("output", default_output), ("error", "")):
+        pattern = given.get(stream) or default
+        pattern = os.devnull if pattern.lower() == "none" else pattern
+        program[stream] = environment.path_template(pattern, in_array, in_step=False)
+    environment.is_cyclic(TABLE, given)  # steps act on it, but a mistake should show now
+    job = submitting.describe(TABLE, given, name, program)
+    job["command"], job["array"] = given.operands[1:], given.get("array")
+    job["rules"] = {
+        "rerun": given.last_of("requeue", "no-requeue") != "no-requeue",
+        "outwait_dependencies": not _kills_on_invalid_dependency(given),
+    }
+    if given.operands:
+        job["labels"].append(("script", os.path.join(here, given.operands[0])))
+    templates = {
+        "variables": environment.of_job(given, here) | environment.of_batch(given),
+        "end_notices": environment.notices("JOB {own_id}"),
+    }
+    return job, {
+        "script": script,
+        "environment": payloads.pack_environment(_exported(given)),
+        "templates": json.dumps(templates).encode(),
+    }
+
+
+def _kills_on_invalid_dependency(given: Given) -> bool:
+    answer = given.get("kill-on-invalid-dep", "no")
+    if answer.lower() not in ("yes", "no"):
+        raise values.invalid("--kill-on-invalid-dep", answer, "Write yes or no.")
+    return answer.lower() == "yes"
+
+
+def _exported(given: Given) -> dict[str, str]:
+    if not (path := given.get("export-file")):
+        return environment.exported(given.get("export"), inheritance.inherited())
+    with open(int(path) if values.is_number(path) else path, "rb") as file:
+        entries = os.fsdecode(file.read(limits.ENVIRONMENT_BYTES + 1)).split("\0")
+    saved = {name: value for name, _, value in (each.partition("=") for each in entries) if name}
+    return environment.exported(given.get("export", "NONE"), inheritance.inherited()) | saved
+
+
+def _wait(connection: Connection, job: int) -> int:
+    """The highest exit code of the job or its tasks; 1 for any other way to fail."""
+    connection.patience = float("inf")
+    state = "pending"
+    while state in ("pending", "running"):
+        state = connection.ask("wait", jobs=[str(job)])["jobs"][0]["state"]
+    if state == "completed":
+        return 0
+    views = connection.pages(select={"ids": [str(job)]}, tasks=True)
+    return max([1, *(view["exit_code"] or 0 for view in views if not view["signal"])])

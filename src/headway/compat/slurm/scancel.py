@@ -1,0 +1,171 @@
+"""scancel: end jobs and steps, or send them a signal."""
+
+from __future__ import annotations
+
+import sys
+
+from headway.compat.entry import connect
+from headway.compat.options import Given, Table, harmless, honoured
+from headway.compat.slurm import command, jobs, values
+from headway.compat.slurm.command import Failure, listed, say
+from headway.model.errors import Refused
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from headway.client.wire import Connection
+
+TABLE = Table(
+    "scancel",
+    "[OPTION...] [ID[_TASK][.STEP]...]",
+    [
+        honoured("-A --account", "NAME", "Only jobs of this account."),
+        honoured("-b --batch", "", "Signal the batch shell alone."),
+        honoured("-f --full", "", "Signal every process of the job."),
+        honoured("-i --interactive", "", "Ask about each job."),
+        honoured("--me", "", "Only your jobs."),
+        honoured("-n --jobname --name", "NAME", "Only jobs with this name."),
+        honoured("-w --nodelist", "HOSTS", "Only jobs on these nodes."),
+        honoured("-p --partition", "NAME", "Only jobs in this partition."),
+        honoured("-q --qos", "NAME", "Only jobs with this value of --qos."),
+        honoured("-Q --quiet", "", "Say nothing of jobs that have ended."),
+        honoured("-R --reservation", "NAME", "Only jobs in this reservation."),
+        honoured("-s --signal", "SIGNAL", "Send this to the steps, and leave the job."),
+        honoured("-t --state", "STATE", "Only PENDING or RUNNING jobs."),
+        honoured("-u --user", "NAME", "Only jobs of this user."),
+        honoured("-v --verbose", "", "Name each job, and those that have ended."),
+        honoured("--wckey", "KEY", "Only jobs with this key."),
+        *command.common_options(),
+        harmless("--ctld", "", "Requests always go to the controller."),
+        harmless("-H --hurry", "", "There are no burst buffers."),
+        harmless("--sibling", "NAME", "There is one cluster."),
+    ],
+)
+complain = command.complainer("scancel")
+
+_IN_VARIABLES = "account batch full interactive name partition qos state user verbose wckey"
+_VARIABLES = {f"SCANCEL_{key.upper()}": f"--{key}" for key in _IN_VARIABLES.split()}
+_BY_LABEL = ("account", "qos", "reservation", "wckey")
+_LISTS = {"user": "users", "partition": "partitions", "state": "states", "nodelist": "nodes"}
+_GONE = ("unknown-job", "already-ended", "unknown-step")
+_KILL = 9
+
+
+def main(argv: list[str]) -> int:
+    given = command.parse(TABLE, argv, _VARIABLES)
+    named = _references(given.operands)
+    if not named and not given.last_of(*_BY_LABEL, *_LISTS, "me", "name"):
+        raise Failure("No job identification provided")
+    number = values.signal_number(given["signal"]) if "signal" in given else None
+    if "signal" in given and not number:
+        raise Failure(f"Unknown job signal: {given['signal']}", bare=True)
+    connection, errors = connect("scancel"), []
+    for reference in (each for each in named if "." in each):
+        errors += _act_on_step(connection, given, reference, number)
+    whole = [each for each in named if "." not in each]
+    if (whole or not named) and (select := _select(connection, given, whole)):
+        errors += _act(connection, given, select, number)
+    return _report(given, errors, number in (None, _KILL))
+
+
+def _references(operands: list[str]) -> list[str]:
+    found = jobs.references(operands)
+    for each in found:
+        job, has_step, step = each.partition(".")
+        if not jobs.is_reference(job.removesuffix("_*")) or (
+            has_step and not (values.is_number(step) or step == "batch")
+        ):
+            raise Failure(f"Invalid job id {each}")
+    return [each.replace("_*", "") for each in found]
+
+
+def _select(connection: Connection, given: Given, ids: list[str]) -> dict[str, Any] | None:
+    """None if nothing is chosen."""
+    states = [jobs.state_named(each) for each in listed(given, "state")]
+    if not {*states} <= {"PENDING", "RUNNING", "SUSPENDED"}:
+        hint = "Valid job states are PENDING, RUNNING, and SUSPENDED"
+        raise Failure(f"Invalid job state specified: {given['state']}. {hint}", bare=True)
+    if states == ["SUSPENDED"]:
+        return None
+    select: dict[str, Any] = {
+        "ids": ids,
+        "users": [] if "me" in given else list(map(values.user_name, listed(given, "user"))),
+        "mine": "me" in given,
+        "names": [given["name"]] if "name" in given else [],
+        "partitions": listed(given, "partition"),
+        "states": [each.lower() for each in states if each and each != "SUSPENDED"],
+    }
+    if "nodelist" in given:
+        from headway.compat.slurm.shapes import hosts
+
+        select["nodes"] = hosts(given["nodelist"])
+    # An empty value, as from an unset shell variable, must not choose every job.
+    for key, field in _LISTS.items():
+        if key in given and not select[field] and not (key == "user" and "me" in given):
+            raise Failure(f"--{key} is empty.")
+    if not given.last_of(*_BY_LABEL, "interactive"):
+        return select
+    found = [job for job in jobs.fetch(connection, select) if _suits(given, job, states)]
+    chosen = [f"{job.id}_[{job.tasks}]" if job.tasks else job.label for job in found]
+    return {"ids": chosen} if chosen else None
+
+
+def _suits(given: Given, job: jobs.Job, states: list[str | None]) -> bool:
+    own = {"qos": "normal", **job.labels, "account": job.account}
+    if job.state not in (states or jobs.ACTIVE):
+        return False
+    if any(key in given and own.get(key) != given[key] for key in _BY_LABEL):
+        return False
+    if "interactive" not in given:
+        return True
+    verb, view = "Signal" if "signal" in given else "Cancel", job.view
+    say(f"{verb} job_id={job.label} name={view['name']} partition={view['partition']} [y/n]? ")
+    return sys.stdin.readline().strip().lower().startswith("y")
+
+
+def _act(
+    connection: Connection, given: Given, select: dict[str, Any], number: int | None
+) -> list[dict[str, str]]:
+    target = {"batch": "main", "full": "all"}.get(given.last_of("batch", "full") or "", "steps")
+    if number is None or (number == _KILL and target != "main"):
+        reply = connection.ask("cancel", select=select, grace=0 if number else None)
+    else:
+        reply = connection.ask("signal", select=select, signal=number, target=target)
+    for job in reply["jobs"] if "verbose" in given else ():
+        what = f"Signal {number} to" if number else "Terminating"
+        say(f"scancel: {what} job {job['id']}")
+    errors: list[dict[str, str]] = reply["errors"]
+    return errors
+
+
+def _act_on_step(
+    connection: Connection, given: Given, reference: str, number: int | None
+) -> list[dict[str, str]]:
+    job, _, step = reference.partition(".")
+    if step == "batch":
+        return _act(connection, given.over(Given([("batch", "")])), {"ids": [job]}, number)
+    try:
+        if number is None:
+            connection.ask("stop-step", job=job, step=int(step) + 1)
+            return []
+        reply = connection.ask("signal", select={"ids": [job]}, signal=number, step=int(step) + 1)
+    except Refused as error:
+        return [{"id": reference, "code": error.code, "message": error.message}]
+    return [each | {"id": reference} for each in reply["errors"]]
+
+
+def _report(given: Given, errors: list[dict[str, str]], cancelling: bool) -> int:
+    """To cancel what is gone is no failure."""
+    status = 0
+    for error in errors:
+        is_step, gone = "." in error["id"], error["code"] in _GONE
+        excused = gone and ((cancelling and not is_step) or "quiet" in given)
+        if not excused or "verbose" in given:
+            words = command.words_for(error["code"], error["message"])
+            if error["code"] == "already-ended":
+                words = "Job/step already completing or completed"
+            what = "job step id" if is_step else "job id"
+            say(f"scancel: error: Kill job error on {what} {error['id']}: {words}")
+        status |= not excused
+    return status

@@ -1,0 +1,185 @@
+"""squeue: jobs that wait or run, and those that have just ended."""
+
+from __future__ import annotations
+
+import time
+
+from headway.compat.entry import connect
+from headway.compat.options import Given, Table, harmless, honoured, refused
+from headway.compat.slurm import CLUSTER, MIN_JOB_AGE, columns, command, jobs, queue_fields, values
+from headway.compat.slurm.command import NO_SUCH_JOB, Failure, listed
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from headway.client.wire import Connection
+    from headway.compat.slurm.jobs import Job
+
+TABLE = Table(
+    "squeue",
+    "[OPTION...]",
+    [
+        honoured("-A --accounts --account", "NAMES", "Only jobs of these accounts."),
+        honoured("-r --array", "", "One line for each task of an array."),
+        honoured("-o --format", "FORMAT", "Columns, as in '%.8i %j %T'."),
+        honoured("-O --Format", "FORMAT", "Columns, as in JobID:.8,Name,State."),
+        honoured("-i --iterate", "SECONDS", "List again and again."),
+        honoured("-j --jobs", "IDS", "Only these jobs."),
+        honoured("-L --licenses", "NAMES", "Only jobs that ask for one of these."),
+        honoured("-l --long", "", "More columns."),
+        honoured("--me", "", "Only your jobs."),
+        honoured("-n --name", "NAMES", "Only jobs with these names."),
+        honoured("--noconvert", "", "Sizes in megabytes."),
+        honoured("-w --nodes --nodelist", "HOSTS", "Only jobs on these nodes."),
+        honoured("-h --noheader", "", "No heading."),
+        honoured("-p --partitions --partition", "NAMES", "Only jobs in these partitions."),
+        honoured("-q --qos", "NAMES", "Only jobs with these values of --qos."),
+        honoured("-R --reservation", "NAME", "Only jobs in this reservation."),
+        honoured("-S --sort", "LETTERS", "The order, as in P,t,-p."),
+        honoured("--start", "", "Pending jobs, with their expected start."),
+        honoured("-t --states", "STATES", "Only jobs in these states, or `all`."),
+        honoured("-s --steps", "[IDS]", "Running steps in place of jobs."),
+        honoured("-u --users --user", "NAMES", "Only jobs of these users."),
+        *command.common_options(),
+        harmless("-a --all", "", "No partition is hidden."),
+        harmless("--hide", "", "No partition is hidden."),
+        harmless("--array-unique", "", "Waiting tasks share a line already."),
+        harmless("-P --priority", "", "A job is in one partition."),
+        harmless("-v --verbose", "", "There is no more to tell."),
+        *command.federation_options("--federation", "--local", "--sibling"),
+        refused("--json", "", "Use `headway jobs --json`."),
+        refused("--yaml", "", "Use `headway jobs --json`."),
+    ],
+)
+complain = command.complainer("squeue", "slurm_load_jobs error: ")
+
+_VARIABLES = {
+    "SLURM_CLUSTERS": "--clusters",
+    "SQUEUE_ACCOUNT": "--account",
+    "SQUEUE_ARRAY": "--array",
+    "SQUEUE_LICENSES": "--licenses",
+    "SQUEUE_NAMES": "--name",
+    "SQUEUE_PARTITION": "--partition",
+    "SQUEUE_QOS": "--qos",
+    "SQUEUE_SORT": "--sort",
+    "SQUEUE_STATES": "--states",
+    "SQUEUE_USERS": "--user",
+    "SQUEUE_FORMAT2": "--Format",
+    "SQUEUE_FORMAT": "--format",
+}
+_LAYOUTS = {
+    "": "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R",
+    "long": "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R",
+    "start": "%.18i %.9P %.8j %.8u %.2t %.19S %.6D %20Y %R",
+    "steps": "%.15i %.8j %.9P %.8u %.9M %N",
+}
+
+
+def main(argv: list[str]) -> None:
+    given = command.parse(TABLE, argv, _VARIABLES)
+    if given.operands and not given.last_of("jobs", "steps"):
+        raise Failure(f"Unrecognized option: {given.operands[0]}")
+    connection = connect("squeue")
+    command.repeat(given, lambda: _show(connection, given))
+
+
+def _show(connection: Connection, given: Given) -> None:
+    forecasts: dict[int, dict[str, Any]] = {}
+
+    def forecast(job: Job) -> dict[str, Any]:
+        if job.id not in forecasts:
+            forecasts[job.id] = connection.ask("why", job=str(job.id))
+        return forecasts[job.id]
+
+    of_steps = "steps" in given
+    named = jobs.references(given.operands + given.every("jobs") + given.every("steps"))
+    rows: list[Any] = _jobs(connection, given, named)
+    fields = queue_fields.of_jobs(forecast, "noconvert" not in given)
+    if of_steps:
+        fields = queue_fields.OF_STEPS
+        rows = [step for job in rows for step in _steps(job, named)]
+    if len(rows) > 1:
+        order = "P,i" if of_steps else "S" if "start" in given else "P,t,-p"
+        keys = columns.sort_keys(fields)
+        if not of_steps:
+            rows.sort(key=jobs.in_order)
+            keys |= {"i": jobs.in_order, "m": lambda job: job.memory[0], "p": keys["Q"]}
+        columns.sort(rows, given.get("sort", order), keys)
+    heading = "noheader" not in given
+    if heading and given.last_of("long", "iterate"):
+        print(time.ctime())
+    if heading and "clusters" in given:
+        print(f"CLUSTER: {CLUSTER}")
+    complaint = f"squeue: error: Invalid job{' step' * of_steps} format specification"
+    if (choice := given.last_of("format", "Format", "long")) == "Format":
+        chosen = columns.by_names(given["Format"], fields, complaint)
+    else:
+        usual = next((key for key in ("steps", "start", "long") if key in given), "")
+        layout = given["format"] if choice == "format" else _LAYOUTS[usual]
+        chosen = columns.by_letters(layout, fields, complaint)
+    columns.show(chosen, rows, heading)
+
+
+def _jobs(connection: Connection, given: Given, named: list[str]) -> list[Job]:
+    ids = [each.partition(".")[0] for each in named]
+    if bad := next((each for each in ids if not jobs.is_reference(each)), None):
+        raise Failure(f"Invalid job id: {bad}")
+    states = _states(given)
+    select = {
+        "ids": ids,
+        "users": [] if "me" in given else list(map(values.user_name, listed(given, "user"))),
+        "mine": "me" in given,
+        "names": listed(given, "name"),
+        "partitions": listed(given, "partition"),
+    }
+    if "nodelist" in given:
+        from headway.model import hostlist
+
+        select["nodes"] = hostlist.expand(given["nodelist"])
+    since = time.time() - MIN_JOB_AGE
+    how = {"detail": "steps" in given, "ended_since": None if states <= {*jobs.ACTIVE} else since}
+    found = jobs.fetch(connection, select, "array" in given, **how)
+    recent = [job for job in found if (job.ended_at or since) >= since]
+    # Scripts wait for this error, so a job that ended long ago gets it although history has it.
+    if len(ids) == 1 and not recent and not _is_recent(connection, ids[0], since):
+        raise Failure(f"slurm_load_jobs error: {NO_SUCH_JOB}", bare=True)
+    return [job for job in recent if job.state in states and _suits(given, job)]
+
+
+def _is_recent(connection: Connection, reference: str, since: float) -> bool:
+    views = connection.ask("jobs", select={"ids": [reference.partition("_")[0]]})["jobs"]
+    return any((view["ended_at"] or since) >= since for view in views)
+
+
+def _states(given: Given) -> set[str]:
+    words = listed(given, "states") or (["PD"] if "start" in given else jobs.ACTIVE)
+    if "all" in map(str.lower, words):
+        return set(jobs.CODES)
+    states = set()
+    for word in words:
+        if not (state := jobs.state_named(word)):
+            known = ",".join(jobs.CODES)
+            raise Failure(f"Invalid job state specified: {word}. Valid job states include: {known}")
+        states.add(state)
+    return states
+
+
+def _suits(given: Given, job: Job) -> bool:
+    licenses = [each.partition(":")[0] for each in job.labels.get("licenses", "").split(",")]
+    return all(
+        key not in given or not {*listed(given, key)}.isdisjoint(own)
+        for key, own in (
+            ("account", (job.account, job.account.rpartition(".")[2])),
+            ("qos", (job.labels.get("qos", "normal"),)),
+            ("reservation", (job.labels.get("reservation"),)),
+            ("licenses", licenses),
+        )
+    )
+
+
+def _steps(job: Job, named: list[str]) -> list[jobs.Step]:
+    owners = (job.label, str(job.id))
+    numbers = [n for owner, _, n in (each.partition(".") for each in named) if owner in owners]
+    running = (step for step in job.steps() if step.state == "RUNNING")
+    return [step for step in running if not all(numbers) or not numbers or step.number in numbers]

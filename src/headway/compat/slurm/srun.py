@@ -1,0 +1,229 @@
+"""srun: run tasks as a step of the enclosing job, or of a job that is made for them."""
+
+from __future__ import annotations
+
+import errno
+import json
+import os
+import re
+import signal
+import time
+from typing import Any
+
+from headway.client import payloads
+from headway.client.attached import Attachment, terminal_size
+from headway.client.wire import Connection
+from headway.compat import inheritance
+from headway.compat.entry import connect
+from headway.compat.options import Given, Table
+from headway.compat.slurm import (
+    CLUSTER,
+    KILL_WAIT,
+    command,
+    environment,
+    job_options,
+    shapes,
+    step_shapes,
+    submitting,
+    values,
+)
+from headway.compat.slurm.allocation import Allocation, patience_of
+from headway.compat.slurm.command import NO_SUCH_JOB, Failure, say
+from headway.model.errors import Invalid, NotFound, Refused
+
+Fields = dict[str, Any]
+
+TABLE = Table("srun", "[OPTION...] COMMAND [ARGUMENT...]", job_options.for_srun())
+complain = command.complainer("srun", "srun: error: Unable to allocate resources: ", 255)
+
+_OF_STEPS = job_options.variables(
+    "SLURM_",
+    "chdir=WORKING_DIR distribution error=STDERRMODE exact export=EXPORT_ENV immediate "
+    "input=STDINMODE kill-on-bad-exit=KILL_BAD_EXIT label=LABELIO mpi=MPI_TYPE open-mode "
+    "output=STDOUTMODE overcommit overlap",
+) | job_options.variables("SRUN_", "cpus-per-task export=EXPORT_ENV")
+# Inside a job most of these describe the job, and a step that took them would take all of it.
+_OF_NEW_JOBS = job_options.variables(
+    "SLURM_",
+    f"{job_options.OF_ANY_JOB} dependency job-name nodes=NNODES nodes=JOB_NUM_NODES ntasks=NPROCS "
+    "ntasks ntasks-per-gpu ntasks-per-node",
+)
+_ONLY_FOR_JOBS = (
+    "account begin constraint dependency hold licenses nice priority reservation signal"
+)
+
+
+def main(argv: list[str]) -> int:
+    given = command.parse(TABLE, argv, _OF_STEPS, mixed=False)
+    if given.get("mpi") == "list":
+        print("MPI plugin types are...\n\tnone\n\tpmi2")
+        return 0
+    if given.get("mpi").startswith("pmix"):
+        TABLE.warn("--mpi=pmix has no effect. Only PMI-1 is served: start Open MPI with mpirun.")
+    if not given.operands:
+        raise Failure("srun: fatal: No command given to execute.", bare=True)
+    submitting.refuse_components(given.operands)
+    connection = connect("srun")
+    enclosing = _enclosing_job()
+    if reference := given.get("jobid", enclosing):
+        return _in_job(connection, given, reference, inherits=reference == enclosing)
+    if "SLURM_JOB_ID" not in os.environ:
+        given = given.over(command.from_environment(TABLE, _OF_NEW_JOBS))
+    allocation = Allocation(TABLE, given, connection, os.path.basename(given.operands[0]))
+    if "test-only" in given:
+        allocation.submitter.rehearse()
+        return 0
+    with allocation.held() as job:
+        variables = inheritance.inherited() | allocation.variables(job)
+        shape = step_shapes.whole_job(given, job)
+        allocation.exit_code = _run(connection, given, job, shape, variables)
+    return allocation.exit_code
+
+
+def _enclosing_job() -> str:
+    """Not that of a real Slurm, within which this cluster may run."""
+    if os.environ.get("SLURM_CLUSTER_NAME", CLUSTER) != CLUSTER:
+        return ""
+    return os.environ.get("SLURM_JOB_ID") or os.environ.get("SLURM_JOBID", "")
+
+
+def _in_job(connection: Connection, given: Given, reference: str, inherits: bool) -> int:
+    try:
+        found = connection.ask("wait", jobs=[reference], patience=0, raw=True)["jobs"]
+    except (Invalid, NotFound):
+        found = []
+    if not found or found[0]["state"] != "running" or "array" in found[0]:
+        why = command.words_for("not-running", "") if found else NO_SUCH_JOB
+        why = "Job/step already completing or completed" if found and found[0]["ended_at"] else why
+        raise Failure(f"Unable to confirm allocation for job {reference}: {why}")
+    job = found[0]
+    shapes.check_memory_options(given)
+    for key in _ONLY_FOR_JOBS.split():
+        if key in given:
+            TABLE.warn(f"--{key} has no effect on a step of job {job['id']}.")
+    shape = step_shapes.inside(TABLE, given, job, inherits)
+    if "test-only" in given:
+        raise Failure("--test-only is for new jobs, and this would be a step.")
+    variables = dict(os.environ) if inherits else inheritance.inherited()
+    return _run(connection, given, job, shape, variables)
+
+
+def _run(
+    connection: Connection, given: Given, job: Fields, shape: Fields, variables: dict[str, str]
+) -> int:
+    words = given.operands
+    if "multi-prog" in given:
+        from headway.compat.slurm import multi_prog
+
+        words = multi_prog.command_for(words[0], words[1:], shape["procs"])
+    program = _program(given, job)
+    templates = {
+        "variables": environment.of_step(given, program["umask"], variables),
+        "end_notices": environment.notices("STEP {own_id}.{step}"),
+    }
+    chosen = environment.exported(given.get("export"), variables)
+    attachment = _attachment(connection, given, job)
+    try:
+        step = attachment.run_step(
+            str(job["id"]),
+            name=given.get("job-name") or os.path.basename(given.operands[0]),
+            command=words,
+            shape=shape,
+            program=program,
+            overlap="overlap" in given,
+            overcommit="overcommit" in given,
+            blobs={
+                "environment": payloads.pack_environment(chosen),
+                "templates": json.dumps(templates).encode(),
+            },
+        )
+    except Refused as error:
+        say(f"srun: error: {error}")
+        raise step_shapes.cannot_create(job, _shortage(error, job, shape)) from None
+    for node in attachment.incomplete:
+        say(f"srun: error: {node}: some of its output was lost")
+    return _report(step, words[0])
+
+
+def _program(given: Given, job: Fields) -> Fields:
+    program = {
+        "directory": payloads.working_directory(given.get("chdir") or None),
+        "environment": "environment",
+        "templates": "templates",
+        "streams": True,
+        "append": environment.appends(given),
+        "umask": payloads.current_umask(),
+        "grace": KILL_WAIT,
+        "fail_together": given.get("kill-on-bad-exit", "0") != "0",
+        "cyclic": environment.is_cyclic(TABLE, given),
+    }
+    for stream in ("input", "output", "error"):
+        pattern = given.get(stream, given.get("output") if stream == "error" else "")
+        if stream == "input" and values.is_number(pattern):
+            program["input_rank"] = int(pattern)
+        elif pattern.lower() not in ("", "all", "-"):
+            pattern = os.devnull if pattern.lower() == "none" else pattern
+            program[stream] = environment.path_template(pattern, job["index"] is not None, True)
+    if "pty" in given and os.isatty(0):
+        program |= {"terminal": terminal_size(), "input_rank": 0}
+    return program
+
+
+def _attachment(connection: Connection, given: Given, job: Fields) -> Attachment:
+    news: list[str] = []
+    limit = time.monotonic() + patience_of(given)
+
+    def give_up(*_: object) -> None:
+        raise step_shapes.cannot_create(job, "Requested nodes are busy")
+
+    def on_waiting(view: Fields) -> None:
+        if "immediate" in given:
+            signal.signal(signal.SIGALRM, give_up)
+            signal.setitimer(signal.ITIMER_REAL, max(0.001, limit - time.monotonic()))
+        elif "quiet" not in given:
+            news.append(f"srun: Step created for job {job['id']}")
+            busy = "step creation temporarily disabled, retrying (Requested nodes are busy)"
+            say(f"srun: Job {job['id']} {busy}")
+
+    def on_started(view: Fields) -> None:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        for line in news:
+            say(line)
+
+    label = "label" in given
+    return Attachment(
+        connection, label=label, relay=True, on_waiting=on_waiting, on_started=on_started
+    )
+
+
+def _shortage(error: Refused, job: Fields, shape: Fields) -> str:
+    if error.code != "step-never-fits":
+        return command.words_for(error.code, error.message)
+    names = {need["name"] for need in shape["needs"] if need["amount"]}
+    if shape["procs"] * max(1, shape["cpus"]) > job["cpus"] or not names:
+        return "More processors requested than permitted"
+    if "gpus" in names:
+        return command.words_for("bad-gres", "")
+    return "Memory required by task is not available"
+
+
+def _report(step: Fields, program: str) -> int:
+    """Say how the first task to fail ended, and return the exit code."""
+    code, message = step["highest_code"], step["message"]
+    if step["cause"] == "launch" and message.startswith("Cannot run"):
+        code = errno.ENOENT if code == 127 else errno.EACCES
+        say(f"slurmstepd: error: execve(): {program}: {os.strerror(code)}")
+    if step["state"] == "completed":
+        return 0
+    found = re.match(r"Rank (\d+) on (\S+)", message)
+    task = f"{found[2]}: task {found[1]}" if found else f"{step['nodes'][0]}: task 0"
+    if step["state"] == "out_of_memory":
+        say(f"srun: error: {task}: Out Of Memory")
+        return 1
+    if step["cause"] not in ("exit", "signal"):
+        say(f"srun: {message}")
+    if step["signal"]:
+        say(f"srun: error: {task}: {signal.strsignal(step['signal'])}")
+    elif code and step["cause"] in ("exit", "launch"):
+        say(f"srun: error: {task}: Exited with exit code {step['exit_code'] if found else code}")
+    return int(code or step["state"] != "cancelled")
