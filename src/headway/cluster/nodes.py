@@ -1,10 +1,6 @@
 """Nodes: joining, reconciling after a reconnect, leases, and taking them out of service."""
 
-<<<<<<< Updated upstream
-from headway.cluster import attempts, fences, runs
-=======
-from headway.cluster import attempts, runs, steps, vacancies
->>>>>>> Stashed changes
+from headway.cluster import attempts, fences, runs, vacancies
 from headway.cluster.state import Cluster, part_of
 from headway.model import hostlist, limits
 from headway.model.errors import NotFound, Refused, did_you_mean
