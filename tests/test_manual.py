@@ -1,0 +1,118 @@
+"""The manual's examples run, its links lead somewhere, and it names all that is offered."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import msgspec.inspect
+import pytest
+
+import headway
+from headway.cli.main import headway_command
+from headway.model.config import Config, parse
+from headway.scheduling.scheduler import check
+from tests.harness import PATIENCE, needs_root
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+
+
+def text_of(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```$", text_of(page))
+
+
+def follow(site, script, program=("bash", "-ec")):
+    done = subprocess.run(
+        [*program, script],
+        cwd=site.dir,
+        env=site.env,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=4 * PATIENCE,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_the_readme(new_site):
+    said = follow(new_site(), "".join(blocks("README.md", "sh")))
+    assert said.startswith("hello\n") and "predictive" in said
+
+
+def test_one_machine(new_site):
+    said = follow(new_site(), "".join(blocks("docs/one-machine.md", "sh")))
+    assert "hello from job 2" in said and "\n36\n" in said and "1: n2" in said
+
+
+def test_jobs(site):
+    said = follow(site, "".join(blocks("docs/jobs.md", "sh")))
+    assert "4: n2" in said and "(maintenance)" in said
+
+
+def test_python(site):
+    said = [
+        follow(site, each, (sys.executable, "-c")) for each in blocks("docs/python.md", "python")
+    ]
+    assert said[0].endswith(f"0 hello\n\n{['completed'] * 4}\n")
+    assert re.fullmatch(r"n[12] 1\n", said[1])
+
+
+@needs_root
+def test_a_lab_cluster(new_site):
+    """Each machine is a host name and a home of its own, on a network of loopback alone."""
+    site = new_site()
+    machines = """
+        echo '127.0.0.1 head localhost' > hosts; mount --bind hosts /etc/hosts
+        ssh() {
+            HEADWAY_HOME=$PWD/$1 unshare --uts sh -ec 'hostname "$0"; exec "$@"' "$@"
+        }
+        trap 'ssh gpu01 headway down; ssh laptop headway down; headway down' EXIT
+    """
+    apart = (ROOT / "tests/peers/loopback-only.sh", "unshare", "--mount", "bash", "-ec")
+    said = follow(site, machines + "".join(blocks("docs/lab-cluster.md", "sh")), apart)
+    assert re.search(r"(?m)^laptop +up +0/0 ", said) and said.endswith("gpu01\n")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_configurations_are_sound(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text_of(page)):
+        path = page.parent / target if target else page
+        assert path.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", text_of(path))
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+    for example in blocks(page, "toml"):
+        check(parse(example))
+
+
+def keys_of(kind):
+    if isinstance(kind, msgspec.inspect.StructType):
+        for field in kind.fields:
+            yield field.encode_name
+            yield from keys_of(field.type)
+    inner = [getattr(kind, name, None) for name in ("value_type", "item_type")]
+    for each in filter(None, [*inner, *getattr(kind, "types", ())]):
+        yield from keys_of(each)
+
+
+def missing(names, *pages):
+    words = set(re.findall(r"[\w-]+", "\n".join(map(text_of, pages))))
+    return sorted(set(names) - words)
+
+
+def test_everything_that_is_offered_is_named():
+    context = click.Context(headway_command)
+    assert missing(headway_command.list_commands(context), "docs/commands.md") == []
+    for name in ("submit", "run"):
+        options = headway_command.get_command(context, name).params
+        flags = [each.opts[0] for each in options if isinstance(each, click.Option)]
+        assert missing(flags, "docs/jobs.md", "docs/commands.md") == []
+    assert missing(headway.__all__, "docs/python.md") == []
+    assert missing(keys_of(msgspec.inspect.type_info(Config)), *PAGES) == []
