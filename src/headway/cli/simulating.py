@@ -4,8 +4,7 @@ import gc
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -14,7 +13,7 @@ from headway.cli import output
 from headway.client import options
 from headway.model import limits
 from headway.model.errors import Invalid, Unreachable
-from headway.model.text import counted
+from headway.model.text import counted, printable
 
 if TYPE_CHECKING:
     from headway.model.config import Config
@@ -26,7 +25,6 @@ Given = dict[str, Any]
 Command = Callable[..., None]
 
 _OUTPUT = click.Path(dir_okay=False, readable=False, writable=True)
-_PATIENCE = 1.0  # seconds before a progress bar is worth its import
 
 
 def _count(name: str, most: int, text: str) -> Callable[[Command], Command]:
@@ -59,7 +57,7 @@ def simulate(**given: Any) -> None:
     TRACE is SWF, Batsim JSON, the output of `sacct -P` or a Grid Engine accounting file, plain or
     gzipped. Try: headway simulate --generate 5000 --compare fcfs,easy,predictive
     """
-    from headway.simulation import api, driver, scenario
+    from headway.simulation import api, scenario
     from headway.simulation.formats.files import with_exact_limits
 
     _check(given)
@@ -80,8 +78,7 @@ def simulate(**given: Any) -> None:
         trace = api.generate_trace(given["generate"], processors=size, seed=given["seed"] or 0)
     if given["exact_limits"]:
         trace = with_exact_limits(trace)
-    with _progress(len(trace.jobs)) as shown:
-        replays = [driver.replay(trace, each, progress=shown(each)) for each in scenarios]
+    replays = [_replay(trace, each) for each in scenarios]
     remarks = [*trace.remarks, *(remark for each in replays for remark in each.remarks)]
     remarks = list(dict.fromkeys(remarks))
     for remark in remarks:
@@ -137,7 +134,7 @@ def _read(given: Given) -> "Trace":
     from headway.simulation.formats import files, history
 
     if given["history"] is None:
-        return files.read_trace(given["trace"], columns=given["columns"] or ())
+        return files.read_trace(given["trace"], columns=given["columns"] or "")
     since = max(0.0, time.time() - options.seconds(given["history"]))
     trace = history.read(output.connection().pages(ended_since=since, tasks=True, raw=True))
     trace.processors = sum(each.cpus for each in _live_nodes().values())
@@ -181,33 +178,25 @@ def _live_nodes() -> "Nodes":
         view["name"]: Hardware(
             view["cpus"],
             view["memory"],
-            tuple(Card(card["model"], card["memory"]) for card in view["gpus"]),
+            tuple(Card(card["model"], card["memory"]) for card in view["cards"]),
         )
         for view in views
     }
 
 
-@contextmanager
-def _progress(total: int) -> Iterator[Callable[["Scenario"], Callable[[int], None]]]:
-    """A bar on a terminal, once the run has proved long."""
-    began = time.monotonic()
-    bar: Any = None
+def _replay(trace: "Trace", scenario: "Scenario") -> "Replay":
+    """With a progress bar on a terminal."""
+    from headway.simulation import driver
 
-    def show(label: str, ended: int) -> None:
-        nonlocal bar
-        if bar is None and sys.stderr.isatty() and time.monotonic() - began > _PATIENCE:
-            from rich.console import Console
-            from rich.progress import Progress
+    if not sys.stderr.isatty():
+        return driver.replay(trace, scenario)
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
 
-            bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True))
-            bar.add_task("", total=total)
-        if bar is not None:
-            from rich.markup import escape
-
-            bar.update(bar.task_ids[0], completed=ended, description=escape(label))
-
-    with ExitStack() as stack:
-        yield lambda scenario: lambda ended: show(scenario.label, ended)
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(escape(printable(scenario.label)), total=len(trace.jobs))
+        return driver.replay(trace, scenario, progress=lambda n: bar.update(task, completed=n))
 
 
 def _print(replays: "list[Replay]", given: Given) -> None:

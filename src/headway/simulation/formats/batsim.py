@@ -45,7 +45,7 @@ def read(text: str) -> Trace:
     for place, written in enumerate(workload.jobs, 1):
         try:
             job = msgspec.convert(written, _Job, strict=False)
-        except msgspec.ValidationError as error:
+        except (msgspec.ValidationError, UnicodeEncodeError) as error:
             skip_malformed(trace, f"entry {place} of jobs", error)
             continue
         limit = job.walltime if job.walltime and job.walltime > 0 else None

@@ -23,17 +23,17 @@ Reader = Callable[[str], Trace]
 def read_trace(
     path: str | os.PathLike[str],
     *,
-    columns: Sequence[str] | str = (),
+    columns: str = "",
     start: float | None = None,
     exact_limits: bool = False,
 ) -> Trace:
     """Read SWF, Batsim JSON, a `sacct -P` dump or a Grid Engine accounting file.
 
-    `columns` names those of a dump without a header. `start` shifts all times, so that the first
+    `columns` lists those of a dump that has no header. `start` shifts all times, so that the first
     job arrives then. With `exact_limits`, each job's limit is its real runtime.
     """
     try:
-        trace = _read(path, columns.split(",") if isinstance(columns, str) else columns)
+        trace = _read(path, columns.split(",") if columns else ())
     except Invalid as error:
         raise Invalid(f"{os.fspath(path)}: {error.message}", error.hint, error.code) from None
     trace.name = os.path.basename(path).removesuffix(".gz")
@@ -78,7 +78,9 @@ def _too_large() -> Invalid:
 
 def _reader_for(head: str) -> Reader:
     if "\0" in head:
-        raise unusable("line 1: this is not UTF-8 text.", "Save it as that, plain or gzipped.")
+        number = head.count("\n", 0, head.index("\0")) + 1
+        hint = "Save it as that, plain or gzipped."
+        raise unusable(f"line {number}: this is not UTF-8 text.", hint)
     if not head.strip():
         raise unusable("It is empty.")
     if head.lstrip()[0] in "{[":
@@ -89,7 +91,7 @@ def _reader_for(head: str) -> Reader:
             return swf.read
         if line.lstrip()[0] in ";#":
             continue
-        if line.count("|") >= 3:
+        if sacct.delimiter_of(line) or line.count("|") >= 3:
             return sacct.read
         if line.count(":") >= gridengine.FIELDS - 1:
             return gridengine.read
@@ -97,5 +99,5 @@ def _reader_for(head: str) -> Reader:
     raise unusable(
         f"line {number}: {line.strip()[:60]!r} is not a row of a known format.",
         "Give SWF (18 numbers with spaces between them), Batsim JSON, the output of "
-        "`sacct -P` (with bars) or a Grid Engine accounting file.",
+        "`sacct -P` or a Grid Engine accounting file.",
     )

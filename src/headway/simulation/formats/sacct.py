@@ -1,10 +1,11 @@
 """The output of Slurm's `sacct -P`, with whichever columns were asked for."""
 
+import csv
 import math
 import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from itertools import groupby
+from itertools import groupby, islice
 
 from msgspec.structs import replace
 
@@ -20,9 +21,12 @@ from headway.simulation.trace import (
     unusable,
 )
 
+Line = tuple[int, list[str]]  # its number and its fields
 Row = dict[str, str]
 Run = tuple[str, str, float | None, float | None]  # cluster, id, submitted, started
 
+_HEADER_WITHIN = 100  # lines
+_ORNAMENTS = str.maketrans("", "", ' _"')
 _MOST_TASKS = 100_000  # that one row stands for
 _ABSENT = ("", "Unknown", "None", "UNLIMITED", "Partition_Limit", "INVALID")
 # sacct does not escape a bar in these.
@@ -32,14 +36,14 @@ _FREE_TEXT = (
 )
 _MOMENT = r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9:.]+(Z|[-+][0-9:]+)?|[0-9]{9,11}"
 _DURATION = r"(?:([0-9]{1,6})-)?(?:([0-9]{1,6}):)?([0-9]{1,2}):([0-9]{2}(?:\.[0-9]+)?)"
-_AMOUNT = r"([0-9]{1,18}(?:\.[0-9]+)?)([KMGTP]?)"
+_AMOUNT = r"([0-9]{1,18}(?:\.[0-9]+(?=[KMGTP]))?)([KMGTP]?)"
 _CPUS = ("alloccpus", "ncpus", "reqcpus")
 _NODES = ("allocnodes", "nnodes")
 _FORMS = {
     **dict.fromkeys(("submit", "eligible", "start", "end"), _MOMENT),
     **dict.fromkeys(("elapsed", "timelimit"), _DURATION),
     **dict.fromkeys((*_CPUS, *_NODES, "elapsedraw", "timelimitraw"), _AMOUNT),
-    "jobid": r"[0-9]\S*",
+    "jobid": r"[0-9].*",
 }
 _ASK_FOR = "Ask sacct for --format=JobID,User,Submit,Start,Elapsed,NCPUS,Timelimit at least."
 
@@ -47,7 +51,7 @@ _ASK_FOR = "Ask sacct for --format=JobID,User,Submit,Start,Elapsed,NCPUS,Timelim
 def read(text: str, columns: Sequence[str] = ()) -> Trace:
     trace = Trace()
     starts: dict[Run, float] = {}
-    lines = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1) if "|" in line]
+    lines = _split(text)
     names = _check(_names(columns), "the given columns") if columns else _header(lines)
     for number, fields in _rows(lines, names):
         try:
@@ -61,21 +65,42 @@ def read(text: str, columns: Sequence[str] = ()) -> Trace:
     return trace
 
 
+def delimiter_of(line: str) -> str | None:
+    """If this is a header. sacct takes a --delimiter, and a spreadsheet chooses its own."""
+    return next((each for each in "|\t;," if _is_header(line.split(each))), None)
+
+
+def _split(text: str) -> Iterator[Line]:
+    lines = text.split("\n")
+    header = next(filter(delimiter_of, lines[:_HEADER_WITHIN]), "")
+    delimiter = delimiter_of(header) or "|"
+    quotes = delimiter != "|" or '"' in header  # sacct itself quotes nothing
+    for number, line in enumerate(lines, 1):
+        if delimiter not in line:
+            continue
+        try:
+            fields = next(csv.reader([line], delimiter=delimiter)) if quotes else line.split("|")
+        except csv.Error as error:
+            raise unusable(f"line {number}: {error}.") from None
+        yield number, [each.strip() for each in fields]
+
+
 def _names(columns: Sequence[str]) -> list[str]:
-    return [each.partition("%")[0].strip().lower() for each in columns]
+    return [each.partition("%")[0].translate(_ORNAMENTS).lower() for each in columns]
 
 
 def _is_header(fields: list[str]) -> bool:
     return len(_FORMS.keys() & _names(fields)) >= 2
 
 
-def _header(lines: list[tuple[int, str]]) -> list[str]:
-    for place, (number, line) in enumerate(lines[:100]):
-        if _is_header(fields := line.split("|")):
-            del lines[:place]
+def _header(lines: Iterator[Line]) -> list[str]:
+    first = 0
+    for number, fields in islice(lines, _HEADER_WITHIN):
+        if _is_header(fields):
             return _check(_names(fields), f"line {number}: the header")
+        first = first or number
     raise unusable(
-        f"line {lines[0][0]}: these rows have no header.",
+        f"line {first}: these rows have no header.",
         "Name their columns, as in --columns jobid,user,submit,start,elapsed,ncpus,timelimit.",
     )
 
@@ -92,12 +117,11 @@ def _check(names: list[str], where: str) -> list[str]:
     return names
 
 
-def _rows(lines: list[tuple[int, str]], names: list[str]) -> Iterator[tuple[int, list[str]]]:
+def _rows(lines: Iterator[Line], names: list[str]) -> Iterator[Line]:
     """A line break in a job's name splits its row into two short ones, which are joined again."""
-    held: tuple[int, list[str]] | None = None
-    for number, line in lines:
-        fields = line.split("|")
-        if not any(fields) or (not line[0].isdigit() and _is_header(fields)):
+    held: Line | None = None
+    for number, fields in lines:
+        if not any(fields) or (_names(fields[:1]) == names[:1] and _is_header(fields)):
             continue  # dumps that were joined repeat their header
         if held and len(held[1]) + len(fields) - 1 == len(names):
             yield held[0], held[1] + fields[1:]
@@ -116,7 +140,7 @@ def _aligned(names: list[str], fields: list[str]) -> Row:
     """Surplus bars go to the text columns in such a way that the other columns make sense."""
     surplus = len(fields) - len(names)
     if surplus == 0 or (surplus == 1 and not fields[-1] and names[-1]):
-        return dict(zip(names, map(str.strip, fields), strict=False))
+        return dict(zip(names, fields, strict=False))
     texts = [place for place, name in enumerate(names) if name in _FREE_TEXT]
     if surplus < 0 or not texts:
         raise ValueError(f"this row has {len(fields)} fields, not {len(names)}")
@@ -129,7 +153,7 @@ def _aligned(names: list[str], fields: list[str]) -> Row:
         least = surplus if places[0] > texts[-1] else shift
         shifts = range(least, 1 if places[0] < texts[0] else surplus + 1)
         shift = max(shifts, key=lambda by: sum(_sense(names[at], fields[at + by]) for at in places))
-        row |= {names[at]: fields[at + shift].strip() for at in places}
+        row |= {names[at]: fields[at + shift] for at in places}
     return row
 
 
@@ -141,6 +165,8 @@ def _sense(name: str, text: str) -> int:
 
 def _take(trace: Trace, starts: dict[Run, float], row: Row) -> None:
     label = row.get("jobid") or row.get("jobidraw") or str(len(trace.jobs) + 1)
+    if not re.fullmatch(_FORMS["jobid"], label):
+        raise ValueError(f"{label[:40]!r} is not a job's id")
     if "." in label:
         trace.skipped["step"] += 1
         return
