@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup test test-providers lint demo
+.PHONY: setup test test-providers lint demo reference
 
 setup: .venv/ready
 
@@ -27,3 +27,7 @@ demo: setup
 test-providers: setup
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[ray]'
 	tests/peers/loopback-only.sh $(BIN)/pytest tests/providers/real_peers.py
+
+# Every figure of the reference simulator on the traces in ../shared. Takes about ten minutes.
+reference: setup
+	$(BIN)/python benchmarks/replay.py --exact
