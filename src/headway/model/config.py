@@ -60,7 +60,7 @@ def parse(text: str) -> Config:
         raise _bad("The file is larger than the limit of 4M.")
     try:
         tables = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise _bad(f"This is not valid TOML: {error}.") from None
     _check(tables, msgspec.inspect.type_info(Config), "")
     config: Config = _convert(tables, Config, "")

@@ -6,8 +6,9 @@ reading the job's pipes. Any request may be repeated, so a stream survives every
 """
 
 import struct
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 CHUNK_BYTES = 512 * 1024  # the most that one request or reply carries
 POLL_SECONDS = 5.0  # the longest that a node holds a request back for want of news
@@ -16,12 +17,16 @@ POLL_SECONDS = 5.0  # the longest that a node holds a request back for want of n
 # 1 for output or 2 for errors, and the length. A reply holds whole records.
 RECORD = struct.Struct("!IBI")
 
+# JSON has numbers of any size, but those that go on to a supervisor must fit in 64 bits.
+_Number = Annotated[int, Meta(ge=0, le=2**62)]
+_Length = Annotated[int, Meta(ge=0, le=65535)]
+
 
 class NodeRequest(Struct, frozen=True, tag_field="op", forbid_unknown_fields=True):
     node: str
-    job: int
-    attempt: int
-    step: int
+    job: _Number
+    attempt: _Number
+    step: _Number
 
 
 class Read(NodeRequest, frozen=True, tag="read"):
@@ -31,7 +36,7 @@ class Read(NodeRequest, frozen=True, tag="read"):
     after a short wait. Reading at the very end lets the node drop what it has kept.
     """
 
-    offset: int
+    offset: _Number
 
 
 class Write(NodeRequest, frozen=True, tag="write"):
@@ -40,15 +45,15 @@ class Write(NodeRequest, frozen=True, tag="write"):
     Result: {"offset": how much the node has taken in all, "closed": nobody reads any more}.
     """
 
-    offset: int
+    offset: _Number
     end: bool = False
 
 
 class Resize(NodeRequest, frozen=True, tag="resize"):
     """Result: {}."""
 
-    rows: int
-    columns: int
+    rows: _Length
+    columns: _Length
 
 
 class ReadFile(NodeRequest, frozen=True, tag="read-file"):
@@ -58,7 +63,7 @@ class ReadFile(NodeRequest, frozen=True, tag="read-file"):
     """
 
     path: str
-    offset: int
+    offset: Annotated[int, Meta(ge=-(2**62), le=2**62)]
 
 
 StreamRequest = Read | Write | Resize | ReadFile
