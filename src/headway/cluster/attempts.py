@@ -2,6 +2,7 @@
 
 from headway.cluster import arrays, queueing, runs, steps
 from headway.cluster.state import Cluster
+from headway.model import limits
 from headway.model.jobs import Allocation, Attempt, Job, Outcome, State
 from headway.protocol.link import Ended
 
@@ -130,10 +131,15 @@ def _conclude(cluster: Cluster, job: Job, attempt: Attempt) -> None:
     outcome = attempt.outcome
     assert outcome is not None and attempt.ended_at is not None
     if outcome is not runs.COMPLETED and runs_again(job, outcome):
+        job.held |= _exited_with(job, outcome, job.rules.hold_on_exit)
         queueing.set_state(cluster, job, State.PENDING)
         queueing.refresh(cluster, job)
     else:
         queueing.close(cluster, job, outcome, attempt.ended_at)
+
+
+def _exited_with(job: Job, outcome: Outcome, code: int | None) -> bool:
+    return code is not None and outcome.cause == "exit" and job.attempts[-1].exit_code == code
 
 
 def runs_again(job: Job, outcome: Outcome) -> bool:
@@ -150,6 +156,10 @@ def runs_again(job: Job, outcome: Outcome) -> bool:
         return False
     if cause in ("node-lost", "preempted"):
         return rules.rerun
+    if any(
+        _exited_with(job, outcome, each) for each in (rules.requeue_on_exit, rules.hold_on_exit)
+    ):
+        return len(earlier) < limits.RETRIES
     if cause == "timeout" and rules.requeue_on_timeout:
         return True
     counted = [c for c in earlier if c != "timeout" or not rules.requeue_on_timeout]

@@ -137,7 +137,7 @@ def _judge(cluster: Cluster, job: Job, dependency: Dependency, other: Job) -> No
         watch(cluster, job)
         queueing.refresh(cluster, job)
     elif ended:
-        succeeded = other.state is State.COMPLETED
+        succeeded = other.state is State.COMPLETED or job.rules.forgiving
         met = {"ok": succeeded, "same-index": succeeded, "failed": not succeeded}
         _resolve(cluster, job, dependency, None if met.get(dependency.kind, True) else other)
 

@@ -103,6 +103,10 @@ def checked_program(program: Program) -> Program:
     _within("The rank that reads input", program.input_rank, 0, limits.PROCESSES)
     for length in program.terminal or ():
         _within("The terminal's size", length, 0, 65535)
+    _within("The number of limits", len(program.limits), 0, 4)
+    for name, *sides in program.limits:
+        for side in sides:
+            _within(f"The limit on {name}", side, 0, limits.AMOUNT)
     if program.warn:
         _within("The warning signal", program.warn.signal, 1, 64)
         _within("The warning's lead, in seconds,", program.warn.before, 0, limits.SECONDS)

@@ -253,4 +253,5 @@ def log_files(job: Job) -> list[View]:
 
 
 def _without_private(job: Job) -> Job:
-    return replace(job, command=(), program=Program(runs=job.program.runs))
+    labels = tuple(each for each in job.labels if not each[0].startswith("."))
+    return replace(job, command=(), program=Program(runs=job.program.runs), labels=labels)

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import msgspec.inspect
@@ -42,7 +42,16 @@ class HooksConfig(Section, frozen=True):
     timeout: Seconds = Seconds(300)
 
 
+class LayoutConfig(Section, frozen=True):
+    """A named way to spread a job's processes, for front ends whose users ask for one by name."""
+
+    spread: Literal["pack", "fill", "round-robin"] = "fill"
+    nodes: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    procs_per_node: Annotated[int, msgspec.Meta(ge=1)] | None = None
+
+
 class Config(Policy, frozen=True):
+    layouts: dict[str, LayoutConfig] = {}
     cluster: ClusterConfig = ClusterConfig()
     history: HistoryConfig = HistoryConfig()
     hooks: HooksConfig = HooksConfig()

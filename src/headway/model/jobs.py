@@ -128,6 +128,8 @@ class Program(Value, frozen=True, cache_hash=True):
     warn: Warn | None = None
     fail_together: bool = True  # one failed rank ends the others
     cyclic: bool = False  # a step's ranks are dealt to its nodes in turn, and not in blocks
+    # Of each process: a soft limit, and a hard one unless that stays as it is. Seconds or bytes.
+    limits: tuple[tuple[Literal["cpu", "fsize", "stack", "core"], int, int | None], ...] = ()
     notify: str = ""  # a shell command that is run as the user when the job has ended
 
 
@@ -140,6 +142,9 @@ class Rules(Value, frozen=True, cache_hash=True):
     preemptible: bool = True
     attached: bool = False  # it ends when its client vanishes
     outwait_dependencies: bool = False  # stays pending when they can no longer be met
+    forgiving: bool = False  # for its dependencies, any end counts as success
+    requeue_on_exit: int | None = None  # the exit code by which it asks to be run again
+    hold_on_exit: int | None = None  # and the one for that, but not until it is released
 
 
 class Dependency(Value, frozen=True):
@@ -233,7 +238,8 @@ class Job(Record):
     array_id: int | None = None  # these two make it a task
     index: int | None = None
     comment: str = ""
-    labels: tuple[tuple[str, str], ...] = ()  # kept for other front ends; never interpreted here
+    # Kept for other front ends. One whose name begins with a dot is as private as the command.
+    labels: tuple[tuple[str, str], ...] = ()
     attempts: tuple[Attempt, ...] = ()  # while it runs, the last is the current one
     assigned: Attempt | None = None  # sent ahead to a busy slot, and not known to have begun
     launches: int = 0  # the number of its latest attempt, even if that went unused

@@ -48,6 +48,7 @@ FIELDS = {
     "job_node_list": "as node_list, for the whole job",
     "job_procs_by_node": "as procs_by_node, for the whole job",
     "job_cpus_by_node": "CPUs on each node of the job, as in 4(x2)",
+    "home": "the cluster's directory on this node",
     "tmpdir": "the job's own temporary directory",
     "script": "the path of the node's copy of the script; no value without one",
     "output": "the path of standard output",

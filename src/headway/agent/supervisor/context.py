@@ -174,6 +174,7 @@ class Context:
             "started_at": now,
             "ends_at": None if launch.time is None else now + int(launch.time),
             "now": _local_time(now),
+            "home": setup.home,
             "tmpdir": work.tmpdir,
             "script": None if self._script is None else f"{files}/.script",
             "files": files,

@@ -149,7 +149,10 @@ def _merge(descriptors: Descriptors, rank: Rank) -> None:
 
 
 def spawn_directly(rank: Rank, work: Work, given: Descriptors) -> int | None:
-    """The new pid, or None if opening a file could block. Descriptors not given are /dev/null."""
+    """The new pid, or None if it needs a fork after all. Descriptors not given are /dev/null."""
+    if work.launch.program.limits:
+        return None
+    # Opening a file could block.
     if rank.input or rank.output.startswith(_OWN_FILES) or rank.error.startswith(_OWN_FILES):
         return None
     program, descriptors, opened = work.launch.program, given.copy(), []
@@ -224,10 +227,20 @@ def execute(rank: Rank, work: Work, given: Descriptors, prepared: bool) -> NoRet
             raise _failure("open the input file", rank.input, error) from None
     executable = find_program(rank.command[0], rank.environment)
     restore_signals()
+    _set_limits(program)
     try:
         os.execve(executable, rank.command, rank.environment)
     except (OSError, ValueError) as error:
         raise _cannot_run(executable, error) from None
+
+
+def _set_limits(program: Program) -> None:
+    """Never above the hard limits that the agent has."""
+    for name, soft, hard in program.limits:
+        kind = getattr(resource, f"RLIMIT_{name.upper()}")
+        present = resource.getrlimit(kind)[1]
+        bounds = [each for each in (hard, present) if each is not None and each >= 0]
+        resource.setrlimit(kind, (min([soft, *bounds]), min(bounds, default=present)))
 
 
 class Forker:
