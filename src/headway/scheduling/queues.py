@@ -313,16 +313,20 @@ class Tree:
     def shares(self, steady: bool) -> dict[Queue, list[int]]:
         found = {self.root: self.open_capacity}
         for parent in (self.root, *self.queues.values()):
-            children = list(parent.children.values())
+            children = []
+            for child in parent.children.values():
+                if steady or child.running or child.pending_jobs:
+                    children.append(child)
+                else:  # as most users' queues are, most of the time
+                    found[child] = [0] * len(self.resources)
             columns = [
-                shares.divide(total, [_member(child, place, steady) for child in children])
+                shares.divide(total, [_member(child, place) for child in children])
                 for place, total in enumerate(found[parent] if children else ())
             ]
             found |= zip(children, map(list, zip(*columns, strict=True)), strict=True)
         return found
 
 
-def _member(queue: Queue, place: int, steady: bool) -> shares.Member:
-    active = steady or bool(queue.running or queue.pending_jobs)
+def _member(queue: Queue, place: int) -> shares.Member:
     most = dict(queue.max).get(place, UNBOUNDED)
-    return shares.Member(queue.config.weight, queue.min[place], most, active)
+    return shares.Member(queue.config.weight, queue.min[place], most)
