@@ -28,15 +28,26 @@ def add_pending(site, count):
 
 
 def request_times(site):
-    """Median seconds for each kind of request."""
+    """Seconds for one request of each kind."""
     jobs = []
     run = {"on": "n1", "chdir": site.folder, "output": "/dev/null"}
     return {
-        "submit": rig.median_seconds(lambda: jobs.append(site.api.submit(["true"], on="n2")), 300),
-        "show": rig.median_seconds(jobs[150].info, 300),
-        "cancel": rig.median_seconds(lambda: jobs.pop().cancel(), 300),
-        "dispatch": rig.median_seconds(lambda: site.api.submit(["/bin/true"], **run).wait(), 300),
+        "Submit": rig.seconds(lambda: jobs.append(site.api.submit(["true"], on="n2"))),
+        "Show": rig.seconds(jobs[0].info),
+        "Cancel": rig.seconds(jobs[0].cancel),
+        "Dispatch": rig.seconds(lambda: site.api.submit(["/bin/true"], **run).wait()),
     }
+
+
+def requests(site):
+    """In turns with an empty cluster."""
+    with rig.cluster("--nodes", 2, "--cpus", 2) as other:
+        other.command("node", "drain", "n2")
+        rounds = [(request_times(site), request_times(other)) for _ in range(300)]
+    for name in rounds[0][0]:
+        full, empty = (statistics.median(each[side][name] for each in rounds) for side in (0, 1))
+        figures = f"{full * 1000:.2f} ms; empty {empty * 1000:.2f} ms: {full / empty:.2f}"
+        rig.row(f"{name} with {JOBS:,} pending", figures, "at most 2", full <= 2 * empty)
 
 
 def restart_seconds(site):
@@ -120,7 +131,7 @@ def main():
         site.command("node", "drain", "n2")
         restart_empty = restart_seconds(site)
         huge_array(site)
-        empty, before = request_times(site), site.controller().memory_info().rss
+        before = site.controller().memory_info().rss
         add_pending(site, JOBS // 10)
         restart_tenth = restart_seconds(site)
         add_pending(site, JOBS - JOBS // 10)
@@ -131,16 +142,7 @@ def main():
             "at most 1 KB",
             each <= 1000,
         )
-        for name, full in request_times(site).items():
-            figures = (
-                f"{full * 1000:.2f} ms; empty {empty[name] * 1000:.2f} ms: {full / empty[name]:.2f}"
-            )
-            rig.row(
-                f"{name.capitalize()} with {JOBS:,} pending",
-                figures,
-                "at most 2",
-                full <= 2 * empty[name],
-            )
+        requests(site)
         busy_clients(site)
 
         full = restart_seconds(site)

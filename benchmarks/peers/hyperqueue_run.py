@@ -36,7 +36,7 @@ def finish(client, job):
 def rate(client, folder, tasks):
     job = hyperqueue.Job(default_workdir=folder)
     for _ in range(tasks):
-        job.program(["/bin/true"])
+        job.program(["/bin/true"], stderr=None)  # one output file each, as ours have
     began = time.perf_counter()
     finish(client, job)
     return tasks / (time.perf_counter() - began)
