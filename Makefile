@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Without cached bytecode, every command that a test or a benchmark starts is compiled afresh.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup test test-providers lint demo reference
+.PHONY: setup test test-providers lint demo reference peers bench
 
 setup: .venv/ready
 
@@ -31,3 +33,10 @@ test-providers: setup
 # Every figure of the reference simulator on the traces in ../shared. Takes about ten minutes.
 reference: setup
 	$(BIN)/python benchmarks/replay.py --exact
+
+peers:
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet hyperqueue==0.27.0
+
+bench: setup
+	@$(BIN)/python benchmarks/table.py
