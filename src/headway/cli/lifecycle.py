@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from headway.cli import daemons, output, sharing, startup, storing
+from headway.cli import borrowing, daemons, output, sharing, startup, storing
 from headway.client import options
 from headway.client.handles import clock_text
 from headway.client.wire import Connection
@@ -62,17 +62,32 @@ def _announce(home: Home, names: list[str]) -> None:
 @click.command()
 @click.option("--cancel", is_flag=True, help="Cancel every job first.")
 def down(cancel: bool) -> None:
-    """Stop this host's daemons. Running jobs go on, unless --cancel."""
+    """Stop this host's daemons. Running jobs go on, unless --cancel.
+
+    Providers give back their allocations, so the jobs in those are queued again.
+    """
     home = Home()
     directories = [home.node(name) for name in home.node_names()]
     if cancel and (directories or os.path.exists(home.controller)):
         _cancel_all(home, directories)
-    if not any(map(pidlock.holder, (home.controller, *directories))):
+    if borrowing.holding(home) and not pidlock.holder(home.controller):
+        startup.bring_up(home, {})  # it knows which allocations there are
+    providers = borrowing.directories(home)
+    if not any(map(pidlock.holder, (home.controller, *directories, *providers))):
         output.tell(f"Nothing is running in {home.path}.")
         return
     with daemons.one_at_a_time(home):
+        if providers and startup.has_successor(home):  # whose daemons take the allocations over
+            daemons.stop(providers)
+            failed = []
+        else:
+            failed = borrowing.close(home)
         startup.stop_controller(home)
         daemons.stop(directories)
+    if failed:
+        message = f"Provider {os.path.basename(failed[0])} could not give everything back."
+        hint = f"See {failed[0]}/log, and run `headway down` again."
+        raise HeadwayError(message, hint, "allocations-left")
 
 
 def _cancel_all(home: Home, agents: list[str]) -> None:
@@ -105,10 +120,17 @@ def migrate(url: str) -> None:
     home = Home()
     if not os.path.exists(home.store) or os.path.exists(home.store_url):
         raise Refused(f"{home.path} holds no SQLite store.", code="no-store")
+
+    def stop() -> None:
+        # Nodes that came in by the local socket would not find the controller again.
+        if not daemons.remembered(home).get("listen"):
+            borrowing.close(home)
+        startup.stop_controller(home)
+
     with daemons.one_at_a_time(home):
         was_up = pidlock.holder(home.controller)
         try:
-            name = storing.move(home, url, lambda: startup.stop_controller(home))
+            name = storing.move(home, url, stop)
         except HeadwayError as error:
             failure: HeadwayError | None = error
         else:
@@ -143,6 +165,7 @@ def status(as_json: bool) -> None:
                 "controllers": controllers,
                 "agents": agents,
                 "jobs": jobs,
+                "providers": state.get("providers", []),
             }
         )
         return
@@ -160,6 +183,7 @@ def status(as_json: bool) -> None:
                 (f"Agent {a['name']}", f"pid {a['pid']}" if a["pid"] else "not running")
                 for a in agents
             ),
+            *borrowing.fields(state.get("providers", [])),
             ("Jobs", ", ".join(f"{count:,} {name}" for name, count in jobs.items())),
         ]
     )

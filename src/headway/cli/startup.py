@@ -6,7 +6,7 @@ import time
 from functools import partial
 from typing import Any
 
-from headway.cli import daemons, output, sharing, storing
+from headway.cli import borrowing, daemons, output, sharing, storing
 from headway.cli.operating import read_config
 from headway.client.wire import Connection
 from headway.compat import launchers
@@ -37,6 +37,7 @@ def bring_up(home: Home, given: dict[str, Any], store: str | None = None) -> lis
             start_agents(home, [], joined)
             return joined
         config = read_config(home.config) if os.path.exists(home.config) else None
+        borrowing.check_installed(config or "")
         url = store and storing.checked(home, store)
         moves = url and url != home.store_location()
         if moves or chosen.get("listen") != before.get("listen"):
@@ -49,11 +50,13 @@ def bring_up(home: Home, given: dict[str, Any], store: str | None = None) -> lis
             port = state["listen"][0].rpartition(":")[2]
             chosen["listen"] = f"{chosen['listen'].rpartition(':')[0]}:{port}"
         with contextlib.closing(Connection(home)) as connection:
+            connection.via = home.controller  # our agents may have yet to learn where it is
             if config is not None:
                 connection.ask("apply-config", text=config)
             local = local_nodes.set_up(home, connection, chosen)
         daemons.remember(home, chosen)
         start_agents(home, local, joined)
+        borrowing.start(home)
         return local + joined
 
 

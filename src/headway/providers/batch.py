@@ -46,11 +46,12 @@ class _Executor:
             gpu_cores_per_process=terms.gpus or None,
             memory=terms.memory or None,
         )
+        directives = () if terms.type == "slurm" else terms.options.items()
         attributes = psij.JobAttributes(
             duration=timedelta(seconds=terms.seconds or _NEVER),
             queue_name=terms.queue or None,
             account=terms.account or None,
-            custom_attributes={f"{terms.type}.{key}": v for key, v in terms.options.items()},
+            custom_attributes={f"{terms.type}.{key}": value for key, value in directives},
         )
         spec = psij.JobSpec(executable, arguments, "/", pilot.tag, stdin_path=secret)
         spec.stderr_path, spec.resources, spec.attributes = log, resources, attributes
@@ -87,6 +88,14 @@ class Batch(_Executor):
         self._cancelled: set[str] = set()
 
     def start(self, pilot: Pilot, briefing: bytes) -> str:
+        if self._kind == "slurm":
+            # PSI/J's directives quote a value twice, which would spoil a constraint such as a&b.
+            options = [
+                f"--{k}={v}" if v != "" else f"--{k}" for k, v in pilot.terms.options.items()
+            ]
+            self._executor.get_submit_command = (  # type: ignore[method-assign]
+                lambda job, submit_file_path: ["sbatch", *options, str(submit_file_path)]
+            )
         return str(self._submit(pilot, briefing).native_id)
 
     def ended(self, pilots: Sequence[Pilot]) -> dict[str, str]:
