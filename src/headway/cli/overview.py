@@ -32,7 +32,7 @@ def amounts_text(amounts: dict[str, float]) -> str:
 @click.argument("names", nargs=-1, metavar="[NAME...]")
 @output.json_option
 def nodes(names: tuple[str, ...], as_json: bool) -> None:
-    """List the nodes and what is in use; for named ones, their attributes too."""
+    """List the nodes and what is in use. Named ones show their attributes too."""
     views = Cluster(output.connection()).nodes(names)
     if as_json:
         output.print_json_list(views)
@@ -82,7 +82,7 @@ def _card_row(node: View, card: View) -> tuple[object, ...]:
 @click.command()
 @output.json_option
 def queues(as_json: bool) -> None:
-    """Draw the tree of queues, with each one's demand, usage and fair share."""
+    """Draw the tree of queues, with demand, usage and fair share."""
     views = Cluster(output.connection()).queues()
     if as_json:
         output.print_json_list(views)
@@ -127,7 +127,7 @@ def as_tree(views: list[Any]) -> Iterator[tuple[str, View]]:
 @click.option("--by", type=click.Choice(["user", "queue"]), help="Default: both.")
 @output.json_option
 def usage(since: str, until: str | None, by: str | None, as_json: bool) -> None:
-    """Report the hours booked by each user and queue, and how well they were used."""
+    """Report the hours booked and used, by user and queue."""
     period = {"since": _past(since), "until": _past(until) if until else None}
     rows = output.connection().ask("usage", by=by, **period)["usage"]
     if as_json:

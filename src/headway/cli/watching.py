@@ -104,7 +104,7 @@ def _tally(counts: dict[str, int]) -> str:
 @click.argument("job", metavar="ID")
 @output.json_option
 def show(job: str, as_json: bool) -> None:
-    """Show all about one job: its request, attempts, steps and ranks."""
+    """Show one job: its request, attempts, steps and ranks."""
     connection = output.connection()
     view = connection.ask("show", job=job)
     queue: View = next(
@@ -199,7 +199,7 @@ def _tables(view: View) -> list[tuple[str, tuple[str, ...], list[tuple[object, .
 @click.argument("job", metavar="ID")
 @output.json_option
 def why(job: str, as_json: bool) -> None:
-    """Say why a job waits, when it should start, and what would start it now."""
+    """Say why a job waits, until when, and what would start it now."""
     view = explanation(output.connection().ask("why", job=job))
     if as_json:
         output.print_json(view)
