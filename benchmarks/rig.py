@@ -19,6 +19,7 @@ from headway.protocol.home import Home
 ROOT = Path(__file__).parents[1]
 HEADWAY = str(Path(sys.executable).with_name("headway"))
 LOOPBACK_ONLY = str(ROOT / "tests/peers/loopback-only.sh")
+HEADING = "| Work | Measured | Target | |\n|---|---|---|---|"
 
 
 class Site:
@@ -78,4 +79,4 @@ def row(work, measured, target, met):
 
 
 def heading():
-    print("| Work | Measured | Target | |\n|---|---|---|---|")
+    print(HEADING, flush=True)

@@ -70,8 +70,8 @@ def test_a_higher_priority_another_queue_or_a_wide_job_gets_its_turn(small, riva
     other = small.sh("wc -l < ran > seen", **rival)
     completed = job.info().tasks["completed"]
     assert other.wait().state == "completed"
-    # Only those that had begun by the time of the recall come in between; a slot holds 64.
-    assert int(small.read("seen")) - completed < 2 * 64 + 20
+    # Only those that had begun by the time of the recall come in between; a slot holds 128.
+    assert int(small.read("seen")) - completed < 2 * 128 + 20
 
 
 def test_limits_and_clean_up_apply_to_each_task(small):
