@@ -1,0 +1,100 @@
+"""What all the commands share: how options are read, and how they fail."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from headway.compat.options import Given, Table, honoured
+from headway.model.errors import HeadwayError
+from headway.model.text import printable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+
+    from headway.compat.options import Option
+
+HELP = honoured("-help", "", "Print this list.")
+_BINDERS = ("env", "pe", "set")  # one of which may stand before the value of -binding
+
+
+class Failure(HeadwayError):
+    """An error in Grid Engine's own words, and with its exit code."""
+
+    def __init__(self, *lines: str, status: int = 1) -> None:
+        super().__init__(" ".join(lines))
+        self.lines = lines
+        self.status = status
+
+
+class BadOption(Failure):
+    """The command's name goes before it. The exit code counts for qsub alone."""
+
+
+def table(command: str, usage: str, options: Sequence[Option]) -> Table:
+    return Table(command, usage, [*options, HELP], getopt=False)
+
+
+def parse(options: Table, words: Sequence[str], mixed: bool = True) -> Given:
+    """With `mixed`, options may follow operands; otherwise the first operand ends them."""
+    rest = list(reversed(words))
+    pairs, operands = [], []
+    while rest and (word := rest.pop()) != "--":
+        if word != "-" and word.startswith("-"):
+            pairs.append(_option(options, word, rest))
+            continue
+        operands.append(word)
+        if not mixed:
+            break
+    return Given(pairs, [*operands, *reversed(rest)])
+
+
+def _option(options: Table, word: str, rest: list[str]) -> tuple[str, str]:
+    if word not in options.by_name:
+        hint = f"See {options.command} -help."
+        raise BadOption(f'invalid option argument "{word[:60]}"', hint, status=2)
+    option = options.by_name[word]
+    if option.status == "refused":
+        raise BadOption(f"{word} is not supported. {option.note}", status=2)
+    if option is HELP:
+        print("SGE 8.1.9 (Headway)")  # tools tell the dialect by this line
+    if option.takes.startswith("["):
+        return options.use(word, rest.pop() if rest and not rest[-1].startswith("-") else "")
+    count = len(option.takes.split()) + (word == "-binding" and bool(rest) and rest[-1] in _BINDERS)
+    if len(rest) < count:
+        raise BadOption(f"{word} option must have argument", status=2)
+    value = " ".join([rest.pop() for _ in range(count)])
+    if (word, value) == ("-m", "n"):  # asks for no mail, so there is nothing to warn of
+        return option.key, value
+    return options.use(word, value)
+
+
+def no_operands(given: Given) -> None:
+    if given.operands:
+        raise BadOption(f'invalid option argument "{given.operands[0][:60]}"', status=2)
+
+
+def show(lines: Iterable[str]) -> None:
+    sys.stdout.writelines(line + "\n" for line in lines)
+
+
+def tell(*lines: str) -> None:
+    """On standard error, and after what has been printed so far."""
+    if sys.stdout:
+        sys.stdout.flush()
+    print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)
+
+
+def complain(error: HeadwayError) -> int:
+    if isinstance(error, Failure) and not isinstance(error, BadOption):
+        tell(*error.lines)
+        return error.status
+    tell(f"error: {error}")
+    return 1
+
+
+def common_file(name: str) -> str:
+    """Where a site keeps its defaults for a command."""
+    root = os.environ.get("SGE_ROOT") or f"{os.environ['HEADWAY_HOME']}/sge"
+    return f"{root}/{os.environ.get('SGE_CELL') or 'default'}/common/{name}"
