@@ -14,13 +14,13 @@ from statistics import geometric_mean
 
 import headway
 
-FIGURES = ("mean_bounded_slowdown", "mean_wait", "p99_wait", "max_wait", "wide_jobs_mean_wait")
+FIGURES = ("mean_bounded_slowdown", "mean_wait", "max_wait", "wide_jobs_mean_wait")
 RUNS = {"one queue": {"policy": "predictive"}, "a queue per user": {"config": os.devnull}}
 
 
 def figures(trace, **how):
     replay = headway.simulate(trace, **how)
-    by_width = replay.waiting_by(lambda job: 4 * job.cpus >= trace.processors)
+    by_width = replay.waiting_by(lambda each: 4 * each.job.cpus >= trace.processors)
     found = replay.summary | {"wide_jobs_mean_wait": by_width.get(True, {}).get("mean_wait", 0)}
     return [found[figure] for figure in FIGURES]
 

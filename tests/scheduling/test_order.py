@@ -109,6 +109,17 @@ def test_a_blocked_job_holds_up_only_the_nodes_that_it_could_use(backfill):
     assert other.attempts and not wide.attempts and not late.attempts
 
 
+def test_jobs_that_wait_for_a_licence_do_not_take_a_wide_jobs_protection():
+    rig = Rig(
+        policy(more=ONE_QUEUE + "attributes.licence = {consumable = true, total = 1}"), [4, 1]
+    )
+    rig.run(time=1000, use={"licence": 1}, on=("n2",)), rig.run(time=100, cpus=3)
+    waiting = [rig.run(time=10, cpus=cpus, use={"licence": 1}) for cpus in (1, 2)]
+    wide, long = rig.run(time=100, cpus=4), rig.run(time=500)
+    rig.advance()
+    assert [start_of(job) for job in (wide, long, *waiting)] == [100, 200, 1000, 1010]
+
+
 @pytest.mark.parametrize("backfill", ["none", "easy", "conservative"])
 def test_a_job_whose_nodes_are_down_holds_up_nobody(backfill):
     rig = Rig(policy("fifo", backfill, ONE_QUEUE), [2, 2])

@@ -117,7 +117,9 @@ def _start_now(dispatcher: Dispatcher, lane: Lane, job: Job, now: float) -> Allo
     ]
     trial = Sweep(core, plan)
     trial.begin(now)
-    trial.blocked, trial.claimed = before, sum(mask for _, mask in before)
+    trial.blocked = before
+    for _, mask in before:
+        trial.claimed |= mask
     if before and trial.depth is not None:
         reach = islice(Walk(core, now), min(trial.depth + 1, _MOST_JOBS))
         ids = [each.id for _, each in reach]

@@ -6,7 +6,7 @@ from itertools import islice
 
 from headway.model.jobs import Allocation, Job
 from headway.scheduling import locality
-from headway.scheduling.amounts import CPUS, UNBOUNDED
+from headway.scheduling.amounts import CPUS, UNBOUNDED, covers
 from headway.scheduling.conservative import Plan
 from headway.scheduling.core import Core, over_limit
 from headway.scheduling.forms import Form
@@ -19,7 +19,7 @@ from headway.scheduling.walk import Walk, jumpers
 
 Launch = Callable[[Lane, Job, Allocation], Run | None]
 
-_MOST_BLOCKED = 8  # jobs protected at once, each on hosts of its own
+_MOST_BLOCKED = 8  # jobs protected at once, each on hosts or a consumable of its own
 
 
 class Sweep:
@@ -196,9 +196,14 @@ class Sweep:
         mask = core.usable(lane, lane.kind.limit, self.now) & ~self.claimed
         if not (core.calendar.windows or core.machines.leaving):  # or the limit would matter
             lane.form.blocked_in = self.serial
+        # While it waits for a licence, the next blocked job may still come first on its hosts.
+        pooled = lane.form.pooled if self.backfill == "easy" else ()
+        off_hosts = bool(pooled) and not covers(core.machines.pool.free, pooled)
+        if off_hosts and any(_share(other.form, lane.form) for other, _ in self.blocked):
+            return
         if mask and core.placer.possible(lane.form, mask):
             self.blocked.append((lane, mask))
-            self.claimed |= mask
+            self.claimed |= 0 if off_hosts else mask
             if self.depth is not None and self._within_depth is None:
                 walk = (job for _, job in Walk(core, self.now) if job.id != lane.head.id)
                 self._within_depth = {job.id for job in islice(walk, self._reach())}
