@@ -62,6 +62,7 @@ class Monitor:
         self.feed = secrets.token_hex(4)  # tells our cursors from an earlier controller's
         self.events: deque[Event] = deque(maxlen=KEPT_EVENTS)
         self.event_count = 0
+        self.ended: deque[int] = deque(maxlen=200)  # the ids of the last jobs, tasks aside
         self.waits = Histogram(_WAIT_BOUNDS)
         self.passes = Histogram(_TURN_BOUNDS)
         self.commits = Histogram(_TURN_BOUNDS)
@@ -116,6 +117,8 @@ class Monitor:
                 self._start(job)
             elif attempts and state is not State.PENDING:
                 code = attempts[-1].exit_code
+            if job.array_id is None and job.ended_at is not None:
+                self.ended.append(job.id)
             found.append(
                 (
                     now,

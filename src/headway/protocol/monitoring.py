@@ -14,13 +14,14 @@ class _Request(Struct, frozen=True, tag_field="op", forbid_unknown_fields=True, 
 class Summary(_Request, frozen=True, tag="summary"):
     """Result: {"now", "since", "jobs": counts by state, "nodes": likewise, "booked", "capacity",
     "histograms", "history": [[time, shares of CPUs, GPUs and memory booked, running, pending]],
-    "running": [views of the latest to start], "waiting": [views of the first submitted]}.
+    "running": [views of the latest to start], "waiting": [views of the first submitted],
+    "ended": [views of the last to end]}.
 
     Ended jobs, histograms and history count from `since`, when the controller loaded its state.
     """
 
     span: Literal["hour", "day", "week"] | None = None  # of the history
-    listed: Annotated[int, Meta(ge=0, le=200)] = 0  # of running jobs, and of waiting ones
+    listed: Annotated[int, Meta(ge=0, le=200)] = 0  # of running, of waiting and of ended jobs
 
 
 class Occupancy(_Request, frozen=True, tag="occupancy"):

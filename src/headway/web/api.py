@@ -2,11 +2,14 @@
 
 import time
 from collections.abc import Iterator
+from functools import cache
 from itertools import chain
 from typing import Annotated, Any, cast
 
-from litestar import Request, get, post
+from litestar import Litestar, Request, Router, get, post
+from litestar.openapi import OpenAPIConfig
 from litestar.openapi.datastructures import ResponseSpec
+from litestar.openapi.spec import Components, SecurityScheme
 from litestar.params import (
     FromPath,
     FromQuery,
@@ -18,6 +21,7 @@ from litestar.params import (
 from litestar.response import Stream
 from msgspec import json
 
+import headway
 from headway.client import logs
 from headway.client.handles import explanation
 from headway.model import limits
@@ -205,11 +209,24 @@ def _follow(request: Call, batch: dict[str, Any], user: str | None) -> Iterator[
 
 
 @get("/openapi.json", include_in_schema=False, sync_to_thread=True)
-def document(request: Call) -> dict[str, Any]:
-    return request.app.openapi_schema.to_schema()
+def document() -> dict[str, Any]:
+    return _document()
 
 
-ROUTES = [
-    *(submit, list_jobs, show_job, why, read_logs, cancel, hold, release),
-    *(list_nodes, show_node, drain, resume, list_queues, events, document),
-]
+@cache
+def _document() -> dict[str, Any]:
+    config = OpenAPIConfig(
+        title="Headway",
+        version=headway.__version__,
+        description="Sizes are bytes and times are Unix seconds. Answers may gain keys.",
+        components=Components(security_schemes={"token": SecurityScheme("http", scheme="bearer")}),
+        security=[{"token": []}],
+    )
+    described = Litestar([router()], openapi_config=config, logging_config=None)  # never served
+    return described.openapi_schema.to_schema()
+
+
+def router() -> Router:
+    about_jobs = [submit, list_jobs, show_job, why, read_logs, cancel, hold, release, events]
+    others = [list_nodes, show_node, drain, resume, list_queues, document]
+    return Router("/api/v1", route_handlers=[*about_jobs, *others])

@@ -8,11 +8,8 @@ from typing import Any
 from litestar import Litestar, Request, Response, Router
 from litestar.datastructures import State
 from litestar.exceptions import HTTPException
-from litestar.openapi import OpenAPIConfig
-from litestar.openapi.spec import Components, SecurityScheme
 from litestar.static_files import create_static_files_router
 
-import headway
 from headway.model import limits
 from headway.model.errors import Forbidden, HeadwayError, Invalid, NotFound, Refused, Unreachable
 from headway.protocol.home import Home
@@ -26,8 +23,8 @@ _BODY_BYTES = 2 * limits.SCRIPT_BYTES  # room for the largest script, with its e
 
 def make_app(home: Home, is_closing: Callable[[], bool]) -> Litestar:
     routes: list[Any] = [
-        Router("/api/v1", route_handlers=api.ROUTES),
-        Router("/", route_handlers=pages.ROUTES, include_in_schema=False),
+        api.router(),
+        *pages.ROUTES,
         metrics.metrics,
     ]
     return Litestar(
@@ -39,18 +36,7 @@ def make_app(home: Home, is_closing: Callable[[], bool]) -> Litestar:
         exception_handlers={Exception: _on_error},
         request_max_body_size=_BODY_BYTES,
         logging_config=None,
-        openapi_config=OpenAPIConfig(
-            title="Headway",
-            version=headway.__version__,
-            description="Sizes are bytes and times are Unix seconds. Answers may gain keys.",
-            components=Components(
-                security_schemes={"token": SecurityScheme("http", scheme="bearer")}
-            ),
-            security=[{"token": []}],
-            # Litestar serves the document itself too, and that must not be a way past the guard.
-            openapi_router=Router("/api/v1/schema", route_handlers=[], guards=[access.identify]),
-            render_plugins=[],
-        ),
+        openapi_config=None,  # or Litestar adds pages that need no token and load from outside
     )
 
 
@@ -73,6 +59,10 @@ def _classify(raised: Exception) -> tuple[int, HeadwayError]:
         return next((s for kind, s in _STATUSES.items() if isinstance(raised, kind)), 500), raised
     if isinstance(raised, HTTPException) and raised.status_code < 500:
         return raised.status_code, _refused_by_framework(raised)
+    if isinstance(raised, RecursionError):  # which Litestar lets out of its JSON decoder
+        return 400, Invalid(
+            "The request is malformed: it is nested too deeply.", code="bad-request"
+        )
     log.error("A fault in the web server.", exc_info=raised)
     message = f"The web server met a fault of its own ({type(raised).__name__})."
     return 500, HeadwayError(message, "Its log has the details; please report them.", "internal")

@@ -10,7 +10,6 @@ View = dict[str, Any]
 
 _COLOURS = 8  # as many as the style sheet has
 _CELL = 12  # a CPU's square and the gap after it
-_WINDOWS = (240, 1200, 3600, 4 * 3600, 12 * 3600, 86400, 4 * 86400, 7 * 86400)
 _READINGS = 24  # across a chart, for the pointer
 
 
@@ -33,7 +32,7 @@ class Grid(NamedTuple):
 def cpu_grid(node: View) -> Grid:
     """The squares are the dashes of a line, so that a large node costs no more than a small one."""
     cpus = node["cpus"]
-    columns = 16 * max(1, math.ceil(math.sqrt(cpus / 128)))
+    columns = 8 if cpus <= 8 else 16 * math.ceil(math.sqrt(cpus / 128))
 
     def through(first: int, end: int) -> Iterator[str]:
         while first < end:
@@ -66,9 +65,10 @@ class Chart:
 
     def __init__(self, history: list[list[float]]) -> None:
         self.rows, self._now = history, history[-1][0]
-        covered = self._now - history[0][0]
-        # A full history is one step longer than its span.
-        self._window = next((w for w in _WINDOWS if covered <= 1.01 * w), _WINDOWS[-1])
+        # As wide as the history so far, of which a full one is a little longer than its span.
+        covered = 0.99 * (self._now - history[0][0])
+        step = 120 if covered <= 3600 else 3600 if covered <= 86400 else 86400
+        self._window = step * max(1, math.ceil(covered / step))
 
     def _x(self, moment: float) -> float:
         return 100 - percent(self._now - moment, self._window)

@@ -56,7 +56,7 @@ def _gauge(name: str, text: str, label: str, values: dict[str, float]) -> Metric
     return family
 
 
-@get("/metrics", include_in_schema=False, sync_to_thread=True)
+@get("/metrics", sync_to_thread=True)
 def metrics(request: Call) -> Response[bytes]:
     registry = CollectorRegistry()
     registry.register(_Figures(request.user.ask("summary"), request.user.ask("queues")["queues"]))

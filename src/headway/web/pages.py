@@ -19,7 +19,7 @@ View = dict[str, Any]
 Offset = Annotated[int, QueryParameter(ge=0, le=2**31)]
 Part = Annotated[str, QueryParameter(max_length=256)]  # of a name
 
-_LISTED = 8  # of running jobs in the overview, and of waiting ones
+_LISTED = 8  # jobs in each of the overview's lists
 _MAPPED = 24  # nodes in the overview and in the plan
 _NODES = 96
 _ROWS = 50
@@ -124,7 +124,7 @@ def plan(request: Call, span: FromQuery[str] = "", name: Part = "", offset: Offs
     reservations = visitor.ask("reservations")["reservations"]
     chart = gantt.Gantt(page["nodes"], bookings, reservations, time.time(), span or None)
     values = {"total": page["total"], "name": name, "offset": offset, "size": _MAPPED}
-    values |= {"bookings": bookings[:_ROWS], "reservations": reservations, "spans": gantt.SPANS}
+    values |= {"bookings": bookings, "reservations": reservations, "spans": gantt.SPANS}
     return render(request, "plan", chart=chart, **values)
 
 

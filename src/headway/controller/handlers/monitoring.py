@@ -23,6 +23,7 @@ def summary(context: Context, request: Summary) -> object:
     ended = {str(state): cluster.totals[state] for state in State if state not in LIVE}
     latest = islice(reversed(monitor.running), request.listed)
     waiting = islice(filter(_waits, islice(cluster.jobs.values(), _MOST_SCANNED)), request.listed)
+    last = map(context.ledger.job, islice(dict.fromkeys(reversed(monitor.ended)), request.listed))
     history = [*monitor.histories[request.span].points, monitor.sample()] if request.span else []
     return {
         "now": cluster.now,
@@ -39,6 +40,7 @@ def summary(context: Context, request: Summary) -> object:
         "history": history,
         "running": [job_view(context, cluster.jobs[job_id]) for job_id in latest],
         "waiting": [job_view(context, job) for job in waiting],
+        "ended": [job_view(context, job) for job in last if job and job.state not in LIVE],
     }
 
 

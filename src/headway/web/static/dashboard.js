@@ -6,7 +6,7 @@ const TOKEN = "headway-token";
 // The pause between updates is at least this many times what the last one took, so that open
 // dashboards back off from a busy cluster.
 const REST = 20;
-const LONGEST_PAUSE_MS = 15_000;
+const LONGEST_PAUSE_MS = 10_000;
 const PATIENCE_MS = 30_000;
 
 const $ = (selector) => document.querySelector(selector);

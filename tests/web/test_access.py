@@ -1,0 +1,105 @@
+"""Tokens, Host and Origin."""
+
+import pytest
+
+from tests.harness import GATE, needs_root, until
+from tests.live.test_shared_cluster import OPERATOR, OWNER, STRANGER, shared  # noqa: F401
+from tests.web.rig import events, every_route, serving
+
+
+def test_every_route_refuses_a_missing_wrong_revoked_or_expired_token(site, web):
+    job = site.sh("true", hold=True, name="private-name")
+    revoked = web.new_token()
+    assert web.client(revoked).get("/").status_code == 200
+    site.out("token", "--revoke", revoked)
+    expired = site.wire.ask("new-token", seconds=0)["token"]
+    routes = every_route()
+    assert {("GET", "/"), ("GET", "/metrics"), ("POST", "/api/v1/jobs")} < set(routes)
+    for token in (None, "hwt-wrong", revoked, expired):
+        client = web.client(token)
+        for method, path in routes:
+            path = path.format(job=job.id, node="n1", path="x")
+            answer = client.request(method, path, json={"command": ["true"], "hold": True})
+            assert (path, answer.status_code) == (path, 401)
+            assert answer.headers["www-authenticate"] == "Bearer"
+            assert "private-name" not in answer.text
+    assert [(each.id, each.reason) for each in site.api.jobs()] == [(job.id, "held")]
+    assert site.api.nodes()[0].state == "up"
+
+
+def test_a_token_counts_only_in_its_header(web):
+    bare = web.client(None)
+    assert bare.get("/api/v1/nodes", params={"token": web.token}).status_code == 401
+    assert bare.get("/api/v1/nodes", headers={"cookie": f"token={web.token}"}).status_code == 401
+    assert "set-cookie" not in web.get("/").headers
+
+
+def test_revoking_a_token_ends_its_stream(site, web):
+    token = web.new_token()
+    with web.client(token).stream("GET", "/api/v1/events") as answer:
+        site.wire.ask("revoke-token", id=token)
+        *_, last = events(answer)
+    assert (last["event"], last["data"]["error"]["code"]) == ("error", "bad-token")
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        pytest.param({"host": "localhost:9000"}, 200, id="through a tunnel"),
+        pytest.param({"host": "[::1]:9000"}, 200, id="IPv6 loopback"),
+        pytest.param({"host": "localhost:1", "origin": "http://localhost:1"}, 200, id="own page"),
+        pytest.param({"host": "other.example"}, 403, id="another name"),
+        pytest.param({"host": "localhost.other.example"}, 403, id="a name that begins like ours"),
+        pytest.param({"origin": "http://other.example"}, 403, id="another site"),
+        pytest.param({"host": "localhost:1", "origin": "http://localhost:2"}, 403, id="other port"),
+        pytest.param({"origin": "null"}, 403, id="a page without an origin"),
+    ],
+)
+def test_host_and_origin(web, headers, status):
+    for path in ("/", "/api/v1/nodes", "/metrics", "/static/icon.svg"):
+        answer = web.http.get(path, headers=headers)
+        assert answer.status_code == status
+        assert "default-src 'none'" in answer.headers["content-security-policy"]
+
+
+@needs_root
+def test_a_token_has_its_users_rights_though_root_serves_it(shared):  # noqa: F811
+    """One test, so that one worker installs and starts the cluster."""
+    for command in ("web", "top"):  # that installation has no extras
+        assert f"pip install 'headway[{command}]'" in shared.refusal(command)
+    with serving(shared, "--no-token") as web:
+        assert web.token == "" and shared.wire.ask("tokens")["tokens"] == []
+        owner, stranger, operator = (
+            web.client(shared.by(user, "token").strip()) for user in (OWNER, STRANGER, OPERATOR)
+        )
+        script = f"echo secret of $(id -un); {GATE}"
+        job = {"command": ["sh", "-c", script], "chdir": str(shared.dir)}
+        running = owner.post("/api/v1/jobs", json=job).json()["id"]
+        held = owner.post("/api/v1/jobs", json=job | {"hold": True}).json()["id"]
+        until(lambda: owner.get(f"/api/v1/jobs/{running}/logs").text == f"secret of {OWNER}\n")
+
+        for method, path, by_operator in (
+            ("GET", f"jobs/{running}/logs", 403),
+            ("POST", f"jobs/{held}/hold", 200),
+            ("POST", "nodes/n3/drain", 200),
+            ("POST", "nodes/n3/resume", 200),
+        ):
+            assert stranger.request(method, f"/api/v1/{path}").status_code == 403, path
+            assert operator.request(method, f"/api/v1/{path}").status_code == by_operator, path
+        for path in (f"jobs/{held}/release", f"jobs/{running}/cancel"):
+            assert stranger.post(f"/api/v1/{path}").status_code == 403
+        assert [(each.state, each.reason) for each in shared.api.jobs()] == [
+            ("running", None),
+            ("pending", "held"),
+        ]
+
+        for method, path in every_route():
+            if method == "GET" and "events" not in path:
+                answer = stranger.get(path.format(job=running, node="n1", path="x"))
+                assert answer.status_code < 500 and "secret of" not in answer.text, path
+        assert f"secret of {OWNER}" in owner.get(f"/jobs/{running}").text
+        assert f"secret of {OWNER}" not in operator.get(f"/jobs/{running}").text
+        assert (
+            "data-post" not in stranger.get(f"/jobs/{running}").text + owner.get("/nodes/n1").text
+        )
+        assert owner.post(f"/api/v1/jobs/{running}/cancel").status_code == 200

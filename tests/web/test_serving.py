@@ -1,0 +1,47 @@
+"""The `web` command, and what it needs to be installed with."""
+
+import socket
+import subprocess
+import zipfile
+
+import pytest
+
+from tests.installing import CHECKOUT, PIP
+from tests.web.rig import events, serving
+
+
+def test_stopping_ends_the_streams_and_revokes_the_sign_in_token(site):
+    before = site.wire.ask("tokens")["tokens"]
+    with serving(site, "--allow-host", "Cluster.example") as web:
+        assert web.url.startswith("http://127.0.0.1:")
+        assert web.http.get("/", headers={"host": "cluster.example"}).status_code == 200
+        with web.http.stream("GET", "/api/v1/events") as answer:
+            web.process.terminate()
+            assert list(events(answer)) == []
+        assert web.process.wait() == 0
+        assert "Traceback" not in web.stop()
+    assert site.wire.ask("tokens")["tokens"] == before
+
+
+def test_a_port_that_is_taken_is_named(site):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert f"{port}: Address already in use" in site.refusal("web", "--port", port)
+
+
+@pytest.mark.parametrize("listen", ["127.0.0.1:99999", "::1", ":80"])
+def test_a_bad_address_is_refused(site, listen):
+    assert "Write --listen like" in site.refusal("web", "--listen", listen, code=2)
+
+
+def test_without_a_cluster_it_says_how_to_start_one(new_site):
+    assert "headway up" in new_site().refusal("web")
+
+
+def test_the_wheel_has_every_template_and_static_file(tmp_path):
+    offline = ["--no-deps", "--no-index", "--no-build-isolation"]
+    subprocess.run([*PIP, "wheel", *offline, "--wheel-dir", tmp_path, CHECKOUT], check=True)
+    source = CHECKOUT / "src"
+    files = [*source.glob("headway/web/templates/*"), *source.glob("headway/web/static/*")]
+    with zipfile.ZipFile(next(tmp_path.iterdir())) as wheel:
+        assert files and {str(each.relative_to(source)) for each in files} < set(wheel.namelist())
