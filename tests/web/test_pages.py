@@ -65,10 +65,10 @@ def test_the_plan_shows_what_runs_is_booked_and_is_reserved(site, web):
     site.wire.ask("reserve", on=["n2"], starts_at=running.info().started_at + 3000, seconds=60)
     page = web.get("/plan", span="1h").text
     assert re.findall(r'class="bar (\w+).*?width:(\d+).*?height:(\d+)', page) == [
-        ("running", "41", "100"),  # 30 of the chart's 72 minutes, and all of the node's CPUs
-        ("booked", "13", "50"),
+        ("running", "42", "100"),  # 30 of the chart's 70 minutes, and all of the node's CPUs
+        ("booked", "14", "50"),
         ("reserved", "1", "100"),
-        ("booked", "13", "50"),
+        ("booked", "14", "50"),
     ]
     assert f"Next to start Job User Starts Nodes {booked.id} sh" in text_of(web, "/plan")
 
@@ -119,16 +119,16 @@ def test_a_booking_takes_the_cpus_that_are_free_by_its_start():
     ]
     (row,) = Gantt([{"name": "n", "cpus": 8, "holders": holders}], bookings, [], 0, "1h").rows
     assert [(b.subject["id"], round(b.left), b.top, b.height, b.end) for b in row.bars] == [
-        (2, 17, 0, 12.5, math.inf),
-        (3, 17, 12.5, 50, 1440),
-        (1, 17, 62.5, 25, 720),
-        (4, 33, 62.5, 25, 2880),
-        (5, 50, 12.5, 50, math.inf),
-        (5, 50, 87.5, 12.5, math.inf),
+        (2, 14, 0, 12.5, math.inf),
+        (3, 14, 12.5, 50, 1440),
+        (1, 14, 62.5, 25, 720),
+        (4, 31, 62.5, 25, 2880),
+        (5, 49, 12.5, 50, math.inf),
+        (5, 49, 87.5, 12.5, math.inf),
     ]
 
 
-@pytest.mark.parametrize("cpus", [0, 1, 9, 16, 17, 128, 1000])
+@pytest.mark.parametrize("cpus", [0, 1, 9, 16, 14, 128, 1000])
 def test_the_map_has_a_square_for_each_cpu(cpus):
     grid = drawing.cpu_grid({"cpus": cpus, "holders": [{"cpus": cpus // 3}, {"cpus": cpus // 2}]})
     paths = [path for _, path in grid.held] + [grid.free]

@@ -74,10 +74,10 @@ class Monitor:
         self.running: dict[int, tuple[int, Allocation]] = {}
         self._begun_arrays: set[int] = set()
         self._cpus = self._gpus = self._memory = 0
-        for jobs in cluster.on_node.values():
-            for job in jobs.values():
-                if job.state is State.RUNNING and job.id not in self.running:
-                    self._start(job)
+        held = {job.id: job for jobs in cluster.on_node.values() for job in jobs.values()}
+        running = [job for job in held.values() if job.state is State.RUNNING]
+        for job in sorted(running, key=lambda job: job.attempts[-1].started_at):
+            self._start(job)
 
     def observe(self, out: Outbox, pass_seconds: float, commit_seconds: float) -> None:
         """Take in a turn that has been committed."""
@@ -184,6 +184,15 @@ class Monitor:
         cluster = self._cluster
         without_record = sum(tasks.waiting for tasks in cluster.tasks.values())
         return len(cluster.jobs) - len(cluster.tasks) - cluster.running + without_record
+
+    def history(self, span: str) -> list[tuple[float, ...]]:
+        """Up to now. A finer one serves instead for as long as it reaches back to the start."""
+        chosen = next(
+            each.points
+            for name, each in self.histories.items()
+            if name == span or len(each.points) < _POINTS
+        )
+        return [*chosen, self.sample()]
 
     def sample(self) -> tuple[float, ...]:
         pairs = zip(self.booked, self.census()[1], strict=True)

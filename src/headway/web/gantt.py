@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from headway.model.units import format_duration
+from headway.model.units import format_duration, parse_duration
 from headway.web.drawing import percent
 
 View = dict[str, Any]
 
-SPANS = {"15m": 900, "1h": 3600, "6h": 6 * 3600, "1d": 86400, "5d": 5 * 86400, "30d": 30 * 86400}
+SPANS = {name: parse_duration(name) for name in ("6m", "1h", "3h", "12h", "2d", "6d", "30d")}
 
-_TICKS = 5  # ahead of now; one more lies behind it
+_TICKS = 6  # ahead of now; one more lies behind it
 _LINE_PIXELS = 20  # what a bar needs for its label
 _ROW_PIXELS = (44, 160)
 

@@ -24,7 +24,6 @@ def summary(context: Context, request: Summary) -> object:
     latest = islice(reversed(monitor.running), request.listed)
     waiting = islice(filter(_waits, islice(cluster.jobs.values(), _MOST_SCANNED)), request.listed)
     last = map(context.ledger.job, islice(dict.fromkeys(reversed(monitor.ended)), request.listed))
-    history = [*monitor.histories[request.span].points, monitor.sample()] if request.span else []
     return {
         "now": cluster.now,
         "since": monitor.since,
@@ -37,7 +36,7 @@ def summary(context: Context, request: Summary) -> object:
             "pass": _histogram(monitor.passes),
             "commit": _histogram(monitor.commits),
         },
-        "history": history,
+        "history": monitor.history(request.span) if request.span else [],
         "running": [job_view(context, cluster.jobs[job_id]) for job_id in latest],
         "waiting": [job_view(context, job) for job in waiting],
         "ended": [job_view(context, job) for job in last if job and job.state not in LIVE],
