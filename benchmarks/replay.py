@@ -81,10 +81,12 @@ def replay_seconds(trace):
 def growth():
     base = headway.generate_trace(1000)
     span = base.jobs[-1].submitted_at
+    replay_seconds(base)  # or the first figure would include the imports
     for load, period in (("at a steady load", span), ("with a queue that keeps growing", span / 2)):
-        few, many = (replay_seconds(repeated(base, times, period)) for times in (6, 60))
-        figures = f"{many:.1f} s; 6,000 jobs {few:.2f} s: {many / few:.1f}"
-        rig.row(f"EASY replay of 60,000 jobs {load}", figures, "at most 12", many <= 12 * few)
+        before, many, after = (replay_seconds(repeated(base, n, period)) for n in (5, 50, 5))
+        few = (before + after) / 2
+        figures = f"{many:.1f} s; 5,000 jobs {few:.2f} s: {many / few:.1f}"
+        rig.row(f"EASY replay of 50,000 jobs {load}", figures, "at most 12", many <= 12 * few)
 
 
 def exact(shared, policies):

@@ -1,6 +1,7 @@
 """Every reader, on tidy files, on untidy ones and on damaged ones."""
 
 import gzip
+import io
 import json
 import os
 import random
@@ -9,6 +10,7 @@ import re
 import pytest
 
 import headway
+from headway.simulation.table import write_csv
 from tests.harness import SHARED, needs_shared
 from tests.simulation.samples import (
     ACCOUNTING,
@@ -209,6 +211,12 @@ def test_a_file_over_the_limit_is_refused_unread(write):
         headway.read_trace("trace")
 
 
+FULLER = TEXTS | {
+    "sacct": "JobID|Account|Submit|Eligible|JobName|ElapsedRaw|Timelimit|ReqMem|AllocTRES\n"
+    f"7_[1-2]|lab|{EPOCH}|2024-03-01T10:00:05|a|90|2-12:00:00|1Gc|cpu=4,gres/gpu=1,node=2\n"
+    f"8|lab|2024-03-01T10:00:00|Unknown|b|5|10:00|1Gn|cpu=2,mem=1.50G,node=1\n",
+    "accounting": accounting_row(1, EPOCH, EPOCH, EPOCH + 9, 2, "-l h_rt=0:1:0,mem_free=2G") * 2,
+}
 SPLINTERS = (
     *("", "-1", "0", "1e99", "1e999", "NaN", "Infinity", "9" * 30, "9" * 400, "0.0000001", "²"),
     *("|", ":", ";", "\n", " ", '"', "null", "[]", "a.b", "_[1-9]", "_[", "\x1b[2J", "\\ud800"),
@@ -216,20 +224,22 @@ SPLINTERS = (
 
 
 @pytest.mark.parametrize("format", TEXTS)
-def test_damaged_files_are_replayed_or_refused_but_never_crash(read, format):
+def test_damaged_files_are_replayed_or_refused_but_never_crash(read, write, format):
     chance, outcomes = random.Random(format), set()
-    for _ in range(int(os.environ.get("FUZZ_ROUNDS", 400))):
-        pieces = re.split(r"(\w+)", TEXTS[format])
+    sized = write('nodes."n[1-2]".simulated = { cpus = 4, memory = "8G", gpus = 1 }', "sized.toml")
+    for _ in range(int(os.environ.get("FUZZ_ROUNDS", 300))):
+        pieces = re.split(r"(\w+)", FULLER[format])
         for _ in range(chance.randint(1, 4)):
             pieces[chance.randrange(len(pieces))] = chance.choice(SPLINTERS)
         try:
-            summary = headway.simulate(read("".join(pieces))).summary
+            replay = headway.simulate(read("".join(pieces)), config=chance.choice([None, sized]))
         except headway.HeadwayError:
             outcomes.add("refused")
         else:
-            json.dumps(summary, allow_nan=False)
+            json.dumps(replay.summary, allow_nan=False)
+            write_csv(replay, io.StringIO())
             outcomes.add("replayed")
-    assert "replayed" in outcomes
+    assert outcomes == {"replayed", "refused"}
 
 
 XDMOD = (
