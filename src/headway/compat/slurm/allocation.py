@@ -68,7 +68,7 @@ class Allocation:
     def _await_start(self) -> View:
         limit = time.monotonic() + patience_of(self._given)
         view = self.wait("started", 0.5)
-        if queued := view["state"] == "pending":
+        if queued := view["state"] == "pending" and "immediate" not in self._given:
             if self._command == "salloc":
                 self.tell(f"Pending job allocation {self.id}")
             self.tell(f"job {self.id} queued and waiting for resources")

@@ -121,26 +121,23 @@ def of_batch(given: Given) -> dict[str, str]:
 
 
 def _of_array(text: str) -> dict[str, str]:
-    from itertools import pairwise
-
     from headway.model import indices
 
     ranges = indices.parse(text)[0]
-    steps = {step for first, last, step in ranges if first < last}
-    steps |= {after[0] - before[1] for before, after in pairwise(ranges)}
     return {
         "ARRAY_JOB_ID": "{id}",
         "ARRAY_TASK_ID": "{index}",
         "ARRAY_TASK_MIN": str(ranges[0][0]),
         "ARRAY_TASK_MAX": str(ranges[-1][1]),
-        "ARRAY_TASK_STEP": str(steps.pop() if len(steps) == 1 else 1),
+        "ARRAY_TASK_STEP": str(max(step for _, _, step in ranges)),
         "ARRAY_TASK_COUNT": str(indices.count(ranges)),
     }
 
 
-def of_step(given: Given, umask: int, inherited: dict[str, str]) -> dict[str, str]:
+def of_step(given: Given, umask: int, address: str, inherited: dict[str, str]) -> dict[str, str]:
     """What is not `inherited` from the job is added, as for a step started with --jobid."""
-    found = _echoed(given) | {"UMASK": f"{umask:04o}"}
+    found = {"DISTRIBUTION": "block", "UMASK": f"{umask:04o}"} | _echoed(given)
+    found["LAUNCH_NODE_IPADDR SRUN_COMM_HOST"] = literal(address)
     if "job-name" in given:
         found["JOB_NAME"] = literal(given["job-name"])
     missing = {name: text for name, text in _spelt_out(_OF_JOB).items() if name not in inherited}

@@ -120,12 +120,14 @@ class Run:
 class Job(Run):
     """A job, a task, or with `tasks` those tasks of an array that have no record of their own."""
 
-    def __init__(self, view: View, tasks: str = "") -> None:
+    def __init__(self, connection: Connection, view: View, tasks: str = "") -> None:
         super().__init__(view)
+        self.connection = connection  # for the few fields that take another request
         self.record: View = view["record"]
         self.shape: View = self.record["shape"]
         self.labels: dict[str, str] = dict(self.record.get("labels", ()))
         self.tasks = tasks
+        self._why: View | None = None
         self.id: int = view["id"]
         self.array_id: int = view["array_id"] or view["id"]
         self.index = "" if view["index"] is None else str(view["index"])
@@ -183,7 +185,20 @@ class Job(Run):
     @property
     def expected_end(self) -> float | None:
         limit = self.view["time_limit"]
-        return self.ended_at or (self.started_at + limit if self.started_at and limit else None)
+        start = self.forecast()[0] if limit else None
+        return self.ended_at or (start + limit if start else None)
+
+    def forecast(self) -> tuple[float | None, str]:
+        """When it started or is expected to, and where it is expected to if it is in line."""
+        if self.state != "PENDING":
+            return self.started_at or self.ended_at, ""
+        if self.eligible_at is None:
+            return None, ""
+        if self._why is None:
+            self._why = self.connection.ask("why", job=str(self.id))
+        return self._why["expected_start"], "" if self.reason == "BeginTime" else fold(
+            self._why["nodes"]
+        )
 
     @property
     def eligible_at(self) -> float | None:
@@ -219,9 +234,12 @@ class Job(Run):
 
     @property
     def dependency(self) -> str:
-        after, items = self.record.get("after", ()), []
-        for each in after if self.state == "PENDING" else ():
-            task = "" if each.get("index") is None else f"_{each['index']}"
+        if self.state != "PENDING" or not (after := self.record.get("after")):
+            return ""
+        awaited = self.connection.pages(select={"ids": [str(each["job"]) for each in after]})
+        arrays, items = {view["id"] for view in awaited if "array" in view}, []
+        for each in after:
+            task = f"_{each['index']}" if "index" in each else "_*" * (each["job"] in arrays)
             delay = f"+{int(each['delay']) // 60}" if each.get("delay") else ""
             word = _DEPENDENCY_WORDS.get(each["kind"])
             items.append(f"{word}:{each['job']}{task}{delay}" if word else "singleton")
@@ -308,25 +326,29 @@ def _spelt_indices(text: str) -> str:
     from headway.model import indices
 
     ranges = indices.parse(text)[0]
-    return text if indices.count(ranges) > 11 else ",".join(map(str, indices.members(ranges)))
+    if (count := indices.count(ranges)) > 1000 or (
+        len(ranges) == 1 and count > 5 and ranges[0][1] - ranges[0][0] > 10
+    ):
+        return text
+    return ",".join(map(str, indices.members(ranges)))
 
 
-def rows(view: View, unfold: bool = False) -> Iterator[Job]:
+def _rows(connection: Connection, view: View, unfold: bool = False) -> Iterator[Job]:
     """The tasks of an array that have records come in views of their own."""
     if "array" not in view:
-        yield Job(view)
+        yield Job(connection, view)
         return
     for key, state in (("waiting", "pending"), ("dropped", "cancelled")):
         if not (tasks := view["array"][key]):
             continue
         part = view | {"state": state, "started_at": None, "exit_code": None}
         if not unfold:
-            yield Job(part, tasks)
+            yield Job(connection, part, tasks)
             continue
         from headway.model import indices
 
         for index in indices.members(indices.parse(tasks)[0]):
-            yield Job(part | {"index": index, "label": f"{view['id']}_{index}"})
+            yield Job(connection, part | {"index": index, "label": f"{view['id']}_{index}"})
 
 
 def fetch(
@@ -340,7 +362,7 @@ def fetch(
         for view in connection.pages(select=some, tasks=True, raw=True, **fields):
             if view["label"] not in seen:
                 seen.add(view["label"])
-                yield from rows(view, unfold)
+                yield from _rows(connection, view, unfold)
 
 
 def in_order(job: Job) -> tuple[int, bool, int]:

@@ -15,13 +15,8 @@ from headway.compat.slurm.values import (
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
-
     from headway.compat.slurm.columns import Field
     from headway.compat.slurm.jobs import Job
-
-    Forecaster = Callable[[Job], dict[str, Any]]
 
 NULL = "(null)"
 
@@ -74,26 +69,8 @@ def _pending_seconds(job: Job) -> int:
     return int(job.started_at or job.ended_at or time.time()) - int(job.view["submitted_at"])
 
 
-def of_jobs(forecast: Forecaster, convert: bool) -> list[Field]:
-    """`forecast` gives the reply to `why`, and is called only for fields that need it."""
-
-    def start(job: Job) -> float | None:
-        if job.state == "PENDING":
-            return forecast(job)["expected_start"]  # type: ignore[no-any-return]
-        return job.started_at or job.ended_at
-
-    def end(job: Job) -> float | None:
-        if job.state == "PENDING" and job.view["time_limit"] and (begins := start(job)):
-            return begins + float(job.view["time_limit"])
-        return job.expected_end
-
-    def planned(job: Job) -> str:
-        return (job.state == "PENDING" and jobs.fold(forecast(job)["nodes"])) or NULL
-
+def of_jobs(convert: bool) -> list[Field]:
     return [
-        ("S", "StartTime", "START_TIME", lambda j: _when(start(j))),
-        ("e", "EndTime", "END_TIME", lambda j: _when(end(j))),
-        ("Y", "SchedNodes", "SCHEDNODES", planned),
         ("m", "MinMemory", "MIN_MEMORY", lambda j: size_text(j.memory[0], convert)),
         ("", "tres-alloc tres", "TRES_ALLOC", lambda j: jobs.joined(j.tres(convert).items())),
         *_OF_JOBS,
@@ -109,6 +86,7 @@ _OF_JOBS: list[Field] = [
     ("c", "MinCPUs", "MIN_CPUS", lambda j: j.least_cpus),
     ("C", "NumCPUs", "CPUS", lambda j: j.view["cpus"]),
     ("D", "NumNodes", "NODES", lambda j: j.node_count),
+    ("e", "EndTime", "END_TIME", lambda j: _when(j.expected_end)),
     ("E", "Dependency", "DEPENDENCY", lambda j: j.dependency or NULL),
     ("f", "Feature", "FEATURES", lambda j: j.features or NULL),
     ("F", "ArrayJobID", "ARRAY_JOB_ID", lambda j: j.array_id),
@@ -131,6 +109,7 @@ _OF_JOBS: list[Field] = [
     ("Q", "PriorityLong", "PRIORITY", lambda j: j.priority),
     ("r", "Reason", "REASON", lambda j: j.reason),
     ("R", "ReasonList", "NODELIST(REASON)", _nodes_or_reason),
+    ("S", "StartTime", "START_TIME", lambda j: _when(j.forecast()[0])),
     ("t", "StateCompact", "ST", lambda j: jobs.CODES[j.state]),
     ("T", "State", "STATE", lambda j: j.state),
     ("u", "UserName", "USER", lambda j: j.view["user"]),
@@ -141,6 +120,7 @@ _OF_JOBS: list[Field] = [
     ("W", "Licenses", "LICENSES", lambda j: j.labels.get("licenses", NULL)),
     ("x", "ExcNodes", "EXC_NODES", lambda j: jobs.fold(j.shape.get("exclude", ()))),
     ("y", "Nice", "NICE", lambda j: -j.view["priority"]),
+    ("Y", "SchedNodes", "SCHEDNODES", lambda j: j.forecast()[1] or NULL),
     ("Z", "WorkDir", "WORK_DIR", lambda j: j.directory or NULL),
     ("", "AccrueTime", "ACCRUE_TIME", lambda j: _when(j.eligible_at)),
     ("", "AllocNodes", "ALLOC_NODES", lambda j: j.labels.get("host", NULL)),

@@ -80,8 +80,8 @@ def main(argv: list[str]) -> None:
     if given.operands:
         raise Failure(f"Unknown arguments: {' '.join(given.operands)}")
     if "helpformat" in given:
-        names = [f"{name:19} " for name in account_fields.WIDTHS]
-        print("\n".join("".join(names[at : at + 4]) for at in range(0, len(names), 4)))
+        names = [f"{name:19}" for name in account_fields.WIDTHS]
+        print("\n".join(" ".join(names[at : at + 4]) for at in range(0, len(names), 4)))
         return
     named = jobs.references(given.every("jobs"))
     for each in named:
@@ -112,10 +112,8 @@ def main(argv: list[str]) -> None:
 
 
 def _layout(given: Given) -> str:
-    layouts = [account_fields.BRIEF] * ("brief" in given) + [account_fields.LONG] * (
-        "long" in given
-    )
-    layout = ",".join(layouts + given.every("format"))
+    presets = {"brief": account_fields.BRIEF, "long": account_fields.LONG}
+    layout = ",".join(presets.get(k, text) for k, text in given.pairs if k in (*presets, "format"))
     return layout or os.environ.get("SACCT_FORMAT") or account_fields.USUAL
 
 
@@ -186,7 +184,7 @@ def _history(connection: Connection, given: Given, named: list[str], detail: boo
 
 def _earlier(job: Job) -> Iterator[Job]:
     for attempt in job.view["attempts"][: job.restarts]:
-        earlier = Job(job.view | attempt)
+        earlier = Job(job.connection, job.view | attempt)
         earlier.state = _EARLIER.get(attempt["cause"], earlier.state)
         yield earlier
 

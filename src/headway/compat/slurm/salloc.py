@@ -65,7 +65,7 @@ def _run(
         signal.signal(number, lambda received, frame: child.send_signal(received))
     threading.Thread(target=_watch, args=(allocation, child, stop_signal), daemon=True).start()
     code = child.wait()
-    return 128 - code if code < 0 else code
+    return 1 if code < 0 else code
 
 
 def _watch(allocation: Allocation, child: subprocess.Popen[bytes], stop_signal: int | None) -> None:

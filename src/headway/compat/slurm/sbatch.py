@@ -56,11 +56,9 @@ def main(argv: list[str]) -> int:
         submitter.rehearse()
         return 0
     job = submitter.submit()
-    if "parsable" in given:
-        print(f"{job};{CLUSTER}" if "clusters" in given else job, flush=True)
-    elif "quiet" not in given:
-        where = f" on cluster {CLUSTER}" if "clusters" in given else ""
-        print(f"Submitted batch job {job}{where}", flush=True)
+    if "quiet" not in given:
+        lead, link = ("", ";") if "parsable" in given else ("Submitted batch job ", " on cluster ")
+        print(f"{lead}{job}{link + CLUSTER if 'clusters' in given else ''}", flush=True)
     return _wait(connection, job) if "wait" in given else 0
 
 

@@ -147,7 +147,7 @@ def _act_on_step(
         return _act(connection, given.over(Given([("batch", "")])), {"ids": [job]}, number)
     try:
         if number is None:
-            connection.ask("stop-step", job=job, step=int(step) + 1)
+            connection.ask("stop-step", job=job, step=int(step) + 1, grace=0)
             return []
         reply = connection.ask("signal", select={"ids": [job]}, signal=number, step=int(step) + 1)
     except Refused as error:

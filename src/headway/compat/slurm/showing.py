@@ -27,7 +27,7 @@ def job_lines(job: Job) -> list[str]:
     array = f"ArrayJobId={job.array_id} ArrayTaskId={job.index} " if job.index else ""
     if job.tasks and view["array"]["cap"]:
         array += f"ArrayTaskThrottle={view['array']['cap']} "
-    start = job.started_at or job.ended_at or view["begin"]
+    start = job.forecast()[0]
     return [
         f"JobId={job.id} {array}JobName={view['name']}",
         f"UserId={user}({uid}) GroupId={values.group_name(user)}({gid}) MCS_label=N/A",
@@ -59,6 +59,7 @@ def job_lines(job: Job) -> list[str]:
             for name, per in (("Job", "job"), ("Node", "node"), ("Task", "process"))
             if (amounts := job.gres(per))
         ),
+        "",
     ]
 
 

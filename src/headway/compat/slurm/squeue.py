@@ -85,17 +85,10 @@ def main(argv: list[str]) -> None:
 
 
 def _show(connection: Connection, given: Given) -> None:
-    forecasts: dict[int, dict[str, Any]] = {}
-
-    def forecast(job: Job) -> dict[str, Any]:
-        if job.id not in forecasts:
-            forecasts[job.id] = connection.ask("why", job=str(job.id))
-        return forecasts[job.id]
-
     of_steps = "steps" in given
     named = jobs.references(given.operands + given.every("jobs") + given.every("steps"))
     rows: list[Any] = _jobs(connection, given, named)
-    fields = queue_fields.of_jobs(forecast, "noconvert" not in given)
+    fields = queue_fields.of_jobs("noconvert" not in given)
     if of_steps:
         fields = queue_fields.OF_STEPS
         rows = [step for job in rows for step in _steps(job, named)]
@@ -144,7 +137,20 @@ def _jobs(connection: Connection, given: Given, named: list[str]) -> list[Job]:
     # Scripts wait for this error, so a job that ended long ago gets it although history has it.
     if len(ids) == 1 and not recent and not _is_recent(connection, ids[0], since):
         raise Failure(f"slurm_load_jobs error: {NO_SUCH_JOB}", bare=True)
-    return [job for job in recent if job.state in states and _suits(given, job)]
+    shown = (job for job in recent if job.state in states and not _is_gap(job))
+    return [job for job in shown if _suits(given, job)]
+
+
+def _is_gap(job: Job) -> bool:
+    """Tasks that are cancelled out of the middle of an array leave no line; its remainder does."""
+    if job.state != "CANCELLED" or not (array := job.view.get("array")):
+        return False
+    from headway.model.indices import parse
+
+    return (
+        bool(array["waiting"])
+        or parse(array["dropped"])[0][-1][1] < parse(array["indices"])[0][-1][1]
+    )
 
 
 def _is_recent(connection: Connection, reference: str, since: float) -> bool:

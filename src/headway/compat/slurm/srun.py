@@ -8,6 +8,7 @@ import os
 import re
 import signal
 import time
+from collections.abc import Callable
 from typing import Any
 
 from headway.client import payloads
@@ -29,6 +30,7 @@ from headway.compat.slurm import (
 )
 from headway.compat.slurm.allocation import Allocation, patience_of
 from headway.compat.slurm.command import NO_SUCH_JOB, Failure, say
+from headway.model import templates
 from headway.model.errors import Invalid, NotFound, Refused
 
 Fields = dict[str, Any]
@@ -92,9 +94,10 @@ def _in_job(connection: Connection, given: Given, reference: str, inherits: bool
         found = connection.ask("wait", jobs=[reference], patience=0, raw=True)["jobs"]
     except (Invalid, NotFound):
         found = []
+    if found and found[0]["ended_at"]:
+        raise Failure(f"Slurm job {reference} has expired. Check SLURM_JOB_ID.")
     if not found or found[0]["state"] != "running" or "array" in found[0]:
-        why = command.words_for("not-running", "") if found else NO_SUCH_JOB
-        why = "Job/step already completing or completed" if found and found[0]["ended_at"] else why
+        why = "Job is pending execution" if found and "array" not in found[0] else NO_SUCH_JOB
         raise Failure(f"Unable to confirm allocation for job {reference}: {why}")
     job = found[0]
     shapes.check_memory_options(given)
@@ -117,12 +120,16 @@ def _run(
 
         words = multi_prog.command_for(words[0], words[1:], shape["procs"])
     program = _program(given, job)
-    templates = {
-        "variables": environment.of_step(given, program["umask"], variables),
+    labelled = _take_labelled_files(given, program)
+    (main_node,) = connection.ask("nodes", names=job["nodes"][:1])["nodes"]
+    texts = {
+        "variables": environment.of_step(given, program["umask"], main_node["address"], variables),
         "end_notices": environment.notices("STEP {own_id}.{step}"),
     }
     chosen = environment.exported(given.get("export"), variables)
-    attachment = _attachment(connection, given, job)
+    attachment = _attachment(
+        connection, given, job, lambda step: _write_to(labelled, program, job, step)
+    )
     try:
         step = attachment.run_step(
             str(job["id"]),
@@ -134,7 +141,7 @@ def _run(
             overcommit="overcommit" in given,
             blobs={
                 "environment": payloads.pack_environment(chosen),
-                "templates": json.dumps(templates).encode(),
+                "templates": json.dumps(texts).encode(),
             },
         )
     except Refused as error:
@@ -161,6 +168,8 @@ def _program(given: Given, job: Fields) -> Fields:
         pattern = given.get(stream, given.get("output") if stream == "error" else "")
         if stream == "input" and values.is_number(pattern):
             program["input_rank"] = int(pattern)
+        elif values.is_number(pattern):
+            raise Failure(f"--{stream} cannot choose a task. For a file, write ./{pattern}.")
         elif pattern.lower() not in ("", "all", "-"):
             pattern = os.devnull if pattern.lower() == "none" else pattern
             program[stream] = environment.path_template(pattern, job["index"] is not None, True)
@@ -169,7 +178,30 @@ def _program(given: Given, job: Fields) -> Fields:
     return program
 
 
-def _attachment(connection: Connection, given: Given, job: Fields) -> Attachment:
+def _take_labelled_files(given: Given, program: Fields) -> dict[int, str]:
+    """Labels are added here and not on the nodes, so we write those files, by descriptor."""
+    taken = {}
+    for descriptor, stream in ((1, "output"), (2, "error")) if "label" in given else ():
+        if templates.fields_of(program.get(stream, "")) & {"rank", "node", "node_index"}:
+            TABLE.warn(f"--label has no effect on --{stream}, as tasks have files of their own.")
+        elif stream in program:
+            taken[descriptor] = program.pop(stream)
+    return taken
+
+
+def _write_to(files: dict[int, str], program: Fields, job: Fields, step: Fields) -> None:
+    fields = job | {"id": job["array_id"] or job["id"], "own_id": job["id"]}
+    flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if program["append"] else os.O_TRUNC)
+    for descriptor, template in files.items():
+        name = templates.fill(template, fields | {"step": step["step"] - 1})
+        path = os.path.join(program["directory"], name)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        os.dup2(os.open(path, flags, 0o666), descriptor)
+
+
+def _attachment(
+    connection: Connection, given: Given, job: Fields, prepare: Callable[[Fields], None]
+) -> Attachment:
     news: list[str] = []
     limit = time.monotonic() + patience_of(given)
 
@@ -189,6 +221,7 @@ def _attachment(connection: Connection, given: Given, job: Fields) -> Attachment
         signal.setitimer(signal.ITIMER_REAL, 0)
         for line in news:
             say(line)
+        prepare(view)
 
     label = "label" in given
     return Attachment(
@@ -213,6 +246,8 @@ def _report(step: Fields, program: str) -> int:
     if step["cause"] == "launch" and message.startswith("Cannot run"):
         code = errno.ENOENT if code == 127 else errno.EACCES
         say(f"slurmstepd: error: execve(): {program}: {os.strerror(code)}")
+    elif step["cause"] == "launch":
+        say(f"srun: error: {message}")
     if step["state"] == "completed":
         return 0
     found = re.match(r"Rank (\d+) on (\S+)", message)
@@ -220,8 +255,8 @@ def _report(step: Fields, program: str) -> int:
     if step["state"] == "out_of_memory":
         say(f"srun: error: {task}: Out Of Memory")
         return 1
-    if step["cause"] not in ("exit", "signal"):
-        say(f"srun: {message}")
+    if step["cause"] not in ("exit", "signal", "launch"):
+        say(f"srun: Job step aborted: {message}")
     if step["signal"]:
         say(f"srun: error: {task}: {signal.strsignal(step['signal'])}")
     elif code and step["cause"] in ("exit", "launch"):

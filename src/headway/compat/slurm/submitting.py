@@ -160,7 +160,7 @@ class Submitter:
         shape = self._job["shape"]
         sizes = {
             node["memory"]
-            for node in self._connection.ask("nodes", names=shape["include"])["nodes"]
+            for node in self._connection.ask("nodes", names=shape.get("include", ()))["nodes"]
             if not shape["partition"] or shape["partition"] in node["partitions"]
         }
         if len(sizes) == 1:
