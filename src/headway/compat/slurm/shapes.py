@@ -63,7 +63,7 @@ def of_job(table: Table, given: Given) -> Shape:
     shape["cpus"] = cpus_per_task(given, shape, gpus, gpus_per)
     shape["needs"] = needs(given, gpus, gpus_per) + _consumables(given)
     shape["gpu_model"] = model
-    shape["include" if len(named) <= shape.get("nodes", shape["procs"]) else "on"] = named
+    shape["include" if len(named) <= (shape.get("nodes") or shape["procs"]) else "on"] = named
     shape["exclude"] = hosts(given.get("exclude"))
     shape["exclusive"] = given.last_of("exclusive", "oversubscribe") == "exclusive"
     shape["time"] = values.time_limit(given.get("time", "0"))
