@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from headway.cluster import fences
 from headway.cluster.state import Cluster, part_of
-from headway.model import units
+from headway.model import limits, units
 from headway.model.jobs import Attempt, Job, Outcome, Program, Run, Shape, State, Step, Warn
 from headway.protocol.link import Ended, Launch, Stop
 
@@ -114,7 +114,8 @@ def record_end(
 ) -> bool:
     """Take in one node's report, and stop the others if it is fatal. True if none is left."""
     run.live = () if len(run.live) == 1 else tuple(name for name in run.live if name != node)
-    run.cpu_seconds += end.cpu_seconds
+    if 0 < end.cpu_seconds < limits.AMOUNT:  # the store could not read back a NaN or an infinity
+        run.cpu_seconds += end.cpu_seconds
     run.peak_memory = max(run.peak_memory, end.peak_memory)
     run.highest_code = max(run.highest_code, end.highest_code, end.exit_code or 0)
     is_main = node == run.slices[0].node
