@@ -28,6 +28,8 @@ def main():
         except Violation as violation:
             seen["violations"] += 1
             print(f"seed {seed}: {str(violation)[:300]}", flush=True)
+        if (done := seed + 1 - options.first) % 1000 == 0:
+            print(f"{done:,} seeds are done", file=sys.stderr, flush=True)
     for what, count in sorted(seen.items()):
         print(f"{count:12,}  {what}")
     print(f"{options.seeds:,} seeds in {time.process_time():.0f} s of CPU")

@@ -21,7 +21,8 @@ class Machine:
         self.session = None
         self.is_on = True
         self.stays_off = False  # an operator is about to say that it is off
-        self.troubled_until = -1.0  # until then, something has excused the loss of its jobs
+        # Until then, something excuses the loss of its jobs: at first, that it has no session yet.
+        self.troubled_until = math.inf
         self._time = world.time
         self._boots = self._runs = 0
         self._backlog = None  # what waits for the agent while it is frozen
