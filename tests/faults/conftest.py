@@ -5,6 +5,9 @@ import pytest
 pytest.register_assert_rewrite("tests.faults.machines")
 
 from tests.faults.machines import Room  # noqa: E402
+from tests.store.server import postgres, url  # noqa: E402
+
+__all__ = ["postgres", "url"]
 
 
 @pytest.fixture

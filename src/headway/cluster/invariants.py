@@ -15,7 +15,7 @@ def check(cluster: Cluster) -> None:
     for job in cluster.jobs.values():
         assert job.state in LIVE and job.id <= cluster.last_job, job
         if attempt := attempts.current(job):
-            assert attempt.live and attempt.number == job.launches, job
+            assert attempt.live and attempt.number <= job.launches, job
             for name in attempt.live:
                 on_node[name].add(job.id)
             if job.assigned:

@@ -1,6 +1,6 @@
 """Nodes: joining, reconciling after a reconnect, leases, and taking them out of service."""
 
-from headway.cluster import attempts, fences, runs, vacancies
+from headway.cluster import attempts, fences, rewind, runs, vacancies
 from headway.cluster.state import Cluster, part_of
 from headway.model import hostlist, limits
 from headway.model.errors import NotFound, Refused, did_you_mean
@@ -78,6 +78,7 @@ def settings_for(cluster: Cluster, node: Node) -> link.Configure:
 def _on_hello(cluster: Cluster, node: Node, hello: link.Hello) -> None:
     known = set(hello.parts)
     restarted = node.incarnation not in ("", hello.incarnation)
+    restored = node.incarnation == rewind.INCARNATION
     node.incarnation, node.containment = hello.incarnation, hello.containment
     node.hardware = hello.hardware
     if hello.ends_in is not None:
@@ -91,6 +92,10 @@ def _on_hello(cluster: Cluster, node: Node, hello: link.Hello) -> None:
         if part in known:
             known.remove(part)
             orders += _reminders(cluster, job, run)
+        elif restored:
+            if not isinstance(run, Step):
+                attempts.stop(cluster, job, rewind.UNKNOWN_END)
+            attempts.on_ended(cluster, node.name, link.Ended(part, "lost"))
         elif restarted:
             message = f"{node.name} came back without it, as after a reboot."
             attempts.on_ended(cluster, node.name, link.Ended(part, "lost", message=message))
