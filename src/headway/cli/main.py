@@ -26,6 +26,7 @@ _COMMANDS = {
     "Operate the cluster": {
         **dict.fromkeys(("up", "down", "status", "invite", "join", "migrate"), "lifecycle"),
         **dict.fromkeys(("controller", "agent"), "foreground"),
+        **dict.fromkeys(("backup", "restore"), "backups"),
         "env": "environment",
         "completion": "completing",
         "node": "operating",
