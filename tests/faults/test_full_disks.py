@@ -23,6 +23,9 @@ def test_a_full_store_refuses_in_words_and_loses_nothing(room):
     with pytest.raises(HeadwayError, match=r"disk .* is full\. Free some space"):
         for _ in range(1000):  # the log may still have room for a few
             accepted.append(site.sh("true", hold=True, env={"PADDING": os.urandom(9000).hex()}).id)
+    assert "is full" in site.refusal("backup", f"{site.home.store}.saved")
+    assert not (disk / "headway.db.saved").exists()
+    site.out("backup", "elsewhere")
     site.open_gate()
     until(lambda: not is_alive(site.read("pid")))
     ballast.unlink()

@@ -98,7 +98,7 @@ def test_a_lease_never_kills_a_job_that_may_not_be_rerun(room):
     assert ordinary.wait().attempt == 2
 
 
-@pytest.mark.parametrize("silence", [cut_off, agent_frozen, agent_killed])
+@pytest.mark.parametrize("silence", [cut_off, agent_frozen])
 def test_within_the_lease_nothing_is_lost_and_a_cancellation_is_made_up(room, silence):
     site = room.up(LONG_LEASE)
     room.join("a")

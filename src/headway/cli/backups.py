@@ -66,6 +66,8 @@ def restore(file: str, store: str | None, force: bool) -> None:
             _check_kind(home, ledger, file)
             _install(home, ledger, draft, url)
             _prepare_local_nodes(home, ledger)
+            if ledger.settings.shared:  # a new home has been made private
+                os.chmod(home.path, 0o755)
             held = sum(job.array_id is None for job in ledger.cluster.jobs.values())
             output.tell(
                 f"Restored, with {counted(held, 'job')} held. Any may have run since the backup, "
@@ -93,8 +95,6 @@ def _check_kind(home: Home, ledger: "Ledger", file: str) -> None:
     if options and options.get("shared", False) != settings.shared:
         hint = "Set HEADWAY_HOME to another directory."
         raise Refused(f"{file} holds {kind}, and {home.path} does not.", hint, "wrong-kind")
-    if settings.shared:
-        os.chmod(home.path, 0o755)
 
 
 def _install(home: Home, ledger: "Ledger", draft: str, url: str | None) -> None:
