@@ -81,7 +81,8 @@ def test_inside_slurm(slurm, new_site):
 @pytest.fixture
 def ray_address(monkeypatch):
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    monkeypatch.setenv("RAY_raylet_start_wait_time_s", str(PATIENCE))
+    monkeypatch.setenv("RAY_raylet_start_wait_time_s", "90")
+    monkeypatch.setenv("RAY_enable_metrics_collection", "0")
     monkeypatch.setenv("RAY_AUTH_MODE", "token")
     monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
     with tempfile.TemporaryDirectory(dir="/tmp", prefix="ray-") as directory:
@@ -127,6 +128,9 @@ def test_on_ray(ray_address, new_site):
     assert actors() == []
 
     config = scenario.configuration("ray", f'address = "{ray_address}"')
+    site.configure(config.replace(ray_address, "127.0.0.1:6391") + "\nmin = 1")
+    eventually(lambda: provider(site)["state"], "paused", PATIENCE)
+    assert "Nothing answers at 127.0.0.1:6391" in provider(site)["reason"]
     site.configure(config.replace("max = 2", "min = 3\nmax = 3"))  # the third has to queue
     eventually(lambda: len(scenario.allocations(site)), 3)
     scenario.take_down_with_a_job_running(site)

@@ -49,6 +49,9 @@ class Rig:
         self.now = cluster.now = cluster.steady = self.now + seconds
         for node in cluster.nodes.values():
             if node.name not in self.silent:
+                if not node.reachable:
+                    parts = tuple((job, 1, 0) for job in cluster.on_node[node.name])
+                    nodes.on_report(cluster, node, link.Hello(0.0, "first", node.hardware, parts))
                 nodes.on_report(cluster, node, link.Heartbeat(0.0, 3600.0))
         started, self.pilots = [], {}
         for name in dict.fromkeys(["p", *cluster.config.providers]):
@@ -64,7 +67,8 @@ class Rig:
         for name in names:
             pilot = self.pilots.get(name)
             hardware = pilot.terms.hardware if pilot else Hardware(4)
-            node = Node(name, hardware, key=name, provider=pilot.provider if pilot else "")
+            node = Node(name, hardware, key=name, lease=0.0)
+            node.provider = pilot.provider if pilot else ""
             nodes.add(self.cluster, node)
             self.ledger.node_keys[name] = name
             hello = link.Hello(0.0, "first", hardware, ends_in=pilot and pilot.terms.lifetime)
@@ -241,6 +245,20 @@ def test_jobs_are_rerun_only_once_the_node_of_an_ended_allocation_is_silent(rig)
 
     assert job.state is State.PENDING and rig.cluster.nodes == {}
     assert job.attempts[0].outcome.message == "The allocation of p-1 has ended."
+
+
+@pytest.mark.parametrize(("lease", "wait"), [("10m", 615), ("1d", 3570)])
+def test_jobs_on_a_machine_that_is_only_lost_wait_for_its_lease_or_its_end(rig, lease, wait):
+    job = rig.configure(f'[cluster]\nlease = "{lease}"\n' + LENT).submit()
+    rig.silent.add("p-1")
+    rig.join(*rig.step())
+
+    rig.step(0.5, News(rig.pilots["p-1"].tag, "1", True, doubtful=True))
+
+    rig.step(wait - 5)
+    assert job.state is State.RUNNING
+    rig.step(5)
+    assert job.state is State.PENDING
 
 
 def test_failures_pause_it_for_longer_each_time_and_one_success_ends_that(rig):

@@ -55,7 +55,7 @@ def _a_job_outlives_the_controller_the_daemon_and_the_agent(site):
 
 SBATCH = """#!/bin/sh
 if [ -e refuse ]; then echo "sbatch: error: Invalid account" >&2; exit 1; fi
-cp "$1" script; echo Submitted batch job 7
+for last; do :; done; cp "$last" script; echo Submitted batch job 7
 """
 SQUEUE = """#!/bin/sh
 if [ -e mute ]; then echo "slurm_load_jobs error: Socket timed out" >&2; exit 1; fi

@@ -12,10 +12,10 @@ from headway.client.wire import Connection
 from headway.model.text import counted
 from headway.protocol import pidlock
 from headway.protocol.home import Home
-from headway.providers import CLOSING, HOLDING, directory_of
+from headway.providers import CLOSING, HOLDING, STARTING, directory_of
 
 _START_SECONDS = 60.0
-_CLOSE_SECONDS = 120.0
+_CLOSE_SECONDS = 90.0
 
 
 def check_installed(config: str) -> None:
@@ -35,25 +35,18 @@ def start(home: Home) -> None:
 
         if not (needed := providers()):
             return
-        started = []
+        started, marks = [], []
         for provider in needed:
             directory = directory_of(home, provider["name"])
             if provider["state"] == "paused" or Path(directory, CLOSING).exists():
                 daemons.stop([directory])
             Path(directory, CLOSING).unlink(missing_ok=True)
             started += _start(home, directory)
-        daemons.wait_until(
-            lambda: all(d.is_up() for d in started) and all(map(_is_heard, providers())),
-            started,
-            _START_SECONDS,
-        )
+            marks.append(Path(directory, STARTING))
+        daemons.wait_until(lambda: not any(map(Path.exists, marks)), started, _START_SECONDS)
         for provider in providers():
             if provider["state"] == "paused" and not provider["resumes_at"]:
                 output.tell(f"Provider {provider['name']} can start no node. {provider['reason']}")
-
-
-def _is_heard(provider: dict[str, Any]) -> bool:
-    return provider["state"] != "stopped" and not provider["resumes_at"]
 
 
 def _start(home: Home, directory: str) -> list[daemons.Daemon]:
@@ -65,6 +58,7 @@ def _start(home: Home, directory: str) -> list[daemons.Daemon]:
     path = [each for each in os.get_exec_path() if os.path.realpath(each) != ours]
     environment["PATH"] = os.pathsep.join(path)
     os.makedirs(directory, mode=0o700, exist_ok=True)
+    Path(directory, STARTING).touch()
     words = "headway.providers.daemon", home.path, os.path.basename(directory)
     return [daemons.Daemon(home, directory, *words, environment=environment)]
 
@@ -76,6 +70,13 @@ def directories(home: Home) -> list[str]:
 def holding(home: Home) -> list[str]:
     """The directories of those that have allocations."""
     return [each for each in directories(home) if Path(each, HOLDING).exists()]
+
+
+def hand_over(home: Home) -> None:
+    """Leave the allocations to the daemons beside the next leader."""
+    daemons.stop(directories(home))
+    for directory in holding(home):
+        Path(directory, HOLDING).unlink()
 
 
 def close(home: Home) -> list[str]:

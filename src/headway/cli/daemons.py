@@ -92,15 +92,12 @@ class Daemon:
         )
         os.close(log)
 
-    def is_up(self) -> bool:
-        return bool(pidlock.holder(self._directory))
-
     def has_exited(self) -> bool:
         return self._process.poll() is not None
 
     def check(self) -> None:
         """Raise its last words if it has exited, unless a twin has got in ahead of it."""
-        if not self.has_exited() or self.is_up():
+        if not self.has_exited() or pidlock.holder(self._directory):
             return
         with open(os.open(self._log, os.O_RDONLY | os.O_NOFOLLOW), errors="replace") as file:
             file.seek(self._log_start)

@@ -77,8 +77,8 @@ def down(cancel: bool) -> None:
         output.tell(f"Nothing is running in {home.path}.")
         return
     with daemons.one_at_a_time(home):
-        if providers and startup.has_successor(home):  # whose daemons take the allocations over
-            daemons.stop(providers)
+        if providers and startup.has_successor(home):
+            borrowing.hand_over(home)
             failed = []
         else:
             failed = borrowing.close(home)

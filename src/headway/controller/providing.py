@@ -31,6 +31,7 @@ class _Health:
     def __init__(self, config: ProviderConfig | None) -> None:
         self.config = config
         self.failures = 0  # in a row
+        self.staying = 0  # allocations that count towards its minimum
         self.reason = self.trouble = ""
         self.paused_until = self.heard = -math.inf
 
@@ -57,6 +58,7 @@ class Providers:
             return Orders([p for p in self._of(name) if not p.ended], {}, 1.0)
         config = None if request.closing else config
         wanted = self._wanted() if config else {}
+        health.staying = sum(map(_stays, self._of(name)))
         for pilot in self._of(name):
             self._look_after(pilot, config, wanted.get(pilot.node), request.closing)
         tokens = self._start(name, config, wanted) if config else {}
@@ -122,7 +124,7 @@ class Providers:
             pilot.id = news.id[: limits.TEXT_LENGTH]
             self._save(pilot)
         if news.ended and not pilot.ended:
-            pilot.ended = True
+            pilot.ended, pilot.doubtful = True, news.doubtful
             self._save(pilot)
             self._revoke(pilot)
             node = self._node(pilot)
@@ -151,8 +153,9 @@ class Providers:
             self._needed_at[pilot.tag] = cluster.steady
         if node and node.takes_jobs and cluster.now - (pilot.joined_at or 0) > _PROVEN_SECONDS:
             self._prove(pilot)
-        if not (pilot.retiring or pilot.ended) and self._is_surplus(pilot, node, config, too_old):
+        if _stays(pilot) and self._is_surplus(pilot, node, config, too_old):
             pilot.retiring = True
+            self._health_of(pilot.provider).staying -= 1
             self._save(pilot)
         if node and (pilot.retiring or pilot.ended):
             self._empty(pilot, node, closing)
@@ -197,7 +200,8 @@ class Providers:
         if too_old is not None:
             self._needed_at[pilot.tag] = cluster.steady
             return False
-        if cluster.steady - needed_at < config.idle or self._staying(pilot.provider) <= config.min:
+        is_spare = self._health_of(pilot.provider).staying > config.min
+        if cluster.steady - needed_at < config.idle or not is_spare:
             return False
         if node:
             self._prove(pilot)
@@ -226,7 +230,9 @@ class Providers:
                 reservations.free(cluster, cluster.reservations[number], "lost a borrowed node")
         # An agent that has escaped its allocation is heard from, and stops its jobs itself.
         silent = self._silence(node) > cluster.config.cluster.node_timeout / 2
-        if pilot.ended and silent and cluster.on_node[node.name]:
+        # A machine that is only cut off keeps its jobs until their lease or its own time is up.
+        is_sure = not pilot.doubtful or cluster.now > (node.ends_at or math.inf)
+        if pilot.ended and silent and is_sure and cluster.on_node[node.name]:
             nodes.take_down(cluster, node, message, f"Provider {pilot.provider}", force=True)
         if not (cluster.on_node[node.name] or self._reserving(node)):
             nodes.remove(cluster, node)
@@ -237,9 +243,6 @@ class Providers:
             self._ledger.set_credential(pilot.invitation, None)
 
     # New allocations
-
-    def _staying(self, provider: str) -> int:
-        return sum(not (pilot.retiring or pilot.ended) for pilot in self._of(provider))
 
     def _cannot_join(self, config: ProviderConfig) -> bool:
         return config.type != "local" and not self._cluster.controllers
@@ -264,7 +267,7 @@ class Providers:
         held = [
             (pilot.node, pilot.terms.longest_job or math.inf)
             for pilot in self._pilots.values()
-            if not (pilot.retiring or pilot.ended) and pilot.node in cluster.vacancies
+            if _stays(pilot) and pilot.node in cluster.vacancies
             if (node := self._node(pilot)) is None or node.service == "open"
         ]
         new = [
@@ -279,7 +282,7 @@ class Providers:
     ) -> dict[str, str]:
         vacant = self._vacant(provider, config)
         names = [name for name in vacant if name in wanted]
-        missing = config.min - self._staying(provider) - len(names)
+        missing = config.min - self._health_of(provider).staying - len(names)
         names += [name for name in vacant if name not in wanted][: max(0, missing)]
         most = _STARTS_AT_A_GO
         if self._health_of(provider).failures >= FAILURES_BEFORE_A_PAUSE:  # one tries for all
@@ -299,7 +302,11 @@ class Providers:
         return tag, invitation.token()
 
 
+def _stays(pilot: Pilot) -> bool:
+    return not (pilot.retiring or pilot.ended)
+
+
 def _state(pilot: Pilot) -> str:
-    if pilot.retiring or pilot.ended:
+    if not _stays(pilot):
         return "leaving"
     return "queued" if pilot.joined_at is None else "running"

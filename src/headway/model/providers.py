@@ -109,3 +109,4 @@ class Pilot(Record):
     retiring: bool = False  # takes no more jobs
     released: bool = False  # has no node any more, and is to be cancelled
     ended: bool = False  # as the other system has it
+    doubtful: bool = False  # that system has only lost its machine, where jobs may yet run

@@ -14,6 +14,7 @@ class News(Struct, frozen=True, forbid_unknown_fields=True):
     id: str = ""
     ended: bool = False
     message: str = ""  # its last words, or why it was refused
+    doubtful: bool = False  # as in `Pilot`
 
 
 class Provide(Struct, frozen=True, tag_field="op", tag="provide", forbid_unknown_fields=True):

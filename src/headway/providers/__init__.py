@@ -3,6 +3,7 @@
 from headway.protocol.home import Home
 
 # Files in a daemon's directory.
+STARTING = "starting"  # there until it has first heard from a controller
 CLOSING = "closing"  # asks it to give everything back, and then to exit
 HOLDING = "holding"  # there while it has allocations
 

@@ -2,8 +2,8 @@
 
 import contextlib
 import os
+import socket
 import subprocess
-import sys
 import threading
 import time
 from collections import deque
@@ -13,7 +13,8 @@ from typing import Any
 
 from headway.agent import pilot as program
 from headway.model.providers import Pilot
-from headway.providers.backend import Trouble, last_line
+from headway.protocol.providing import News
+from headway.providers.backend import Trouble, end_of, last_words
 
 _NAMESPACE = "headway"
 _LINGER_SECONDS = 120  # after its pilot has ended, for its last words to be fetched
@@ -37,7 +38,7 @@ class Borrower:
     def _follow(self) -> None:
         lines = deque(self._pilot.stderr or (), maxlen=1)
         self._pilot.wait()
-        self._last_words = last_line(b"".join(lines)).partition(" ERROR ")[2]
+        self._last_words = last_words(b"".join(lines))
         time.sleep(_LINGER_SECONDS)
         os._exit(0)  # nobody has come for it, and it must not hold the resources for ever
 
@@ -48,17 +49,19 @@ class Actors:
     def __init__(self, address: str) -> None:
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         self._ray: Any = import_module("ray")
+        self._actors: dict[str, Any] = {}  # unlike a name, a handle tells how its actor died
         self._questions: dict[str, Any] = {}  # an actor that is still queued answers none
         with _explained():
             # Without an address of its own, `init` might start a new cluster.
             address = address or os.environ.get("RAY_ADDRESS") or "auto"
+            _check_reachable(address)
             self._ray.init(address, namespace=_NAMESPACE, log_to_driver=False)
         self._class = self._ray.remote(Borrower)
 
     def start(self, pilot: Pilot, briefing: bytes) -> str:
         terms = pilot.terms
         with _explained():
-            self._class.options(
+            self._actors[pilot.tag] = self._class.options(
                 name=pilot.tag,
                 lifetime="detached",
                 max_restarts=0,
@@ -69,13 +72,12 @@ class Actors:
             ).remote(pilot.tag, briefing)
         return pilot.tag
 
-    def ended(self, pilots: Sequence[Pilot]) -> dict[str, str]:
-        found = {}
-        for pilot in pilots:
-            with _explained():
-                if (words := self._last_words(pilot.tag)) is not None:
-                    found[pilot.tag] = words
-                    self.cancel(pilot)
+    def ended(self, pilots: Sequence[Pilot]) -> list[News]:
+        with _explained():
+            found = [news for pilot in pilots if (news := self._end_of(pilot))]
+            for news in found:
+                if actor := self._actors.pop(news.tag, None):
+                    self._ray.kill(actor)
         return found
 
     def cancel(self, pilot: Pilot) -> None:
@@ -83,35 +85,43 @@ class Actors:
             if actor := self._find(pilot.tag):
                 self._ray.kill(actor)
 
-    def _last_words(self, tag: str) -> str | None:
-        ray, question = self._ray, self._questions.pop(tag, None)
-        if question is None:
-            if not (actor := self._find(tag)):
-                return ""
-            question = actor.last_words.remote()
+    def _end_of(self, pilot: Pilot) -> News | None:
+        ray, errors = self._ray, self._ray.exceptions
+        if not (actor := self._find(pilot.tag)):
+            return end_of(pilot, "Its Ray actor is gone.", doubtful=True)
+        question = self._questions.pop(pilot.tag, None) or actor.last_words.remote()
         try:
-            words: str | None = ray.get(question, timeout=0.05)
-        except ray.exceptions.GetTimeoutError:
-            self._questions[tag], words = question, None
-        except ray.exceptions.ActorUnavailableError:  # it may yet be alive
-            words = None
-        except (ray.exceptions.ActorDiedError, ray.exceptions.ActorUnschedulableError) as error:
-            words = f"Its Ray actor died: {last_line(str(error).encode())}"
-        return words
+            words = ray.get(question, timeout=0.05)
+        except errors.GetTimeoutError:
+            self._questions[pilot.tag] = question
+            return None
+        except errors.ActorUnavailableError:  # it may yet be alive
+            return None
+        except (errors.ActorDiedError, errors.ActorUnschedulableError) as error:
+            cause = [line for line in str(error).splitlines() if line[:1].strip()][-1]
+            return end_of(pilot, f"Ray: {cause}", doubtful="node has died" in str(error))
+        return None if words is None else end_of(pilot, words)
 
     def _find(self, tag: str) -> Any:
+        if tag not in self._actors:
+            with contextlib.suppress(ValueError):
+                self._actors[tag] = self._ray.get_actor(tag)
+        return self._actors.get(tag)
+
+
+def _check_reachable(address: str) -> None:
+    """Ray itself would go on trying for many minutes."""
+    host, _, port = address.rpartition("//")[2].rpartition(":")
+    if host and port.isdigit():
         try:
-            return self._ray.get_actor(tag)
-        except ValueError:
-            return None
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        except OSError as error:
+            raise ConnectionError(f"Nothing answers at {address}: {error}.") from None
 
 
 @contextlib.contextmanager
 def _explained() -> Iterator[None]:
     try:
         yield
-    except Trouble:
-        raise
     except Exception as error:  # Ray raises built-in errors as well as its own
-        print(f"Ray: {error}", file=sys.stderr)
         raise Trouble(f"Ray: {' '.join(str(error).split())[:500]}") from None

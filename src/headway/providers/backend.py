@@ -6,6 +6,7 @@ from typing import Protocol
 
 from headway.model.errors import HeadwayError, Refused
 from headway.model.providers import Kind, Pilot, Terms
+from headway.protocol.providing import News
 
 
 class Trouble(HeadwayError):
@@ -16,8 +17,8 @@ class Backend(Protocol):
     def start(self, pilot: Pilot, briefing: bytes) -> str:
         """Gives the allocation's id. `briefing` holds a secret, and is the pilot's input."""
 
-    def ended(self, pilots: Sequence[Pilot]) -> dict[str, str]:
-        """By tag, the last words of those that have surely ended."""
+    def ended(self, pilots: Sequence[Pilot]) -> list[News]:
+        """Of those that the other system has given up."""
 
     def cancel(self, pilot: Pilot) -> None:
         """Called again and again until it has ended."""
@@ -41,5 +42,11 @@ def open_backend(terms: Terms, directory: str) -> Backend:
     return Local(directory) if terms.type == "local" else Batch(terms.type, directory)
 
 
-def last_line(log: bytes) -> str:
-    return (log.decode(errors="replace").strip().splitlines() or [""])[-1][:500]
+def end_of(pilot: Pilot, message: str, doubtful: bool = False) -> News:
+    return News(pilot.tag, pilot.id, True, " ".join(message.split())[:500], doubtful)
+
+
+def last_words(log: bytes) -> str:
+    """The error with which a pilot's log ends, or whatever kept it from starting."""
+    last = (log.decode(errors="replace").strip().splitlines() or [""])[-1]
+    return "" if " INFO " in last or " WARNING " in last else last.rpartition(" ERROR ")[2]

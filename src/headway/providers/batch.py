@@ -21,7 +21,8 @@ from psij.executors.batch.batch_scheduler_executor import (
 from headway.agent import pilot as program
 from headway.model.providers import Pilot
 from headway.protocol.home import host_name
-from headway.providers.backend import Trouble, last_line
+from headway.protocol.providing import News
+from headway.providers.backend import Trouble, end_of, last_words
 
 _NEVER = 10**9
 _COMMAND_SECONDS = 60
@@ -73,7 +74,7 @@ class _Executor:
         secret, log = self._files(pilot)
         secret.unlink(missing_ok=True)
         try:
-            return last_line(log.read_bytes()).partition(" ERROR ")[2]
+            return last_words(log.read_bytes())
         except FileNotFoundError:
             return f"{pilot.node} left no log. Its machine must see {self._directory}."
 
@@ -90,33 +91,34 @@ class Batch(_Executor):
     def start(self, pilot: Pilot, briefing: bytes) -> str:
         if self._kind == "slurm":
             # PSI/J's directives quote a value twice, which would spoil a constraint such as a&b.
-            options = [
-                f"--{k}={v}" if v != "" else f"--{k}" for k, v in pilot.terms.options.items()
-            ]
+            given = pilot.terms.options.items()
+            options = [f"--{key}={value}".removesuffix("=") for key, value in given]
+            options.append("--no-requeue")  # its invitation is good for one run
             self._executor.get_submit_command = (  # type: ignore[method-assign]
                 lambda job, submit_file_path: ["sbatch", *options, str(submit_file_path)]
             )
         return str(self._submit(pilot, briefing).native_id)
 
-    def ended(self, pilots: Sequence[Pilot]) -> dict[str, str]:
-        executor, found = self._executor, {}
-        listing = _run(executor.get_status_command([pilot.id for pilot in pilots]))
+    def ended(self, pilots: Sequence[Pilot]) -> list[News]:
+        executor, ids, found = self._executor, [pilot.id for pilot in pilots], []
+        listing, codes = _run(executor.get_status_command(ids)), {}
         if self._kind == "slurm":
             # PSI/J asserts that it knows each reason, of this user's other jobs too.
-            ours = {pilot.id for pilot in pilots}
-            rows = [row for row in map(str.split, listing.splitlines()) if row and row[0] in ours]
-            listing = "".join(f"\n{number} {state} NonZeroExitCode" for number, state, *_ in rows)
+            rows = {row[0]: row[1] for row in map(str.split, listing.splitlines()) if row[1:]}
+            codes = {number: rows[number] for number in ids if number in rows}
+            listing = "".join(f"\n{number} {code} NodeDown" for number, code in codes.items())
         with _explained():
             statuses = executor.parse_status_output(0, listing)
         for pilot in pilots:
-            if pilot.id not in statuses or statuses[pilot.id].final:
-                status = statuses.get(pilot.id)
-                was_cancelled = status and status.state == psij.JobState.CANCELED
-                words = self._last_words(pilot)
-                found[pilot.tag] = f"Job {pilot.id} was cancelled." if was_cancelled else words
-                self._cancelled.discard(pilot.id)
-                for path in executor.work_directory.glob(f"{pilot.id}.*"):
-                    path.unlink()
+            if (status := statuses.get(pilot.id)) and not status.final:
+                continue
+            words, doubtful = self._last_words(pilot), codes.get(pilot.id) == "NF"
+            if status and status.state == psij.JobState.CANCELED:
+                words = f"Job {pilot.id} was cancelled."
+            found.append(end_of(pilot, "Its machine failed." if doubtful else words, doubtful))
+            self._cancelled.discard(pilot.id)
+            for path in executor.work_directory.glob(f"{pilot.id}.*"):
+                path.unlink()
         return found
 
     def cancel(self, pilot: Pilot) -> None:
@@ -134,13 +136,13 @@ class Local(_Executor):
     def start(self, pilot: Pilot, briefing: bytes) -> str:
         return f"{host_name()}:{self._submit(pilot, briefing).native_id}"
 
-    def ended(self, pilots: Sequence[Pilot]) -> dict[str, str]:
+    def ended(self, pilots: Sequence[Pilot]) -> list[News]:
         # Of another host's we know only that the loss of its node ends it.
-        return {
-            pilot.tag: self._last_words(pilot)
+        return [
+            end_of(pilot, self._last_words(pilot))
             for pilot in pilots
             if (self._find(pilot) is None if self._is_here(pilot) else pilot.released)
-        }
+        ]
 
     def cancel(self, pilot: Pilot) -> None:
         with contextlib.suppress(psutil.Error):

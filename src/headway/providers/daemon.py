@@ -16,8 +16,8 @@ from headway.model.providers import Pilot
 from headway.protocol import pidlock
 from headway.protocol.home import Home
 from headway.protocol.providing import News, Orders, Provide
-from headway.providers import CLOSING, HOLDING, directory_of
-from headway.providers.backend import Backend, open_backend
+from headway.providers import CLOSING, HOLDING, STARTING, directory_of
+from headway.providers.backend import Backend, end_of, open_backend
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +36,7 @@ class Daemon:
         self._source = "", ""
         self._pilots: dict[str, Pilot] = {}
         self._news: dict[str, News] = {}  # until the controller has taken it in
+        self._is_informed = False  # of which allocations there are
         self._trouble = ""
         self._poll = self._polled_at = 0.0
         self._closing_since: float | None = None
@@ -45,9 +46,10 @@ class Daemon:
             if self._closing_since is None and (self._directory / CLOSING).exists():
                 self._closing_since = time.monotonic()
             orders = self._ask()
+            (self._directory / STARTING).unlink(missing_ok=True)
             if orders or self._closing_since:
                 self._carry_out(orders)
-            is_over = self._closing_since or (orders and orders.poll is None)
+            is_over = (self._closing_since and self._is_informed) or (orders and not orders.poll)
             if is_over and not self._pilots and not (orders and self._news):
                 (self._directory / HOLDING).unlink(missing_ok=True)
                 return
@@ -61,13 +63,14 @@ class Daemon:
         except HeadwayError as error:
             if not isinstance(error, Unreachable):
                 log.error("%s", error)
+            self._is_informed |= not (self._directory / HOLDING).exists()
             self._directory.stat()  # without it nobody could find us to stop us
             time.sleep(_ROUND_SECONDS)
             return None
         orders = msgspec.convert(result, Orders)
         self._news, self._fresh, self._poll = {}, False, orders.poll or 1.0
         self._pilots = {pilot.tag: pilot for pilot in orders.pilots}
-        holding = self._directory / HOLDING
+        self._is_informed, holding = True, self._directory / HOLDING
         if holding.exists() != bool(self._pilots):
             holding.touch() if self._pilots else holding.unlink()
         return orders
@@ -80,7 +83,8 @@ class Daemon:
                 self._start(pilot, orders.tokens[pilot.tag])
             elif not pilot.id and (pilot.released or at_once or pilot.joined_at is None):
                 # Its id was lost in a crash. Without its invitation or its node it ends by itself.
-                self._report_end(pilot, "Its daemon was stopped while it asked for it.")
+                words = "The provider's daemon was stopped while it asked for this allocation."
+                self._report(end_of(pilot, words, doubtful=True))
         known = [pilot for pilot in self._pilots.values() if pilot.id]
         leaving = [pilot for pilot in known if pilot.released or at_once]
         pause = min(self._poll, 0.5 if since else 2.0) if leaving else self._poll
@@ -97,7 +101,7 @@ class Daemon:
         try:
             pilot.id = self._backend_for(pilot).start(pilot, msgspec.json.encode(briefing))
         except HeadwayError as error:
-            self._report_end(pilot, str(error))
+            self._report(end_of(pilot, str(error)))
         else:
             log.info("Asked for %s, as %s.", pilot.node, pilot.id)
             self._news[pilot.tag] = News(pilot.tag, pilot.id)
@@ -110,18 +114,17 @@ class Daemon:
             except HeadwayError as error:  # some systems refuse to cancel what has just ended
                 troubles.append(str(error))
         try:
-            for tag, words in self._backend_for(known[0]).ended(known).items():
-                self._report_end(self._pilots[tag], words)
+            for news in self._backend_for(known[0]).ended(known):
+                self._report(news)
         except HeadwayError as error:
             troubles.append(str(error))
         if troubles and troubles[-1] != self._trouble:
             log.error("%s", troubles[-1])
         self._trouble = troubles[-1] if troubles else ""
 
-    def _report_end(self, pilot: Pilot, words: str) -> None:
-        log.info("The allocation of %s has ended. %s", pilot.node, words)
-        self._news[pilot.tag] = News(pilot.tag, pilot.id, True, words)
-        del self._pilots[pilot.tag]
+    def _report(self, end: News) -> None:
+        log.info("The allocation of %s has ended. %s", self._pilots.pop(end.tag).node, end.message)
+        self._news[end.tag] = end
 
     def _backend_for(self, pilot: Pilot) -> Backend:
         """The controller never has a provider hold allocations from two sources at once."""

@@ -15,6 +15,7 @@ Offer = tuple[str, float]
 
 _MOST_LANES = 256  # of those that some offer suits; the rest count once these have started
 _MOST_JOBS = 20_000
+_MOST_HOSTS = 256  # running ones with room, for each lane
 
 
 def wanted(core: Core, offers: Sequence[Offer], now: float) -> dict[str, bool]:
@@ -24,7 +25,11 @@ def wanted(core: Core, offers: Sequence[Offer], now: float) -> dict[str, bool]:
     """
     packing = _Packing(core, offers, now)
     suited: dict[int, int] = {}
-    lanes = (lane for lane in core.backlog.lanes.values() if packing.suits(lane, suited))
+    lanes = (
+        lane
+        for lane in islice(core.backlog.lanes.values(), _MOST_JOBS)
+        if packing.suits(lane, suited)
+    )
     for lane in islice(lanes, _MOST_LANES):
         packing.place(lane)
     return packing.used
@@ -65,7 +70,8 @@ class _Packing:
         jobs = list(islice(lane, max(1, self._jobs_left)))
         self._jobs_left -= len(jobs)
         left = count = sum(map(core.backlog.count, jobs))
-        hosts = list(chain(core.placer.emptiest(present, form.node_cpus), others))
+        roomy = core.placer.emptiest(present, form.node_cpus)
+        hosts = [*islice(roomy, _MOST_HOSTS + form.procs), *others]
         hosts.reverse()  # so that those which have filled up are cheap to drop
         while left and (
             parts := self._arrange(lane, reversed(hosts), present | absent, self._left)
