@@ -146,16 +146,13 @@ class Grid:
         assert seen == expected
 
 
-def pytest_runtest_setup(item):
-    if "AGAINST_GRID_ENGINE" in os.environ and "site" in item.fixturenames:
-        pytest.skip("only for Headway")
-
-
 @pytest.fixture
 def grid(request, tmp_path):
     """A Grid in an empty directory; its jobs are deleted after the case."""
     if "AGAINST_GRID_ENGINE" not in os.environ:
         request.getfixturevalue("on_path")
+    elif "site" in request.fixturenames:
+        pytest.skip("needs Headway")
     handle = Grid(tmp_path)
     yield handle
     if handle.submitted and (left := {row[0] for row in handle.rows(*handle.submitted)}):

@@ -116,7 +116,7 @@ def test_shebang_picks_the_interpreter(grid):
 
 
 def test_shell_option_sets_shell_and_picks_the_shell_of_a_binary_job(grid):
-    # Whether -S also beats a script's #! line depends on the queue's settings, so that is left open.
+    # Whether -S also beats a script's #! line depends on the queue's settings, so it is left open.
     for shell in ("/bin/bash", "/bin/sh"):
         (line,) = grid.output_of("-S", shell, "-b", "y", "echo", "$SHELL", "${0##*/}")
         assert line.split() == [shell, os.path.basename(shell)]
@@ -331,9 +331,8 @@ def test_qconf_lists_queues_and_parallel_environments_one_per_line(grid):
 def test_qconf_sc_describes_the_requestable_resources(grid):
     header, *lines = grid.lines("qconf", "-sc")
     table = {row[0]: row[1:] for row in map(str.split, lines) if not row[0].startswith("#")}
-    assert (
-        header.split() == "#name shortcut type relop requestable consumable default urgency".split()
-    )
+    columns = "#name shortcut type relop requestable consumable default urgency"
+    assert header.split() == columns.split()
     assert table["slots"][:5] == ["s", "INT", "<=", "YES", "YES"]
     assert table["h_rt"][:4] == ["h_rt", "TIME", "<=", "YES"]
     assert table["h_vmem"][:4] == ["h_vmem", "MEMORY", "<=", "YES"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import pwd
 import sys
 
 from headway.compat.options import Given, Table, honoured
@@ -92,6 +93,14 @@ def complain(error: HeadwayError) -> int:
         return error.status
     tell(f"error: {error}")
     return 1
+
+
+def account(uid: int) -> pwd.struct_passwd:
+    """A user who has no name, as in some containers, goes by number."""
+    try:
+        return pwd.getpwuid(uid)
+    except KeyError:
+        return pwd.struct_passwd((str(uid), "", uid, os.getgid(), "", "/", "/bin/sh"))
 
 
 def common_file(name: str) -> str:

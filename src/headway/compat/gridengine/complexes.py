@@ -104,6 +104,8 @@ class Complexes:
             kind = "INT" if each["consumable"] and kind == "DOUBLE" else kind
             self.by_name[each["name"]] = Complex(each["name"], kind, each)
         self._known = {each.shortcut: each for each in self.by_name.values()} | self.by_name
+        for name in ("m_core", "core", "m_thread", "thread"):  # a node is known by its CPUs alone
+            self._known.setdefault(name, self.by_name["num_proc"])
 
     def find(self, name: str) -> Complex:
         if name not in self._known:

@@ -8,6 +8,7 @@ from functools import cache, cached_property
 
 from headway.client.wire import Connection
 from headway.compat.gridengine import labels, values
+from headway.compat.gridengine.command import account
 from headway.model.text import printable
 
 TYPE_CHECKING = False
@@ -21,7 +22,7 @@ LIVE = ("pending", "running")
 
 
 def caller() -> str:
-    return pwd.getpwuid(os.getuid()).pw_name
+    return account(os.getuid()).pw_name
 
 
 @cache
@@ -30,8 +31,8 @@ def account_of(user: str) -> tuple[int | None, str, int | None]:
     import grp
 
     try:
-        account = pwd.getpwnam(user)
-        return account.pw_uid, grp.getgrgid(account.pw_gid).gr_name, account.pw_gid
+        entry = pwd.getpwnam(user)
+        return entry.pw_uid, grp.getgrgid(entry.pw_gid).gr_name, entry.pw_gid
     except KeyError:
         return None, "NONE", None
 

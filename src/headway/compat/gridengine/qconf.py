@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import pwd
 
 from headway.compat.entry import connect
 from headway.compat.gridengine import objects
 from headway.compat.gridengine.command import (
     BadOption,
     Failure,
+    account,
     complain,
     no_operands,
     parse,
@@ -111,7 +111,7 @@ def _project(site: Site, name: str) -> list[str]:
 
 
 def _owner(site: Site) -> str:
-    return pwd.getpwuid(os.stat(site.connection.home.path).st_uid).pw_name
+    return account(os.stat(site.connection.home.path).st_uid).pw_name
 
 
 _LISTINGS: dict[str, Callable[[Site, str], Iterable[str]]] = {

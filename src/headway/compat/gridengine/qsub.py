@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from headway.client.wire import Connection
 from headway.compat.entry import connect
 from headway.compat.gridengine import values
 from headway.compat.gridengine.command import BadOption, Failure, table, tell
@@ -39,6 +38,17 @@ def main(argv: list[str]) -> int:
         (job,) = connection.ask("submit", jobs=[submission.job], blobs=submission.blobs)["ids"]
     except HeadwayError as error:
         raise submission.reworded(error) from None
+    if not request.says("sync"):
+        _announce(request, submission, job)
+        return 0
+    from headway.compat.gridengine import waiting
+
+    with waiting.deleted_if_interrupted(connection, job):
+        _announce(request, submission, job)
+        return waiting.follow(connection, job)
+
+
+def _announce(request: Request, submission: Submission, job: int) -> None:
     label = f"{job}.{values.range_text(*request.tasks)}" if request.tasks else str(job)
     kind = "job-array" if request.tasks else "job"
     announcement = f'Your {kind} {label} ("{printable(request.name)}") has been submitted'
@@ -48,13 +58,6 @@ def main(argv: list[str]) -> int:
         if not submission.starts_at_once(job):
             raise Failure("Your qsub request could not be scheduled; try again later.")
         tell(f"Your immediate job {job} has been successfully scheduled.")
-    return _follow(connection, job) if request.says("sync") else 0
-
-
-def _follow(connection: Connection, job: int) -> int:
-    from headway.compat.gridengine import waiting
-
-    return waiting.follow(connection, job)
 
 
 def complain(error: HeadwayError) -> int:

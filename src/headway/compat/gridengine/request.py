@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-import pwd
 import re
 import sys
 
 from headway.client import payloads
 from headway.compat.gridengine import directives, values
-from headway.compat.gridengine.command import BadOption, Failure, common_file, parse
+from headway.compat.gridengine.command import BadOption, Failure, account, common_file, parse
 from headway.compat.options import Given, Table
 from headway.model import limits
 from headway.model.errors import Invalid
@@ -35,12 +34,13 @@ class Request:
         self.table = table
         self.interactive = interactive
         self.here = payloads.working_directory()
-        self.account = pwd.getpwuid(os.getuid())
+        self.account = account(os.getuid())
         line = directives.with_files(table, parse(table, argv, mixed=False))
         home = os.environ.get("HOME") or self.account.pw_dir
         files = (common_file("sge_request"), f"{home}/.sge_request", f"{self.here}/.sge_request")
         defaults = [] if "inherit" in line else directives.of_defaults(table, files)
         self.given = _merged([*defaults, line])
+        self._check()  # first: a value that took the script's place would leave us reading input
         self.words = line.operands
         self.script: bytes | None = None
         if not self.says("b", interactive):
@@ -49,10 +49,17 @@ class Request:
             self.given = _merged([*defaults, self._embedded(self.script), line])
         elif not self.words and not interactive:
             raise BadOption("command required for a binary job", status=2)
+        self._check()
+        self.tasks: Range | None = values.task_range(self.given["t"]) if "t" in self.given else None
+
+    def _check(self) -> None:
         for key, value in self.given.pairs:
             if key in _SWITCHES:
                 values.yes(key, value)
-        self.tasks: Range | None = values.task_range(self.given["t"]) if "t" in self.given else None
+            elif key == "t":
+                values.task_range(value)
+            elif key == "pe":
+                values.slot_range(value.rpartition(" ")[2])
 
     def says(self, key: str, default: bool = False) -> bool:
         return values.yes(key, self.given[key]) if key in self.given else default

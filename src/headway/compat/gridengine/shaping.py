@@ -112,7 +112,7 @@ class Shaping:
         if "slots" in self._own:
             raise Invalid("denied: -l slots cannot go with -pe")
         name, _, count = self._given["pe"].rpartition(" ")
-        least, most = _slot_range(count)
+        least, most = values.slot_range(count)
         layouts = self._site.environments
         self.environment = next(filter(values.pattern(name), layouts), "")
         if not self.environment:
@@ -182,15 +182,3 @@ class Shaping:
                 times = self.shape.get("procs", 1) if name == "cpu" else 1
                 hard = int(own[f"h_{name}"] * times) if f"h_{name}" in own else None
                 self.program.setdefault("limits", []).append([name, int(min(sides) * times), hard])
-
-
-def _slot_range(text: str) -> tuple[int, int]:
-    """The fewest and the most; 0 for no most."""
-    if not (found := re.fullmatch(r"(?=-?[0-9])([0-9]{0,9})(-([0-9]{0,9}))?", text)):
-        if text[:1].isdigit():
-            raise values.bad_value(f'"{text[:40]}" is not one of n, n-m, n- and -m')
-        raise values.not_a_number(text)
-    ends = [int(found[1] or 1), *([int(found[3])] if found[3] else [])]
-    if not min(ends):
-        raise Invalid('"job" rejected: pe range must be greater than zero')
-    return min(ends), 0 if found[2] == "-" else max(ends)

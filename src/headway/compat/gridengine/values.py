@@ -7,6 +7,7 @@ import time
 
 from headway.compat.gridengine.command import BadOption
 from headway.model import limits
+from headway.model.errors import Invalid
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -100,6 +101,18 @@ def task_range(text: str) -> Range:
     if last > limits.TASK_INDEX:
         raise bad_value(f"the highest task id allowed is {limits.TASK_INDEX}")
     return first, last, step
+
+
+def slot_range(text: str) -> tuple[int, int]:
+    """The fewest and the most; 0 for no most."""
+    if not (found := re.fullmatch(r"(?=-?[0-9])([0-9]{0,9})(-([0-9]{0,9}))?", text)):
+        if text[:1].isdigit():
+            raise bad_value(f'"{text[:40]}" is not one of n, n-m, n- and -m')
+        raise not_a_number(text)
+    ends = [int(found[1] or 1), *([int(found[3])] if found[3] else [])]
+    if not min(ends):
+        raise Invalid('"job" rejected: pe range must be greater than zero')
+    return min(ends), 0 if found[2] == "-" else max(ends)
 
 
 def range_text(first: int, last: int, step: int) -> str:

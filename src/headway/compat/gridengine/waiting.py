@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import signal
+from collections.abc import Iterator
 
 from headway.client.wire import Connection
 from headway.compat.gridengine import jobs
@@ -14,17 +16,21 @@ _LOOK_SECONDS = 2  # at which a job in Eqw, which never ends, is noticed
 _MOST_NAMED = 1000  # of the tasks that never ran
 
 
-def follow(connection: Connection, job_id: int) -> int:
-    named = {"ids": [str(job_id)]}
-    patient = Connection(connection.home, connection.token, math.inf, connection.tell)
+@contextlib.contextmanager
+def deleted_if_interrupted(connection: Connection, job_id: int) -> Iterator[None]:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        while not _is_over(patient, job_id):
-            pass
+        yield
     except KeyboardInterrupt:
-        connection.ask("cancel", select=named, reason="qsub -sync was interrupted.")
+        connection.ask("cancel", select={"ids": [str(job_id)]}, reason="qsub was interrupted.")
         raise Failure("", "Interrupted!", "Please wait while qsub shuts down.") from None
-    job = jobs.with_tasks(connection, select=named)[job_id]
+
+
+def follow(connection: Connection, job_id: int) -> int:
+    patient = Connection(connection.home, connection.token, math.inf, connection.tell)
+    while not _is_over(patient, job_id):
+        pass
+    job = jobs.with_tasks(patient, select={"ids": [str(job_id)]})[job_id]
     parts = job.tasks if job.is_array else [job]
     codes = [_report(each) for each in sorted(parts, key=lambda each: each.view["ended_at"] or 0)]
     dropped = indices.members(job.record.get("array", {}).get("dropped", ()))
