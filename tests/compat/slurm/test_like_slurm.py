@@ -153,15 +153,20 @@ def test_cyclic_ranks_go_to_the_nodes_in_turn(cluster):
     assert sorted(seen) == ["0: n1 0,2", "1: n2 1,3", "2: n1 0,2", "3: n2 1,3"]
 
 
+def test_a_step_keeps_what_the_script_exported_for_pytorch(cluster):
+    body = "export MASTER_ADDR=mine MASTER_PORT=1; srun sh -c 'echo $MASTER_ADDR:$MASTER_PORT'"
+    assert cluster.output_of("-n2", "--wrap", body) == ["mine:1", "mine:1"]
+
+
 def test_overcommit_runs_more_tasks_than_cpus(cluster):
     assert cluster.lines("srun", "-N1", "-n6", "-O", "printenv", "SLURM_CPUS_ON_NODE") == ["1"] * 6
 
 
 def test_multi_prog_writes_labelled_lines_to_one_file(cluster):
     (cluster.dir / "tasks").write_text("# ranks\n0 echo first %t\n1-2 echo 'at offset' %o\n")
-    cluster.out("srun", "-n3", "-l", "-o", "all", "--multi-prog", "tasks")
+    cluster.out("srun", "-n3", "-l", "-o", "joint.%s", "--multi-prog", "tasks")
     expected = ["0: first 0", "1: at offset 0", "2: at offset 1"]
-    assert sorted(cluster.read("all").splitlines()) == expected
+    assert sorted(cluster.read("joint.0").splitlines()) == expected
 
 
 def test_kill_on_bad_exit_ends_the_other_tasks(cluster):

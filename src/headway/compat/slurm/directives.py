@@ -40,6 +40,8 @@ def _options(table: Table, line: bytes, place: str) -> list[tuple[str, str]]:
     if given.operands:
         message = f"Invalid directive found in batch script: {given.operands[0][:60]} ({place})"
         raise Failure(message, 255)
+    if misplaced := given.last_of("wrap", "version"):
+        raise Failure(f"{place}: --{misplaced} belongs on the command line.", 255)
     return given.pairs
 
 

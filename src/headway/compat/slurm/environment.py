@@ -55,6 +55,7 @@ _ECHOED = (
     "cpus-per-gpu cpus-per-task distribution gpus gpus-per-node gpus-per-socket gpus-per-task "
     "ntasks-per-core ntasks-per-gpu ntasks-per-node ntasks-per-socket threads-per-core"
 )
+_OF_TORCH = "MASTER_ADDR MASTER_PORT RANK WORLD_SIZE LOCAL_RANK LOCAL_WORLD_SIZE"
 _ENDINGS = {
     "cancelled": "",
     "timeout": " DUE TO TIME LIMIT",
@@ -111,8 +112,8 @@ def _of_process(*groups: dict[str, str]) -> dict[str, str]:
     return _spelt_out(_OF_PROCESS, ids, *groups) | {"SLURMD_NODENAME": "{node}"}
 
 
-def of_batch(given: Given) -> dict[str, str]:
-    found = _of_array(given["array"]) if "array" in given else {}
+def of_batch(given: Given, array: str) -> dict[str, str]:
+    found = _of_array(array) if array else {}
     if not _exports_all(given.get("export")):
         found["EXPORT_ENV"] = literal(given["export"])
     if "open-mode" in given:
@@ -142,6 +143,9 @@ def of_step(given: Given, umask: int, address: str, inherited: dict[str, str]) -
         found["JOB_NAME"] = literal(given["job-name"])
     missing = {name: text for name, text in _spelt_out(_OF_JOB).items() if name not in inherited}
     size = {} if "preserve-env" in given else _OF_STEP_SIZE
+    # Left alone, Headway would replace these with its own. With PMI_FD, they are its own.
+    torch = (name for name in _OF_TORCH.split() if name in inherited and "PMI_FD" not in inherited)
+    missing |= {name: literal(inherited[name]) for name in torch}
     return missing | _of_process(_OF_STEP, size, found)
 
 
@@ -169,8 +173,7 @@ def exported(export: str, available: dict[str, str]) -> dict[str, str]:
     for item in re.findall(r"""(?:"[^"]*"|'[^']*'|[^,])+""", export) if export else ():
         name, assigns, value = item.partition("=")
         if assigns:
-            quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
-            chosen[name] = value[1:-1] if quoted else value
+            chosen[name] = value
         elif name in available:
             chosen[name] = available[name]
     return chosen

@@ -54,6 +54,7 @@ _DEPENDENCY_WORDS = {
     "started": "after",
     "same-index": "aftercorr",
 }
+_MOST_FORESEEN = 200  # since each forecast has the controller walk the queue
 _MOST_NAMED = 1000  # in one request
 
 
@@ -127,6 +128,7 @@ class Job(Run):
         self.shape: View = self.record["shape"]
         self.labels: dict[str, str] = dict(self.record.get("labels", ()))
         self.tasks = tasks
+        self.foreseeable = True
         self._why: View | None = None
         self.id: int = view["id"]
         self.array_id: int = view["array_id"] or view["id"]
@@ -192,7 +194,7 @@ class Job(Run):
         """When it started or is expected to, and where it is expected to if it is in line."""
         if self.state != "PENDING":
             return self.started_at or self.ended_at, ""
-        if self.eligible_at is None:
+        if self.eligible_at is None or not self.foreseeable:
             return None, ""
         if self._why is None:
             self._why = self.connection.ask("why", job=str(self.id))
@@ -289,7 +291,7 @@ class Job(Run):
             each["cpu_seconds"] for each in views if each["ended_at"]
         )
         own = self.view | {"name": "batch", "cpu_seconds": max(0.0, used)}
-        if self.record["program"].get("runs") == "once":
+        if self.record.get("program", {}).get("runs") == "once":
             own |= {"nodes": [first["node"]], "procs": 1, "cpus": first["cpus"]}
             own |= {"memory": first.get("memory", 0), "gpus": len(first.get("gpus", ()))}
         return [Step(self, "batch", own), *steps]
@@ -342,7 +344,8 @@ def _rows(connection: Connection, view: View, unfold: bool = False) -> Iterator[
         if not (tasks := view["array"][key]):
             continue
         part = view | {"state": state, "started_at": None, "exit_code": None}
-        if not unfold:
+        is_last = tasks.isdigit() and tasks != view["array"]["indices"]
+        if not (unfold or is_last):
             yield Job(connection, part, tasks)
             continue
         from headway.model import indices
@@ -356,13 +359,16 @@ def fetch(
 ) -> Iterator[Job]:
     """Each job once, however often the ids name it."""
     ids = list(dict.fromkeys(select.get("ids", ())))
-    seen = set()
+    seen, in_line = set(), 0
     for start in range(0, len(ids) or 1, _MOST_NAMED):
         some = select | {"ids": ids[start : start + _MOST_NAMED]}
         for view in connection.pages(select=some, tasks=True, raw=True, **fields):
             if view["label"] not in seen:
                 seen.add(view["label"])
-                yield from _rows(connection, view, unfold)
+                for job in _rows(connection, view, unfold):
+                    in_line += job.state == "PENDING" and job.eligible_at is not None
+                    job.foreseeable = in_line <= _MOST_FORESEEN
+                    yield job
 
 
 def in_order(job: Job) -> tuple[int, bool, int]:

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     Column = tuple[str, int]  # a negative width aligns to the left
 
 
-def options() -> list[Option]:
+def options(no_heading: str = "-n --noheader") -> list[Option]:
     return [
-        honoured("-n --noheader", "", "No heading."),
+        honoured(no_heading, "", "No heading."),
         honoured("-p --parsable", "", "A bar after each value."),
         honoured("-P --parsable2", "", "A bar between values."),
     ]

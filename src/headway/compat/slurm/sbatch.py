@@ -40,7 +40,7 @@ _VARIABLES = {"SLURM_CLUSTERS": "--clusters"} | job_options.variables(
 
 def main(argv: list[str]) -> int:
     given = command.parse(TABLE, argv, mixed=False)
-    submitting.refuse_components(given.operands)
+    submitting.refuse_components(given.operands[:1])
     script, name = _script(given)
     inherited = command.from_environment(TABLE, _VARIABLES)
     written = Given()
@@ -86,7 +86,8 @@ def _script(given: Given) -> tuple[bytes, str]:
 
 
 def _submission(given: Given, script: bytes, name: str) -> tuple[dict[str, Any], dict[str, bytes]]:
-    here, in_array = payloads.working_directory(), "array" in given
+    array = given.get("array").removesuffix("%0").replace("[", "").replace("]", "")
+    here, in_array = payloads.working_directory(), bool(array)
     default_output = "slurm-%A_%a.out" if in_array else "slurm-%j.out"
     program = {
         "directory": payloads.working_directory(given.get("chdir") or None),
@@ -103,7 +104,7 @@ def _submission(given: Given, script: bytes, name: str) -> tuple[dict[str, Any],
         program[stream] = environment.path_template(pattern, in_array, in_step=False)
     environment.is_cyclic(TABLE, given)  # steps act on it, but a mistake should show now
     job = submitting.describe(TABLE, given, name, program)
-    job["command"], job["array"] = given.operands[1:], given.get("array")
+    job["command"], job["array"] = given.operands[1:], array
     job["rules"] = {
         "rerun": given.last_of("requeue", "no-requeue") != "no-requeue",
         "outwait_dependencies": not _kills_on_invalid_dependency(given),
@@ -111,7 +112,7 @@ def _submission(given: Given, script: bytes, name: str) -> tuple[dict[str, Any],
     if given.operands:
         job["labels"].append(("script", os.path.join(here, given.operands[0])))
     templates = {
-        "variables": environment.of_job(given, here) | environment.of_batch(given),
+        "variables": environment.of_job(given, here) | environment.of_batch(given, array),
         "end_notices": environment.notices("JOB {own_id}"),
     }
     return job, {

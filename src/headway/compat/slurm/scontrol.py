@@ -49,7 +49,7 @@ _UNSUPPORTED = {
     "reconfigure": "Use `headway config apply`.",
     "shutdown abort takeover": "Use `headway down` and `headway up`.",
     "top": "Use `scontrol update JobId=ID Priority=N`.",
-    "notify listpids pidinfo reboot setdebug setdebugflags schedloglevel token wait_job": "",
+    "notify listpids pidinfo reboot setdebug setdebugflags schedloglevel token": "",
 }
 
 
@@ -130,6 +130,14 @@ def _ping(connection: Connection, given: Given, words: list[str]) -> int:
         state = "DOWN"
     print(f"Slurmctld(primary) at {host_name()} is {state}")
     return int(state != "UP")
+
+
+def _wait_job(connection: Connection, given: Given, words: list[str]) -> None:
+    state = "pending"
+    while state == "pending":
+        state = connection.ask("wait", jobs=words[:1], until="started")["jobs"][0]["state"]
+    if state != "running":
+        raise Failure(f"Job {words[0]} no longer running", bare=True)
 
 
 def _completing(connection: Connection, given: Given, words: list[str]) -> None:
@@ -243,6 +251,7 @@ _VERBS: dict[str, Callable[[Connection, Given, list[str]], int | None]] = {
     "requeue": _requeue,
     "requeuehold": _requeue,
     "write": _write,
+    "wait_job": _wait_job,
     "ping": _ping,
     "completing": _completing,
     "version": lambda connection, given, words: print(f"slurm {RELEASE}"),

@@ -126,6 +126,8 @@ def _jobs(connection: Connection, given: Given, named: list[str]) -> list[Job]:
         "names": listed(given, "name"),
         "partitions": listed(given, "partition"),
     }
+    if states <= {"RUNNING", "COMPLETING"}:  # so that a long backlog is not fetched in vain
+        select["states"] = ["running"]
     if "nodelist" in given:
         from headway.model import hostlist
 

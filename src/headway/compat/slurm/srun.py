@@ -64,7 +64,7 @@ def main(argv: list[str]) -> int:
         TABLE.warn("--mpi=pmix has no effect. Only PMI-1 is served: start Open MPI with mpirun.")
     if not given.operands:
         raise Failure("srun: fatal: No command given to execute.", bare=True)
-    submitting.refuse_components(given.operands)
+    submitting.refuse_components(given.operands[:-1])
     connection = connect("srun")
     enclosing = _enclosing_job()
     if reference := given.get("jobid", enclosing):
@@ -122,11 +122,11 @@ def _run(
     program = _program(given, job)
     labelled = _take_labelled_files(given, program)
     (main_node,) = connection.ask("nodes", names=job["nodes"][:1])["nodes"]
+    chosen = environment.exported(given.get("export"), variables)
     texts = {
-        "variables": environment.of_step(given, program["umask"], main_node["address"], variables),
+        "variables": environment.of_step(given, program["umask"], main_node["address"], chosen),
         "end_notices": environment.notices("STEP {own_id}.{step}"),
     }
-    chosen = environment.exported(given.get("export"), variables)
     attachment = _attachment(
         connection, given, job, lambda step: _write_to(labelled, program, job, step)
     )
@@ -175,6 +175,8 @@ def _program(given: Given, job: Fields) -> Fields:
             program[stream] = environment.path_template(pattern, job["index"] is not None, True)
     if "pty" in given and os.isatty(0):
         program |= {"terminal": terminal_size(), "input_rank": 0}
+    elif "pty" in given:
+        TABLE.warn("--pty has no effect, as standard input is not a terminal.")
     return program
 
 

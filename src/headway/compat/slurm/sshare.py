@@ -19,8 +19,7 @@ TABLE = Table(
         honoured("-l --long", "", "More columns."),
         honoured("-u --users", "NAMES", "These users, and not you."),
         honoured("-U --Users", "", "Only the lines of users."),
-        *report.options(),
-        honoured("-h", "", "As --noheader."),
+        *report.options("-h -n --noheader"),
         *command.common_options(),
         harmless("-m --partition", "", "Shares are the same in every partition."),
         harmless("-v --verbose", "", "There is no more to tell."),
@@ -41,7 +40,7 @@ _LONG = (
 
 
 def main(argv: list[str]) -> None:
-    given = command.parse(TABLE, ["--noheader" if word == "-h" else word for word in argv])
+    given = command.parse(TABLE, argv)
     if given.operands:
         raise Failure(f"Unrecognized option: {given.operands[0]}")
     if "helpformat" in given:

@@ -215,6 +215,7 @@ class Submitter:
         return asks and not any(each["gpus"] for each in self._connection.ask("nodes")["nodes"])
 
 
-def refuse_components(operands: list[str]) -> None:
-    if operands[:1] == [":"]:
+def refuse_components(words: list[str]) -> None:
+    """In Slurm a colon by itself parts the components of one job."""
+    if ":" in words:
         raise Failure("Heterogeneous jobs are not supported. Submit each part.", 255)
