@@ -45,7 +45,7 @@ def test_settings_are_carried_over_and_the_rest_are_listed():
     totals = {name: each.total for name, each in policy.attributes.items() if each.consumable}
     assert totals == {"scratch": None, "matlab": 4, "ansys": 1}
     short, long, empty = policy.partitions.values()
-    assert (short.nodes, short.max_time, short.default_time) == ({"n1"}, 1800, 630)
+    assert (short.nodes, short.max_time, short.default_time) == ({"n1"}, 1800, 660)
     assert (short.default, short.default_memory) == (True, 500 << 20)
     assert (long.nodes, long.max_time, long.default_memory) == (None, 60 * 3600, None)
     assert (empty.nodes, empty.max_time, empty.default_cpus_per_gpu) == (set(), None, 2)

@@ -34,6 +34,28 @@ def test_a_wide_job_starts_despite_an_endless_stream(order, backfill, limits, us
 
 
 @pytest.mark.parametrize("backfill", ["none", "easy", "conservative"])
+@pytest.mark.parametrize("limit", [None, 300])
+@pytest.mark.parametrize(
+    "sharing",
+    [
+        *(f'sharing.order = "{order}"' for order in ("drf", "fair", "fifo", "usage")),
+        'queues.default.order = "fair"' + ONE_QUEUE,
+    ],
+    ids=["drf", "fair", "fifo", "usage", "fair leaf"],
+)
+def test_a_busy_users_wide_job_starts_under_every_way_of_sharing(backfill, limit, sharing):
+    text = policy("predictive", backfill, sharing, patience="10m", backfill_depth=5)
+    rig = Rig(text, [4, 4], checked=False)
+    rig.run(runs=200, tasks=10**6, time=limit)
+    rig.advance(50)
+    for user, runs in ("bob", 130), ("cy", 170):
+        rig.run(runs=runs, tasks=10**6, time=limit, user=user)
+    job = rig.run(runs=10, procs=8, time=limit)
+    rig.advance(1.5 * HOUR)
+    assert job.attempts and len(rig.started) > 100
+
+
+@pytest.mark.parametrize("backfill", ["none", "easy", "conservative"])
 @pytest.mark.parametrize("rival", [{"priority": 5}, {"queue": "rich"}], ids=str)
 def test_an_overdue_job_goes_before_priorities_and_shares(backfill, rival):
     text = policy("predictive", backfill, "queues.rich.min.cpus = 99", patience="1h")
@@ -212,6 +234,13 @@ def test_a_conservative_booking_waits_for_a_job_that_overstays():
     rig.schedule()
     rig.advance()
     assert (start_of(wide), start_of(after)) == (500, 600)
+
+
+@pytest.mark.parametrize(("depth", "passes"), [(1, False), (2, True)])
+def test_an_array_counts_as_one_job_of_easys_depth(depth, passes):
+    rig = Rig(policy(backfill_depth=depth), [3])
+    rig.run(cpus=2, time=100, tasks=10**8), rig.run(cpus=3, time=100, tasks=10**8)
+    assert bool(rig.run(time=10).attempts) == passes
 
 
 def test_conservative_books_no_more_than_its_depth():

@@ -121,7 +121,7 @@ def _start_now(dispatcher: Dispatcher, lane: Lane, job: Job, now: float) -> Allo
     for _, mask in before:
         trial.claimed |= mask
     if before and trial.depth is not None:
-        reach = islice(Walk(core, now), min(trial.depth + 1, _MOST_JOBS))
+        reach = islice(Walk(core, now, tasks=False), min(trial.depth + 1, _MOST_JOBS))
         ids = [each.id for _, each in reach]
         if len(ids) > trial.depth and job.id not in ids:
             return None

@@ -205,8 +205,9 @@ class Sweep:
             self.blocked.append((lane, mask))
             self.claimed |= 0 if off_hosts else mask
             if self.depth is not None and self._within_depth is None:
-                walk = (job for _, job in Walk(core, self.now) if job.id != lane.head.id)
-                self._within_depth = {job.id for job in islice(walk, self._reach())}
+                ids = (job.id for _, job in Walk(core, self.now, tasks=False))
+                behind = (each for each in ids if each != lane.head.id)
+                self._within_depth = set(islice(behind, self._reach()))
 
     def _reach(self) -> int:
         return min(self.depth or 0, len(self.core.backlog.due))

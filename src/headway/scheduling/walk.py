@@ -26,9 +26,13 @@ def jumpers(core: Core, now: float) -> list[Lane]:
 
 
 class Walk:
-    """An array comes once for each task. The queues must not change until the walk is over."""
+    """The queues must not change until the walk is over.
 
-    def __init__(self, core: Core, now: float) -> None:
+    With `tasks`, an array comes once for each of them, which may be millions of times.
+    """
+
+    def __init__(self, core: Core, now: float, tasks: bool = True) -> None:
+        self.tasks = tasks
         self.core = core
         self.now = now
         self.dropped: dict[Lane, None] = {}  # no more of their jobs will come
@@ -106,7 +110,7 @@ class Walk:
                 job = next(jobs)
             else:
                 _, lane, job, jobs = heappop(opened)
-            for each in repeat(job, backlog.count(job)):
+            for each in repeat(job, backlog.count(job) if self.tasks else 1):
                 if lane in self.dropped:
                     break
                 yield lane, each

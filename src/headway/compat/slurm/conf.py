@@ -7,7 +7,9 @@ import math
 import re
 
 from headway.compat.conversion import Conversion, Remark, Table, duration, mistake
+from headway.compat.slurm.command import Failure
 from headway.compat.slurm.conf_lines import Line, Reader, Setting
+from headway.compat.slurm.values import time_limit
 from headway.model import hostlist, limits
 from headway.model.errors import Invalid
 
@@ -40,16 +42,11 @@ def _count(setting: Setting) -> int:
 
 
 def _seconds(setting: Setting) -> int | None:
-    """None for no limit. A bare number is minutes; one that follows days is hours."""
-    if setting.value.lower() in _NEVER:
-        return None
-    found = re.fullmatch(r"(?:([0-9]{1,9})-)?([0-9]{1,9}(?::[0-9]{1,9}){0,2})", setting.value)
-    if not found:
-        raise _wrong(setting, "a time such as 90, 12:00:00 or 2-0")
-    parts = [int(part) for part in found[2].split(":")]
-    sizes = (3600, 60, 1) if found[1] or len(parts) == 3 else (60, 1)
-    clock = sum(part * size for part, size in zip(parts, sizes, strict=False))
-    return 86400 * int(found[1] or 0) + clock
+    """None for no limit."""
+    try:
+        return None if setting.value.lower() in _NEVER else time_limit(setting.value)
+    except Failure:
+        raise _wrong(setting, "a time such as 90, 12:00:00 or 2-0") from None
 
 
 def _wrong(setting: Setting, expected: str) -> Invalid:
