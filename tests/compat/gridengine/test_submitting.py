@@ -88,7 +88,7 @@ def test_sync_reports_each_task_and_death_by_a_signal(grid):
     )
 
 
-def test_interrupting_sync_deletes_the_job(grid):
+def test_interrupting_sync_deletes_the_job(grid, site):
     command = ["qsub", "-cwd", "-terse", "-sync", "y", "-h", grid.script("true")]
     with subprocess.Popen(command, cwd=grid.dir, env=grid.env, stdout=subprocess.PIPE) as qsub:
         job = qsub.stdout.readline().decode().strip()

@@ -65,7 +65,9 @@ def moment(option: str, text: str) -> float:
     """Unix seconds for `[[CC]YY]MMDDhhmm[.SS]`, in local time."""
     from datetime import datetime
 
-    found = re.fullmatch(r"([0-9]{4}|[0-9]{2})?" + "([0-9]{2})" * 4 + r"(?:\.([0-9]{2}))?", text)
+    found = re.fullmatch(
+        r"((?:19|2[0-9])?[0-9]{2})?" + "([0-9]{2})" * 4 + r"(?:\.([0-9]{2}))?", text
+    )
     try:
         if found:
             year = int(found[1] or time.localtime().tm_year)
