@@ -17,8 +17,8 @@ import headway
 
 FEW, MANY = 100, 100_000
 REQUESTS = 200
-TASKS = 8000
-ROUNDS = 7
+TASKS = 10_000
+ROUNDS = 5
 SIZE = ("--nodes", 2, "--cpus", 8)
 # Without these Chromium tries to reach its maker's servers.
 FLAGS = [
@@ -75,6 +75,7 @@ def task_rate(site):
 def watched_rate(site, page, address):
     page.goto(address)
     page.wait_for_selector("#running")
+    page.wait_for_timeout(1000)  # half a pause, or a short run would get too few updates
     page.evaluate("performance.clearResourceTimings()")
     rate = task_rate(site)
     updates = page.evaluate("performance.getEntriesByType('resource').length")
