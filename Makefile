@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without cached bytecode, every command that a test or a benchmark starts is compiled afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup test test-providers faults lint demo reference peers bench
+.PHONY: setup test test-clients test-providers faults lint demo reference peers bench
 
 setup: .venv/ready
 
@@ -28,6 +28,17 @@ lint: setup
 
 demo: setup
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/pipeline/demo.sh
+
+# Real workflow tools and MPI launchers. Needs root, a C compiler and Debian's libopenmpi-dev.
+# ONLY='submitit or dask' chooses among them.
+test-clients: setup .venv-clients/ready
+	CLIENTS_BIN=$(CURDIR)/.venv-clients/bin tests/peers/loopback-only.sh \
+		$(BIN)/pytest --numprocesses 2 -k '$(ONLY)' tests/clients
+
+.venv-clients/ready: tests/clients/requirements.txt
+	$(PYTHON) -m venv .venv-clients
+	.venv-clients/bin/pip install --quiet --requirement $<
+	touch $@
 
 # Providers on a real Slurm and a real Ray. Needs root and Debian's slurm-wlm and munge.
 test-providers: setup
