@@ -5,7 +5,8 @@ import pytest
 
 @pytest.mark.parametrize("order", ["fifo", "predictive"])
 @pytest.mark.parametrize("backfill", ["easy", "conservative"])
-def test_why_gives_the_cause_the_start_and_what_would_help(site, order, backfill):
+def test_why_gives_the_cause_the_start_and_what_would_help(new_site, order, backfill):
+    site = new_site().up("--nodes", 2, "--cpus", 4)  # with no history to predict from
     site.configure(f'[scheduler]\norder = "{order}"\nbackfill = "{backfill}"')
     first = site.running(nodes=2, cpus=3, time="1h")
     wide = site.sh("true", nodes=2, cpus=4, time="1h", priority=1)

@@ -271,3 +271,14 @@ def test_the_policy_changes_while_jobs_run_and_wait():
 def test_only_the_simulator_may_leave_the_head_unprotected():
     with pytest.raises(Invalid, match="wait for ever"):
         check(config.parse(policy(backfill="unprotected")))
+
+
+def test_a_job_passes_as_soon_as_a_prediction_proves_short():
+    rig = Rig(policy("predictive", more=ONE_QUEUE), [4])
+    rig.run(runs=10, cpus=3, time=HOUR)
+    rig.advance()
+    rig.run(runs=HOUR, cpus=3, time=HOUR)
+    wide = rig.run(runs=10, cpus=4, time=HOUR, priority=1)
+    small = rig.run(runs=600, time=600, user="bob")
+    rig.advance()
+    assert 20 <= start_of(small) <= 21 and start_of(wide) == 10 + HOUR

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
+from math import ceil
 
 from headway.model.jobs import Allocation, Job
 from headway.scheduling import locality
@@ -219,6 +220,9 @@ class Sweep:
             self._held += 1
             if lane.blocks and (hold := hold_for(self.core, lane, mask, self.now)):
                 self._holds.append(hold)
+                # If the prediction proves short, the booking moves and more jobs may pass.
+                if hold.trusting and self.now < hold.start < INFINITY:
+                    self.wake_at = min(self.wake_at, ceil(hold.start))
         return self._holds
 
     @contextmanager
