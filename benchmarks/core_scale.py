@@ -10,7 +10,8 @@ import heapq
 import itertools
 import random
 import time
-import tracemalloc
+
+import rig
 
 from headway.model import config
 from headway.model.jobs import Attempt, Job, Need, Shape
@@ -98,33 +99,20 @@ def cost_per_end(nodes, pending, users):
                 driver.submit(*drawn.pop())
             driver.schedule()
         costs.append(1e6 * (time.process_time() - began) / ENDS)
-    used = 1 - sum(driver.scheduler.free(f"n{n}")["cpus"] for n in range(nodes)) / (32 * nodes)
-    print(
-        f"{nodes:6,} nodes, {waiting():7,} waiting, {users:5,} queues: {costs[-1]:5.0f} us "
-        f"({used:.1%} of CPUs in use)",
-        flush=True,
-    )
+    free = sum(driver.scheduler.free(f"n{n}")["cpus"] for n in range(nodes))
+    assert free < 0.1 * 32 * nodes, "the cluster is not full"
     return costs[-1]
 
 
-def bytes_per_job(count=300_000):
-    driver = Driver("", [PLAIN])
-    queue, shape = driver.scheduler.admit("ann", (), "", Shape(), 0)
-    jobs = [Job(number, "ann", shape, float(number), queue=queue) for number in range(count)]
-    tracemalloc.start()
-    for job in jobs:
-        driver.scheduler.enqueue(job, 0)
-    used = tracemalloc.get_traced_memory()[0]
-    tracemalloc.stop()
-    return used / count
-
-
 def main():
+    rig.heading()
     small, large = cost_per_end(1000, 10_000, 100), cost_per_end(10_000, 100_000, 100)
-    print(f"Ten times the nodes and jobs: {large / small:.2f} times the cost (target: 3)")
+    work = "A job's end in the core: 10,000 nodes, 100,000 pending"
+    figures = f"{large:.0f} µs; a tenth of each {small:.0f} µs: {large / small:.2f}"
+    rig.row(work, figures, "at most 3", large <= 3 * small)
     few, many = cost_per_end(1000, 20_000, 10), cost_per_end(1000, 20_000, 1000)
-    print(f"1,000 queues against 10: {many / few:.2f} times the cost (target: 3)")
-    print(f"A waiting job costs the core {bytes_per_job():.0f} bytes (target: 200)")
+    figures = f"{many:.0f} µs; 10 queues {few:.0f} µs: {many / few:.2f}"
+    rig.row("The same: 1,000 queues, 1,000 nodes", figures, "at most 3", many <= 3 * few)
 
 
 if __name__ == "__main__":

@@ -1,19 +1,16 @@
 """What a replay costs beside the bare reference simulator, and how that grows with the jobs.
 
-Usage: python benchmarks/replay.py [--shared DIR] [--whole] [--exact [POLICY,POLICY]]
+Usage: python benchmarks/replay.py [--shared DIR] [--exact [POLICY,POLICY]]
 
-All figures are CPU time. The target is for --whole, which takes minutes; without it, each trace
-is cut to a stretch from its middle. --exact checks the figures of expected.json instead.
+All figures are CPU time. --exact checks the figures of expected.json instead.
 """
 
 import argparse
-import gzip
 import json
 import resource
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -23,7 +20,6 @@ from msgspec.structs import replace
 import headway
 
 TRACES = ("KTH", "CTC", "CM5", "HPC2N", "Curie")
-STRETCH = 20_000  # rows
 
 
 def timed(*command):
@@ -37,21 +33,10 @@ def simulated(path, policy):
     return timed(rig.HEADWAY, "simulate", path, "--policy", policy, "--json")
 
 
-def middle_of(path, folder):
-    lines = gzip.decompress(path.read_bytes()).splitlines(keepends=True)
-    header = [line for line in lines if line.startswith(b";")]
-    rows = [line for line in lines if not line.startswith(b";")]
-    first = max(0, len(rows) - STRETCH) // 2
-    cut = Path(folder, path.stem)
-    cut.write_bytes(b"".join(header + rows[first : first + STRETCH]))
-    return cut
-
-
-def against_reference(shared, whole, folder):
+def against_reference(shared):
     ratios = []
     for name in TRACES:
         path = next((shared / "data/swf").glob(f"*{name}*"))
-        path = path if whole else middle_of(path, folder)
         bare, expected = timed(sys.executable, shared / "reference/reference.py", path, "easy")
         ours, found = simulated(path, "easy")
         assert expected.items() <= found.items(), (name, expected, found)
@@ -104,15 +89,13 @@ def exact(shared, policies):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shared", type=Path, default=rig.ROOT.parent / "shared")
-    parser.add_argument("--whole", action="store_true")
     parser.add_argument("--exact", nargs="?", const="fcfs,easy,conservative")
     options = parser.parse_args()
     rig.heading()
     if options.exact:
         return 0 if exact(options.shared, options.exact) else 1
     if options.shared.is_dir():
-        with tempfile.TemporaryDirectory() as folder:
-            against_reference(options.shared, options.whole, folder)
+        against_reference(options.shared)
     else:
         rig.row("EASY replay of five traces", f"skipped: there is no {options.shared}", "", None)
     growth()
