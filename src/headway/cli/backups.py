@@ -43,7 +43,7 @@ def backup(file: str) -> None:
 @click.option("--store", metavar="URL", help="An empty PostgreSQL database; - reads the URL.")
 @click.option("--force", is_flag=True, help="Replace the cluster that is here.")
 def restore(file: str, store: str | None, force: bool) -> None:
-    """Go back to the state in FILE, and hold the jobs that had not ended then.
+    """Go back to the state in FILE, with its unfinished jobs held.
 
     Jobs that have started since are killed. A controller that was running is started again.
     """

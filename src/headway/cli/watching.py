@@ -92,7 +92,7 @@ def _elapsed(view: View) -> str:
 def _note(view: View) -> str:
     notes = [_tally(view["tasks"])] if "tasks" in view else []
     notes.append(view["reason"] or ("" if view["state"] == "completed" else view["message"]))
-    notes += [view["comment"], *list(view["comments"].values())[:4]]
+    notes += [view["comment"], *list(dict.fromkeys(view["comments"].values()))[:4]]
     return "; ".join(filter(None, notes))
 
 
