@@ -45,6 +45,7 @@ def rate(client, folder, tasks):
 def latency(client, folder):
     job = hyperqueue.Job(default_workdir=folder)
     job.program(["/bin/date", "+%s.%N"], stdout=f"{folder}/started", stderr=None)
+    time.sleep(0.05)  # so that it meets an idle cluster
     began = time.time()
     finish(client, job)
     return float(Path(folder, "started").read_text()) - began
