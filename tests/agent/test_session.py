@@ -98,6 +98,14 @@ def test_after_a_gap_a_new_session_repeats_what_is_outstanding(talk):
     assert rest == [link.Ended(ended), link.Fence(JOB, 0)]
 
 
+def test_late_word_of_an_earlier_fence_does_not_replace_the_latest(talk):
+    talk.say(launch(JOB))
+    talk.session.reached(link.Fence(JOB, 2))
+    talk.session.reached(link.Fence(JOB, 1))
+    talk.session.connected(1)
+    assert talk.heard()[1:] == [link.Fence(JOB, 2)]
+
+
 def test_silence_leads_to_another_controller(talk):
     assert Redial() not in talk.session.tick(29)
     assert talk.session.wake_at == 30

@@ -189,7 +189,7 @@ def test_limits_can_be_made_exact_and_times_shifted(read):
         ("", "It is empty"),
         ("\n\nDear reader,\nhello\n", "line 3: 'Dear reader,' is not a row of a known format"),
         (SWF.encode("utf-16"), "line 1: this is not UTF-8 text"),
-        (gzip.compress(SWF.encode())[:-20], "It cannot be unpacked"),
+        (gzip.compress(SWF.encode(), mtime=0)[:-20], "It cannot be unpacked"),
         ("; MaxProcs: 8\n1 2 3 4 5 6 7 8 9\n", "line 2: a row has 10 to 18 fields, not 9"),
         ('{"jobs": [\n{"id": 1},\n]}', "line [23]: this is not valid JSON"),
         ('{"tasks": []}', "not a Batsim workload.*`jobs`"),

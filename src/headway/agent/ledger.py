@@ -31,7 +31,7 @@ class Ledger:
             self._steps.setdefault(job_part(part), set()).add(part)
 
     def reach(self, fence: Fence) -> list[Report]:
-        if fence.part not in self.live:
+        if fence.part not in self.live or fence.number < self._fences.get(fence.part, fence).number:
             return []
         self._fences[fence.part] = fence
         return [fence]
