@@ -33,7 +33,9 @@ class Machine:
         )
         assert self._holder.stdout.readline() == b"\n"
         self.pid = self._holder.pid
-        self.prefix = ["nsenter", f"--target={self.pid}", "--net", "--mount"]
+        # Entering a mount namespace would leave the command in /.
+        enter = f'exec nsenter --target={self.pid} --net --mount env --chdir="$PWD" "$@"'
+        self.prefix = ["sh", "-c", enter, "-"]
 
     def sh(self, text):
         subprocess.run([*self.prefix, "sh", "-ec", text], check=True)

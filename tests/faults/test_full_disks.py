@@ -26,6 +26,7 @@ def test_a_full_store_refuses_in_words_and_loses_nothing(room):
     assert "is full" in site.refusal("backup", f"{site.home.store}.saved")
     assert not (disk / "headway.db.saved").exists()
     site.out("backup", "elsewhere")
+    assert (site.dir / "elsewhere").exists()
     site.open_gate()
     until(lambda: not is_alive(site.read("pid")))
     ballast.unlink()
