@@ -48,6 +48,7 @@ class Attachment:
         self._on_started = on_started
         self._job = self._step = 0
         self._streams: Streams | None = None
+        self._running = False  # known before the first output can appear
         self._interrupted_at = -math.inf
         self._cancelled = False
         self.stopped_by: int | None = None  # the signal for which we cancelled it
@@ -124,6 +125,7 @@ class Attachment:
     def _following(
         self, view: dict[str, Any], launch: int, program: dict[str, Any]
     ) -> Iterator[None]:
+        self._running = True
         self._on_started(view)
         part = {"job": self._job, "attempt": launch, "step": self._step}
         nodes = view["nodes"][:1] if program.get("runs") == "once" else view["nodes"]
@@ -135,7 +137,7 @@ class Attachment:
             yield
             self._streams.finish()
         self.incomplete += self._streams.incomplete
-        self._streams = None
+        self._streams, self._running = None, False
 
     def _on_signal(self, number: int, frame: object) -> None:
         if number in (signal.SIGUSR1, signal.SIGUSR2):
@@ -147,7 +149,7 @@ class Attachment:
         now = time.monotonic()
         first = number == signal.SIGINT and now - self._interrupted_at > _TWICE_SECONDS
         self._interrupted_at = now
-        if first and self._streams:
+        if first and self._running:
             self._pass_on(number)
         else:
             self._cancel(number)
