@@ -7,6 +7,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 import headway
+from headway.compat import login
 from headway.protocol.home import Home
 
 ARC = "headway"  # where Grid Engine has the name of the architecture
@@ -25,6 +26,7 @@ def commands() -> dict[str, str]:
 
 def install(home: Home) -> None:
     """Launchers that are up to date are left alone, so this needs no right to write then."""
+    _write(f"{home.path}/bin/{login.NAME}", login.TEXT)
     for name, module in commands().items():
         text = _launcher(home, name, module)
         _write(f"{home.path}/bin/{name}", text)

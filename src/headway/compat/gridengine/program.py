@@ -7,6 +7,7 @@ import os
 import re
 
 from headway.client import payloads
+from headway.compat import login
 from headway.compat.gridengine.request import Request
 from headway.compat.gridengine.shaping import NOTICE_SECONDS
 from headway.compat.gridengine.site import Site
@@ -78,6 +79,7 @@ class Program:
         }
         chosen = request.at_home(self._for_any_host("S"))
         self._shell = chosen or (request.interactive and request.account.pw_shell) or "/bin/sh"
+        script = b""
         if request.script is not None:
             script = _run_by(chosen, request.script) if chosen else request.script
             self.fields["script"] = self.blobs.key(script)
@@ -87,7 +89,7 @@ class Program:
         else:
             self.command = [self._shell, "-l"]
         self.fields |= {"streams": True} if request.interactive else self._streams()
-        self._set_variables(parallel_environment)
+        self._set_variables(parallel_environment, script)
 
     def _streams(self) -> dict[str, str]:
         streams = {"output": self._output("o"), "input": self._template(self._for_any_host("i"))}
@@ -125,9 +127,9 @@ class Program:
             self._request.table.warn(f"the hosts in -{key} have no effect: all use {path}.")
         return path
 
-    def _set_variables(self, parallel_environment: str) -> None:
+    def _set_variables(self, parallel_environment: str, script: bytes) -> None:
         request, source = self._request, self.fields.get("input")
-        variables = passed_on(request, inherited())
+        variables = login.variables_for(script, passed_on(request, inherited()))
         for name in ("PE", "PE_HOSTFILE"):
             variables.pop(name, None)
         variables |= {f"SGE_O_{name}": value for name, value in of_the_submitter(request).items()}

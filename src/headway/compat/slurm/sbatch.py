@@ -6,7 +6,7 @@ import json
 import os
 
 from headway.client import payloads
-from headway.compat import inheritance
+from headway.compat import inheritance, login
 from headway.compat.entry import connect
 from headway.compat.options import Given, Table
 from headway.compat.slurm import (
@@ -117,7 +117,7 @@ def _submission(given: Given, script: bytes, name: str) -> tuple[dict[str, Any],
     }
     return job, {
         "script": script,
-        "environment": payloads.pack_environment(_exported(given)),
+        "environment": payloads.pack_environment(login.variables_for(script, _exported(given))),
         "templates": json.dumps(templates).encode(),
     }
 

@@ -1,0 +1,23 @@
+"""A profile that replaces PATH does not hide the commands from a job."""
+
+import os
+import subprocess
+
+import pytest
+
+SUBMIT = {
+    "sbatch": ["sbatch", "--wait", "-o", "out"],
+    "qsub": ["qsub", "-sync", "y", "-V", "-cwd", "-o", "out"],
+}
+
+
+@pytest.mark.parametrize("command", SUBMIT)
+@pytest.mark.parametrize("first", ["#!/bin/bash -l", "#!/bin/bash --login", "#! /bin/bash -el"])
+def test_a_login_shell_finds_the_commands_and_reads_the_users_bash_env(on_path, command, first):
+    site = on_path
+    (site.dir / "own").write_text("OWN=read\n")
+    (site.dir / "job").write_text(f'{first}\necho "$(command -v srun) $OWN $BASH_ENV"\n')
+    env = os.environ | {"BASH_ENV": str(site.dir / "own")}
+    subprocess.run([*SUBMIT[command], "job"], cwd=site.dir, env=env, check=True)
+    said = site.read("out").splitlines()[-1]
+    assert said == f"{site.home.path}/bin/srun read {site.dir}/own"
