@@ -2,7 +2,9 @@
 
 import msgspec
 
-from headway.cluster import drive, invariants, nodes, recovery, submission
+from headway.cluster import drive, invariants, recovery
+from headway.cluster.jobs import submission
+from headway.cluster.nodes import membership, reports
 from headway.cluster.state import Cluster
 from headway.model import config
 from headway.model.jobs import Job, Program, Rules, Shape
@@ -25,7 +27,7 @@ class Rig:
         self.orders = {}  # of the latest turn, by node
         self._stored = {}
         for name in "ab":
-            nodes.add(self.cluster, Node(name, TWO_CPUS, lease=0.0))
+            membership.add(self.cluster, Node(name, TWO_CPUS, lease=0.0))
             self.hello(name)
             self.say(name, link.Heartbeat(0, 100))
 
@@ -50,9 +52,9 @@ class Rig:
         jobs = [self.stored(job) for _, job in sorted(old.jobs.items())]
         recovery.restore(self.cluster, old.nodes.values(), (), jobs, ())
 
-    def say(self, name, *reports):
-        for report in reports:
-            nodes.on_report(self.cluster, self.cluster.nodes[name], report)
+    def say(self, name, *said):
+        for report in said:
+            reports.on_report(self.cluster, self.cluster.nodes[name], report)
         self.turn()
 
     def hello(self, name, *parts, incarnation="first", then=()):

@@ -2,7 +2,8 @@
 
 import pytest
 
-from headway.cluster import actions, attempts, nodes
+from headway.cluster.jobs import actions, attempts
+from headway.cluster.nodes import service
 from headway.model.jobs import Dependency, Outcome, Rules, State
 from headway.protocol import link
 from tests.cluster.rig import Rig
@@ -93,10 +94,10 @@ def test_after_a_reboot_what_is_missing_is_lost(rig):
 
 def test_a_node_taken_down_keeps_its_booking_until_it_reports_or_is_forced(rig):
     job, node = rig.submit(Rules(rerun=False), on=("a",)), rig.cluster.nodes["a"]
-    nodes.take_down(rig.cluster, node, "", "root", force=False)
+    service.take_down(rig.cluster, node, "", "root", force=False)
     rig.turn(10**6)
     assert (job.state, rig.cluster.scheduler.free("a")["cpus"]) == ("running", 1)
-    nodes.take_down(rig.cluster, node, "", "root", force=True)
+    service.take_down(rig.cluster, node, "", "root", force=True)
     assert (job.state, rig.cluster.scheduler.free("a")["cpus"]) == ("node_failed", 2)
 
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from headway.cluster import drive, nodes
+from headway.cluster import drive
+from headway.cluster.nodes import leases
 from headway.model.jobs import Rules
 from headway.protocol import link
 from tests.cluster.rig import Rig, with_lease
@@ -60,7 +61,7 @@ def test_a_restarted_controller_gives_a_full_lease(rig):
 
 def test_a_suspended_lease_stays_so_until_the_node_confirms_another(rig):
     job = rig.submit(on=("a",))
-    nodes.suspend_leases(rig.cluster)
+    leases.suspend_leases(rig.cluster)
     assert (beat(rig, None), rig.cluster.unsuspended) == (None, {"b"})
     rig.restart()
     rig.hello("a", (job.id, 1, 0))
@@ -72,11 +73,11 @@ def test_a_suspended_lease_stays_so_until_the_node_confirms_another(rig):
 
 
 def test_a_planned_stop_also_suspends_a_lease_that_is_not_confirmed_yet(rig):
-    nodes.suspend_leases(rig.cluster)
+    leases.suspend_leases(rig.cluster)
     beat(rig, None)
     rig.restart()
     rig.hello("a")
-    nodes.suspend_leases(rig.cluster)
+    leases.suspend_leases(rig.cluster)
     rig.turn()
     assert [each.lease for each in rig.told("a", link.Renewed)] == [None]
     beat(rig, 100)

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from headway.cluster.nodes import lease_margin
+from headway.cluster.nodes.leases import lease_margin
 from tests.faults.machines import needs_namespaces
 from tests.harness import GATE, eventually, is_alive, kill, until
 

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from headway.cluster import attempts, nodes
+from headway.cluster.jobs import attempts
+from headway.cluster.nodes import leases
 from headway.controller.engine import Engine
 from tests.faults.simulation.clock import Violation
 from tests.faults.simulation.world import FAULTS, World
@@ -62,7 +63,7 @@ def without_the_attempt_check(patch):
 
 
 def without_the_lease_margin(patch):
-    patch.setattr(nodes, "lease_margin", lambda lease: 0)
+    patch.setattr(leases, "lease_margin", lambda lease: 0)
 
 
 def without_commit_before_reply(patch):

@@ -4,7 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from headway.cluster import drive, invariants, nodes, submission
+from headway.cluster import drive, invariants
+from headway.cluster.jobs import submission
+from headway.cluster.nodes import membership, reports
 from headway.controller.daemon import open_store
 from headway.controller.ledger import Ledger
 from headway.model import config
@@ -51,8 +53,8 @@ class Rig:
             if node.name not in self.silent:
                 if not node.reachable:
                     parts = tuple((job, 1, 0) for job in cluster.on_node[node.name])
-                    nodes.on_report(cluster, node, link.Hello(0.0, "first", node.hardware, parts))
-                nodes.on_report(cluster, node, link.Heartbeat(0.0, 3600.0))
+                    reports.on_report(cluster, node, link.Hello(0.0, "first", node.hardware, parts))
+                reports.on_report(cluster, node, link.Heartbeat(0.0, 3600.0))
         started, self.pilots = [], {}
         for name in dict.fromkeys(["p", *cluster.config.providers]):
             orders = self.ledger.providers.provide(Provide(name, news, **flags))
@@ -69,17 +71,17 @@ class Rig:
             hardware = pilot.terms.hardware if pilot else Hardware(4)
             node = Node(name, hardware, key=name, lease=0.0)
             node.provider = pilot.provider if pilot else ""
-            nodes.add(self.cluster, node)
+            membership.add(self.cluster, node)
             self.ledger.node_keys[name] = name
             hello = link.Hello(0.0, "first", hardware, ends_in=pilot and pilot.terms.lifetime)
-            nodes.on_report(self.cluster, node, hello)
+            reports.on_report(self.cluster, node, hello)
         drive.advance(self.cluster)
         return self.step()
 
     def finish(self, job, how="exit"):
         for name in job.attempts[-1].live:
             ended = link.Ended((job.id, job.attempts[-1].number, 0), how, 0)
-            nodes.on_report(self.cluster, self.cluster.nodes[name], ended)
+            reports.on_report(self.cluster, self.cluster.nodes[name], ended)
 
     def end(self, name, message=""):
         return self.step(0.5, News(self.pilots[name].tag, "1", True, message))

@@ -2,17 +2,8 @@
 
 from heapq import heappop
 
-from headway.cluster import (
-    actions,
-    ahead,
-    attempts,
-    dependencies,
-    nodes,
-    queueing,
-    reservations,
-    runs,
-    vacancies,
-)
+from headway.cluster.jobs import actions, attempts, dependencies, prefetch, queueing, runs
+from headway.cluster.nodes import leases, reports, reservations, vacancies
 from headway.cluster.state import Cluster, sensors_by_node
 from headway.model.config import Config
 from headway.model.jobs import Allocation, Job, Outcome, State
@@ -29,7 +20,7 @@ def advance(cluster: Cluster) -> list[Job]:
             queueing.refresh(cluster, job)
     if cluster.steady - cluster.swept_at >= SWEEP_SECONDS:
         cluster.swept_at = cluster.steady
-        nodes.sweep(cluster)
+        leases.sweep(cluster)
         reservations.sweep(cluster)
         _drop_vanished_clients(cluster)
     started: list[Job] = []
@@ -52,8 +43,8 @@ def advance(cluster: Cluster) -> list[Job]:
             attempts.stop(cluster, preemption.victim, outcome, preemption.grace)
         if not cluster.news:
             break
-    if cluster.sends_ahead or cluster.slots:
-        ahead.top_up(cluster, started)
+    if cluster.prefetches or cluster.slots:
+        prefetch.top_up(cluster, started)
     return started
 
 
@@ -85,4 +76,4 @@ def configure(cluster: Cluster, config: Config) -> None:
     cluster.config, cluster.sensors = config, sensors
     vacancies.declare(cluster)
     for node in cluster.nodes.values():
-        cluster.out.orders[node.name].append(nodes.settings_for(cluster, node))
+        cluster.out.orders[node.name].append(reports.settings_for(cluster, node))

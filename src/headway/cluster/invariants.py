@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from headway.cluster import attempts
+from headway.cluster.jobs import attempts
 from headway.cluster.state import Cluster
 from headway.model import indices
 from headway.model.jobs import LIVE, State
@@ -19,7 +19,7 @@ def check(cluster: Cluster) -> None:
             for name in attempt.live:
                 on_node[name].add(job.id)
             if job.assigned:
-                assert job in cluster.slots[attempt.slot].ahead, job
+                assert job in cluster.slots[attempt.slot].prefetched, job
             else:
                 booked.update({each.node: each.cpus for each in attempt.slices})
         if job.array is not None:

@@ -3,7 +3,8 @@
 from collections import deque
 from collections.abc import Iterable
 
-from headway.cluster import attempts, dependencies, queueing, reservations, steps, vacancies
+from headway.cluster.jobs import attempts, dependencies, queueing, steps
+from headway.cluster.nodes import reservations, vacancies
 from headway.cluster.state import Cluster, Slot
 from headway.model.jobs import Job, State, Step
 from headway.model.nodes import Node, Reservation
@@ -46,7 +47,7 @@ def restore(
 
 def _restore_launched(cluster: Cluster, jobs: list[Job]) -> None:
     in_slot: dict[int, Job] = {}
-    # Those that run come first, and then those sent ahead, in the order in which they were sent.
+    # Those that run come first, and then those prefetched, in the order in which they were sent.
     for job in sorted(jobs, key=lambda job: job.assigned.turn if job.assigned else -1):
         attempt = attempts.current(job)
         assert attempt is not None
@@ -60,4 +61,4 @@ def _restore_launched(cluster: Cluster, jobs: list[Job]) -> None:
         else:
             # As recalled, so that each node is asked for them back when it says hello.
             fresh = Slot(in_slot[attempt.slot], deque(), recalled=True)
-            cluster.slots.setdefault(attempt.slot, fresh).ahead.append(job)
+            cluster.slots.setdefault(attempt.slot, fresh).prefetched.append(job)

@@ -3,7 +3,7 @@
 Since the backup, any job in it may have run, and any number may have been given out.
 """
 
-from headway.cluster import queueing
+from headway.cluster.jobs import queueing
 from headway.cluster.state import Cluster
 from headway.model.jobs import Outcome, State
 

@@ -23,6 +23,8 @@ Held = tuple[Literal["job", "step", "reservation"], int, int]
 
 
 class Outbox:
+    """What has changed since the driver last took it, and the orders that follow from that."""
+
     __slots__ = ("acknowledged", "jobs", "nodes", "orders", "remarks", "reservations", "steps")
 
     def __init__(self) -> None:
@@ -45,16 +47,18 @@ class Tasks(Struct):
 
 
 class Slot(Struct):
-    """A running job's allocation, and the jobs that have been sent ahead to follow it there."""
+    """A running job's allocation, and the jobs that have been prefetched to follow it there."""
 
     running: Job
-    ahead: deque[Job]
-    depth: int = 2  # how many are worth sending ahead
+    prefetched: deque[Job]
+    depth: int = 2  # how many are worth prefetching
     sent: int = 0
     recalled: bool = False
 
 
 class Cluster:
+    """The jobs that have not ended, the nodes, and the indexes over both."""
+
     def __init__(self, config: Config, now: float, scheduler: Scheduler | None = None) -> None:
         self.config = config
         self.sensors = sensors_by_node(config)
@@ -91,12 +95,12 @@ class Cluster:
         self.loads: dict[str, Load] = {}
         self.usage: dict[str, dict[Part, tuple[float, int]]] = {}  # by node, of what still runs
         self.clients: dict[Held, float] = {}  # steady time at which the lease lapses
-        self.fences: dict[Part, dict[str, Fence]] = {}
+        self.barriers: dict[Part, dict[str, Fence]] = {}
         self.swept_at = 0.0
         self.stopping = False  # leases are suspended, for a planned stop
         self.unsuspended: set[str] = set()  # nodes that have yet to confirm that
         self.controllers: tuple[str, ...] = ()  # addresses, for the agents
-        self.sends_ahead = False  # the driver turns this on
+        self.prefetches = False  # the driver turns this on
         self.totals: Counter[str] = Counter()  # of ended jobs by state, since the driver began
 
     def take(self) -> Outbox:

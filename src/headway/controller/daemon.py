@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
-from headway.cluster import drive, nodes
+from headway.cluster import drive
+from headway.cluster.nodes import reports
 from headway.controller import opening, tickets
 from headway.controller.context import Caller
 from headway.controller.engine import Engine
@@ -160,7 +161,7 @@ class Controller:
         if cluster.controllers != leadership.addresses:
             cluster.controllers = leadership.addresses
             for node in cluster.nodes.values():
-                cluster.out.orders[node.name].append(nodes.settings_for(cluster, node))
+                cluster.out.orders[node.name].append(reports.settings_for(cluster, node))
         return True
 
     def _pause(self) -> float:

@@ -10,7 +10,8 @@ from time import perf_counter  # for metrics; no decision goes by it
 
 import msgspec
 
-from headway.cluster import drive, nodes
+from headway.cluster import drive
+from headway.cluster.nodes import membership, reports
 from headway.cluster.state import Outbox
 from headway.controller.context import Caller, Later
 from headway.controller.handlers import table
@@ -103,7 +104,7 @@ class Engine:
                     del unanswered[ticket]
                 else:
                     replies.append((ticket, result))
-            cluster.sends_ahead = not any(t.later and t.later.recalls for t in self._parked)
+            cluster.prefetches = not any(t.later and t.later.recalls for t in self._parked)
             began = perf_counter()
             drive.advance(cluster)
             passed = perf_counter()
@@ -122,8 +123,8 @@ class Engine:
             self._pruned_at, self._pruning = steady, self.ledger.prune()
 
     def _apply_reports(self) -> None:
-        cluster, reports, self._reports = self.ledger.cluster, self._reports, []
-        for name, address, up in reports:
+        cluster, received, self._reports = self.ledger.cluster, self._reports, []
+        for name, address, up in received:
             if (node := cluster.nodes.get(name)) is None:
                 continue
             if (refusal := self._sessions.admit(name, up)) is not None:
@@ -132,7 +133,7 @@ class Engine:
             if up.seq == 0:
                 node.address = address
             for report in up.reports:
-                nodes.on_report(cluster, node, report)
+                reports.on_report(cluster, node, report)
 
     def _enrol(self, key: str, asked: link.Enrol) -> link.ToAgent:
         ledger = self.ledger
@@ -147,7 +148,7 @@ class Engine:
             node = Node(asked.name, asked.hardware, key=asked.key, user=invitation.user)
             node.provider, node.lease = invitation.provider, 0.0
             try:
-                nodes.add(ledger.cluster, node)
+                membership.add(ledger.cluster, node)
             except HeadwayError as error:
                 return link.Dismiss(str(error))
             ledger.node_keys[node.key] = node.name

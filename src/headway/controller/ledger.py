@@ -8,7 +8,8 @@ from typing import Literal
 import msgspec
 import zmq
 
-from headway.cluster import arrays, recovery
+from headway.cluster import recovery
+from headway.cluster.jobs import arrays
 from headway.cluster.state import Cluster, Outbox
 from headway.controller.monitoring import Monitor
 from headway.controller.providing import Providers

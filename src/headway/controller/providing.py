@@ -5,7 +5,8 @@ import secrets
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from headway.cluster import attempts, nodes, reservations
+from headway.cluster.jobs import attempts
+from headway.cluster.nodes import membership, reservations, service
 from headway.model import limits
 from headway.model.jobs import Outcome, State
 from headway.model.nodes import Node
@@ -221,7 +222,7 @@ class Providers:
         what = "has ended" if pilot.ended and not pilot.released else "is being given back"
         message = f"The allocation of {node.name} {what}."
         if node.service == "open":
-            nodes.drain(cluster, node, message)
+            service.drain(cluster, node, message)
         if pilot.ended or closing:
             for job in list(cluster.on_node[node.name].values()):
                 if (attempt := attempts.current(job)) and not attempt.outcome:
@@ -233,9 +234,9 @@ class Providers:
         # A machine that is only cut off keeps its jobs until their lease or its own time is up.
         is_sure = not pilot.doubtful or cluster.now > (node.ends_at or math.inf)
         if pilot.ended and silent and is_sure and cluster.on_node[node.name]:
-            nodes.take_down(cluster, node, message, f"Provider {pilot.provider}", force=True)
+            service.take_down(cluster, node, message, f"Provider {pilot.provider}", force=True)
         if not (cluster.on_node[node.name] or self._reserving(node)):
-            nodes.remove(cluster, node)
+            membership.remove(cluster, node)
             del self._ledger.node_keys[node.key]
 
     def _revoke(self, pilot: Pilot) -> None:

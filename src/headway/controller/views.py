@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from headway.cluster import arrays, queueing
+from headway.cluster.jobs import arrays, queueing
 from headway.cluster.state import Cluster, part_of
 from headway.controller.context import Context
 from headway.model import indices, templates

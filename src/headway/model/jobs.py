@@ -16,6 +16,8 @@ WHOLE_GPU = 1000  # GPUs are counted in thousandths, so that fractions add up ex
 
 
 class State(StrEnum):
+    """`headway.cluster.jobs.states` has the ways from one to another."""
+
     PENDING = "pending"
     RUNNING = "running"
     COMPLETED = "completed"
@@ -87,6 +89,8 @@ Target = Literal["all", "main", "steps"]
 
 
 class Warn(Value, frozen=True):
+    """A signal that tells a job that its time limit is near."""
+
     signal: int
     before: float  # seconds ahead of the time limit
     target: Target = "all"
@@ -148,6 +152,8 @@ class Rules(Value, frozen=True, cache_hash=True):
 
 
 class Dependency(Value, frozen=True):
+    """Something that another job must have done before this one may start."""
+
     # `same-index`: each task waits for the success of that array's task with its own index.
     # `alone`: no earlier job of this user and name is left; `job` is the latest of those.
     kind: Literal["ok", "any", "failed", "started", "same-index", "alone"]
@@ -184,10 +190,12 @@ class Run(Record):
 
 
 class Attempt(Run):
+    """One try at running a job."""
+
     steps: int = 0  # how many have been started
     comments: dict[int, str] | None = None  # by rank
     slot: int = 0  # attempts with the same slot take turns in one allocation
-    turn: int = 0  # rises with each that is sent ahead to that slot
+    turn: int = 0  # rises with each that is prefetched to that slot
 
 
 class Step(Run, kw_only=True):
@@ -218,6 +226,8 @@ DEFAULT_RULES = Rules()
 
 
 class Job(Record):
+    """A job, an array, or one task of an array."""
+
     id: int
     user: str
     shape: Shape
@@ -241,7 +251,7 @@ class Job(Record):
     # Kept for other front ends. One whose name begins with a dot is as private as the command.
     labels: tuple[tuple[str, str], ...] = ()
     attempts: tuple[Attempt, ...] = ()  # while it runs, the last is the current one
-    assigned: Attempt | None = None  # sent ahead to a busy slot, and not known to have begun
+    assigned: Attempt | None = None  # prefetched to a busy slot, and not known to have begun
     launches: int = 0  # the number of its latest attempt, even if that went unused
     outcome: Outcome | None = None
     ended_at: float | None = None

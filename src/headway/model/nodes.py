@@ -5,6 +5,7 @@ from typing import Literal
 from headway.model.jobs import Record, Value
 
 Scalar = bool | int | float | str
+Service = Literal["open", "drained", "down"]
 
 
 class Card(Value, frozen=True):
@@ -15,6 +16,8 @@ class Card(Value, frozen=True):
 
 
 class Hardware(Value, frozen=True):
+    """What a node offers to jobs."""
+
     cpus: int
     memory: int = 0
     gpus: tuple[Card, ...] = ()
@@ -35,6 +38,8 @@ class Load(Value, frozen=True):
 
 
 class Node(Record):
+    """A machine that runs jobs, or a part of one."""
+
     name: str
     hardware: Hardware
     number: int = 0  # its place in the order of nodes
@@ -46,7 +51,7 @@ class Node(Record):
     containment: str = ""  # "cgroup" or "process-tree"
     lease: float | None = None  # the longest that it may be holding; None if that never lapses
     reachable: bool = False
-    service: Literal["open", "drained", "down"] = "open"
+    service: Service = "open"
     reason: str = ""
     suspect: bool = False  # drained for a fault, until a health check passes
     reported_by: str = ""  # the user on whose word it was drained

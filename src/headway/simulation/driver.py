@@ -10,7 +10,9 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from headway.cluster import attempts, drive, nodes, runs, submission
+from headway.cluster import drive
+from headway.cluster.jobs import attempts, runs, submission
+from headway.cluster.nodes import membership
 from headway.cluster.state import Cluster
 from headway.model import limits
 from headway.model.errors import HeadwayError
@@ -82,7 +84,7 @@ class Driver:
         scheduler = Scheduler(scenario.config, now, self._rank if order else None)
         self.cluster = Cluster(scenario.config, now, scheduler)
         for name, hardware in scenario.nodes.items():
-            nodes.add(self.cluster, Node(name, hardware, local=True, reachable=True))
+            membership.add(self.cluster, Node(name, hardware, local=True, reachable=True))
 
     def _rank(self, job: Job, now: float) -> float:
         assert self._order is not None

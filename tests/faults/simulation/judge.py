@@ -207,5 +207,5 @@ class Judge:
             demand(cluster.nodes[name].takes_jobs, 5, name, "is not back in service")
             free = cluster.scheduler.free(name)["cpus"]
             demand(free == machine.hardware.cpus, 4, name, "has only", free, "CPUs free")
-        left = (cluster.jobs, cluster.steps, cluster.tasks, cluster.slots, cluster.fences)
+        left = (cluster.jobs, cluster.steps, cluster.tasks, cluster.slots, cluster.barriers)
         demand(not any(left), 4, "memory still holds", left)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from headway.cluster import actions, ahead, update
+from headway.cluster.jobs import actions, prefetch, update
 from headway.cluster.state import Cluster
 from headway.controller.context import Context, Later
 from headway.controller.handlers import listing, submitting
@@ -165,8 +165,8 @@ def _act(
 
     if recall and context.patient:
         jobs = [job for _, (job, _) in targets]
-        if not ahead.recall_jobs(cluster, jobs):
-            raise Later(lambda: ahead.recall_jobs(cluster, jobs), _RECALL_SECONDS, recalls=True)
+        if not prefetch.recall_jobs(cluster, jobs):
+            raise Later(lambda: prefetch.recall_jobs(cluster, jobs), _RECALL_SECONDS, recalls=True)
     done = []
     for label, (job, chosen) in targets:
         state = job.state

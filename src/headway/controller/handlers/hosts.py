@@ -2,7 +2,7 @@
 
 from collections.abc import Generator
 
-from headway.cluster import nodes
+from headway.cluster.nodes import membership, service
 from headway.cluster.state import Cluster
 from headway.controller.context import Context
 from headway.controller.views import View, cards
@@ -23,7 +23,9 @@ from headway.protocol.requests import (
 
 def list_nodes(context: Context, request: ListNodes) -> Generator[None, None, object]:
     cluster = context.cluster
-    chosen = [nodes.find(cluster, name) for name in request.names] or list(cluster.nodes.values())
+    chosen = [membership.find(cluster, name) for name in request.names] or list(
+        cluster.nodes.values()
+    )
     partitions: dict[str, list[str]] = {}
     for partition, names in cluster.scheduler.partitions().items():
         for name in names:
@@ -123,7 +125,7 @@ def list_attributes(context: Context, request: ListAttributes) -> object:
 
 def ask_host(context: Context, request: AskHost) -> object:
     cluster, name = context.cluster, request.name
-    node = nodes.find(cluster, request.node)
+    node = membership.find(cluster, request.node)
     if request.question == "slots":
         job = context.ledger.find(name)
         if job.state is not State.RUNNING or job.array is not None:
@@ -143,18 +145,18 @@ def ask_host(context: Context, request: AskHost) -> object:
 
 def change_nodes(context: Context, request: ChangeNodes) -> object:
     cluster = context.cluster
-    chosen = [nodes.find(cluster, name) for name in dict.fromkeys(request.names)]
+    chosen = [membership.find(cluster, name) for name in dict.fromkeys(request.names)]
     for node in chosen if request.action == "remove" else ():
-        nodes.check_removable(cluster, node)
+        membership.check_removable(cluster, node)
     for node in chosen:
         if request.action == "drain":
-            nodes.drain(cluster, node, request.reason or f"drained by {context.user}")
+            service.drain(cluster, node, request.reason or f"drained by {context.user}")
         elif request.action == "resume":
-            nodes.resume(cluster, node)
+            service.resume(cluster, node)
         elif request.action == "down":
-            nodes.take_down(cluster, node, request.reason, context.user, request.force)
+            service.take_down(cluster, node, request.reason, context.user, request.force)
         else:
-            nodes.remove(cluster, node)
+            membership.remove(cluster, node)
             del context.ledger.node_keys[node.key]
     return {}
 
@@ -173,7 +175,7 @@ def add_local_node(context: Context, request: AddLocalNode) -> object:
     else:
         hardware = Hardware(request.cpus, request.memory, (Card(),) * request.gpus)
         node = Node(request.name, hardware, key=request.key, user=user, local=local)
-        nodes.add(cluster, node)
+        membership.add(cluster, node)
     ledger.node_keys[node.key] = node.name
     return {
         "controllers": [settings.local_endpoint] if local else cluster.controllers,

@@ -1,6 +1,7 @@
 """Requests from inside a job, or from the client that is attached to it."""
 
-from headway.cluster import actions, nodes, runs, steps, submission
+from headway.cluster.jobs import actions, runs, steps, submission
+from headway.cluster.nodes import membership, service
 from headway.cluster.state import Held
 from headway.controller.context import Context, Later
 from headway.controller.handlers.submitting import Blobs
@@ -77,13 +78,13 @@ def comment(context: Context, request: Comment) -> object:
 
 def report_failed(context: Context, request: ReportFailed) -> object:
     job = _own(context, request.job)
-    node = nodes.find(context.cluster, request.node)
+    node = membership.find(context.cluster, request.node)
     held = job.attempts[-1].slices if job.state is State.RUNNING and job.attempts else ()
     if all(each.node != node.name for each in held):
         message = f"Job {job.label} does not run on {node.name}, so it cannot speak for it."
         raise Forbidden(message, code="not-its-node")
     reason = f"job {job.label} reports: {request.reason}"
-    nodes.report_failed(context.cluster, node, context.user, reason, context.is_operator)
+    service.report_failed(context.cluster, node, context.user, reason, context.is_operator)
     return {}
 
 

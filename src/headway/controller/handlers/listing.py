@@ -5,7 +5,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from headway.cluster import arrays
+from headway.cluster.jobs import arrays
 from headway.cluster.state import Cluster
 from headway.controller.context import Context, Later
 from headway.controller.ledger import one_job

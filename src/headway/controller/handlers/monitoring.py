@@ -3,7 +3,7 @@
 from collections.abc import Generator
 from itertools import islice
 
-from headway.cluster.nodes import find
+from headway.cluster.nodes.membership import find
 from headway.cluster.state import Cluster
 from headway.controller.context import Context, Later
 from headway.controller.handlers import hosts

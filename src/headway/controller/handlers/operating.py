@@ -4,7 +4,8 @@ import os
 import secrets
 
 import headway
-from headway.cluster import drive, nodes
+from headway.cluster import drive
+from headway.cluster.nodes import leases
 from headway.controller.context import Context, Later
 from headway.controller.ledger import Credential, digest_of
 from headway.model import config
@@ -90,7 +91,7 @@ def provide(context: Context, request: Provide) -> object:
 def stop(context: Context, request: Stop) -> object:
     cluster = context.cluster
     if not cluster.stopping:
-        nodes.suspend_leases(cluster)
+        leases.suspend_leases(cluster)
 
     def confirmed() -> bool:
         return not any(

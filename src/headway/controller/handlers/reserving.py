@@ -1,6 +1,6 @@
 """Requests about reservations."""
 
-from headway.cluster import nodes, reservations
+from headway.cluster.nodes import reservations, service
 from headway.controller.context import Context
 from headway.model.errors import Forbidden
 from headway.model.nodes import Reservation
@@ -35,9 +35,9 @@ def free(context: Context, request: Free) -> object:
         main = cluster.nodes[reservation.nodes[0]]
         reason = f"found dead by the holder of reservation {reservation.id}"
         if context.is_operator:
-            nodes.take_down(cluster, main, reason, context.user, force=False)
+            service.take_down(cluster, main, reason, context.user, force=False)
         else:
-            nodes.report_failed(cluster, main, context.user, reason, trusted=False)
+            service.report_failed(cluster, main, context.user, reason, trusted=False)
     reservations.free(cluster, reservation, "was freed")
     return {}
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 import msgspec
 from msgspec.structs import replace
 
-from headway.cluster import dependencies, submission
+from headway.cluster.jobs import dependencies, submission
 from headway.controller.context import Context
 from headway.controller.ledger import digest_of, unknown
 from headway.model import limits, templates, units

@@ -1,5 +1,6 @@
 """Keep the scheduler's queue in step with which jobs may start, and let ended jobs go."""
 
+from headway.cluster.jobs.states import TRANSITIONS
 from headway.cluster.state import Cluster, Tasks
 from headway.model import indices
 from headway.model.jobs import Job, Outcome, State
@@ -88,6 +89,7 @@ def register(cluster: Cluster, job: Job) -> None:
 
 
 def set_state(cluster: Cluster, job: Job, state: State) -> None:
+    assert job.array is not None or (job.state, state) in TRANSITIONS, (job, state)
     if job.array_id is not None:
         array = cluster.jobs[job.array_id]
         assert array.array is not None

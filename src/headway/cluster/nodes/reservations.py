@@ -1,6 +1,7 @@
 """Reservations: whole nodes set aside, now under a lease or for a window of time."""
 
-from headway.cluster import actions, nodes
+from headway.cluster.jobs import actions
+from headway.cluster.nodes import membership
 from headway.cluster.state import Cluster
 from headway.model.errors import Invalid, NotFound, Refused
 from headway.model.jobs import Outcome, State
@@ -17,7 +18,7 @@ def find(cluster: Cluster, number: int) -> Reservation:
 
 
 def reserve(cluster: Cluster, user: str, asked: Reserve) -> Reservation:
-    among = [nodes.find(cluster, name).name for name in dict.fromkeys(asked.on)]
+    among = [membership.find(cluster, name).name for name in dict.fromkeys(asked.on)]
     count = asked.count or len(among)
     if not count:
         raise Invalid("A reservation needs a number of nodes, or their names.", code="no-nodes")

@@ -1,4 +1,4 @@
-"""Send short tasks ahead to a busy slot, so that it never idles through a commit and a round trip.
+"""Prefetch: queue short tasks on a busy slot, so that it never idles for a commit and a round trip.
 
 Such a task is *assigned*: on disk, but still pending. The node starts it when those before it have
 ended, and `attempts` passes the allocation along as their ends are reported.
@@ -7,7 +7,7 @@ ended, and `attempts` passes the allocation along as their ends are reported.
 from collections import deque
 from collections.abc import Iterable
 
-from headway.cluster import arrays, attempts, queueing
+from headway.cluster.jobs import arrays, attempts, queueing
 from headway.cluster.state import Cluster, Slot, part_of
 from headway.model.jobs import Job, State
 from headway.protocol.link import Recall
@@ -22,7 +22,7 @@ def top_up(cluster: Cluster, started: Iterable[Job]) -> None:
         if number and job.state is State.RUNNING and _suits(job):
             slot = Slot(job, deque())
             _send(cluster, number, slot)
-            if slot.ahead:
+            if slot.prefetched:
                 cluster.slots[number] = slot
     for number, slot in cluster.slots.items():
         running = slot.running
@@ -45,7 +45,7 @@ def _suits(job: Job) -> bool:
 
 def _send(cluster: Cluster, number: int, slot: Slot) -> None:
     slices = slot.running.attempts[-1].slices
-    while cluster.sends_ahead and len(slot.ahead) < slot.depth:
+    while cluster.prefetches and len(slot.prefetched) < slot.depth:
         job = cluster.scheduler.next_in_slot(slot.running, cluster.now)
         if job is None:
             return
@@ -56,7 +56,7 @@ def _send(cluster: Cluster, number: int, slot: Slot) -> None:
             job = arrays.take_next(cluster, job)
         slot.sent += 1
         attempts.assign(cluster, job, slices, number, slot.sent)
-        slot.ahead.append(job)
+        slot.prefetched.append(job)
 
 
 def recall(cluster: Cluster, slot: Slot) -> None:
@@ -64,7 +64,7 @@ def recall(cluster: Cluster, slot: Slot) -> None:
     if slot.recalled:
         return
     slot.recalled = True
-    for job in reversed(slot.ahead):  # the last first, so that none starts in place of another
+    for job in reversed(slot.prefetched):  # the last first, so that none starts in place of another
         assert job.assigned is not None
         cluster.out.orders[job.assigned.live[0]].append(Recall(part_of(job, job.assigned)))
 
@@ -74,7 +74,7 @@ def recall_jobs(cluster: Cluster, jobs: Iterable[Job]) -> bool:
     ids = {job.id for job in jobs} if cluster.slots else set()
     clear = True
     for slot in cluster.slots.values():
-        if any(job.id in ids or job.array_id in ids for job in slot.ahead):
+        if any(job.id in ids or job.array_id in ids for job in slot.prefetched):
             recall(cluster, slot)
             clear = False
     return clear

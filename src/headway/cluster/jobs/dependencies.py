@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from headway.cluster import arrays, queueing
+from headway.cluster.jobs import arrays, queueing
 from headway.cluster.state import Cluster
 from headway.model.errors import Refused
 from headway.model.jobs import LIVE, Dependency, Job, Outcome, State

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from headway.cluster import runs
+from headway.cluster.jobs import runs
 from headway.cluster.state import Cluster, part_of
 from headway.model import hostlist
 from headway.model.errors import Refused

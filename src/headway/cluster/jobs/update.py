@@ -5,7 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from headway.cluster import actions, dependencies, queueing, runs, submission, vacancies
+from headway.cluster.jobs import actions, dependencies, queueing, runs, submission
+from headway.cluster.nodes import vacancies
 from headway.cluster.state import Cluster, part_of
 from headway.model.errors import Forbidden, Refused
 from headway.model.jobs import Job, Shape, State

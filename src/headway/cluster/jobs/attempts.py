@@ -1,6 +1,6 @@
 """A job's attempts: each is started, ends on every node, and is followed by another or by none."""
 
-from headway.cluster import arrays, queueing, runs, steps
+from headway.cluster.jobs import arrays, queueing, runs, steps
 from headway.cluster.state import Cluster
 from headway.model import limits
 from headway.model.jobs import Allocation, Attempt, Job, Outcome, State
@@ -8,8 +8,8 @@ from headway.protocol.link import Ended
 
 # A job that takes down node after node must stop somewhere.
 MOST_NODE_FAILURES = 10
-_AHEAD_SECONDS = 0.25  # enough work in a slot to outlast a few batches and commits
-_MOST_AHEAD = 128
+_PREFETCH_SECONDS = 0.25  # enough work in a slot to outlast a few batches and commits
+_MOST_PREFETCHED = 128
 
 _OWN_FAULTS = ("exit", "signal", "launch", "out-of-memory", "timeout")
 _NODE_FAULTS = ("node-lost", "node-fault")
@@ -20,7 +20,7 @@ def start(cluster: Cluster, job: Job, slices: Allocation) -> Job:
     if job.array is not None:
         job = arrays.take_next(cluster, job)
     slot = 0
-    if cluster.sends_ahead and len(slices) == 1 and slices[0].procs == 1:
+    if cluster.prefetches and len(slices) == 1 and slices[0].procs == 1:
         slot = cluster.last_slot = cluster.last_slot + 1
     assign(cluster, job, slices, slot)
     _begin(cluster, job, cluster.now)
@@ -80,7 +80,7 @@ def on_ended(cluster: Cluster, node: str, end: Ended) -> bool:
         return True
     holds = attempt is not job.assigned
     if not holds:  # lost before its turn was known to have come
-        cluster.slots[attempt.slot].ahead.remove(job)
+        cluster.slots[attempt.slot].prefetched.remove(job)
         _begin(cluster, job, cluster.now)
     if runs.record_end(cluster, job, attempt, job.program, node, end):
         if holds:
@@ -92,37 +92,38 @@ def on_ended(cluster: Cluster, node: str, end: Ended) -> bool:
 def _take_back(cluster: Cluster, job: Job, attempt: Attempt) -> None:
     """An attempt that never began leaves no trace in the job's history."""
     if attempt is job.assigned:
-        cluster.slots[attempt.slot].ahead.remove(job)
+        cluster.slots[attempt.slot].prefetched.remove(job)
         job.assigned = None
     else:
         _vacate(cluster, job, attempt)
         cluster.running -= 1
         job.attempts = job.attempts[:-1]
-        queueing.set_state(cluster, job, State.PENDING)
     if attempt.outcome and not runs_again(job, attempt.outcome):
         queueing.close(cluster, job, attempt.outcome, cluster.now)
-    else:
-        queueing.refresh(cluster, job)
+        return
+    if job.state is State.RUNNING:
+        queueing.set_state(cluster, job, State.PENDING)
+    queueing.refresh(cluster, job)
 
 
 def _vacate(cluster: Cluster, job: Job, attempt: Attempt) -> None:
     """Pass the allocation on to the next job in its slot, or give it back."""
     slot = cluster.slots.pop(attempt.slot, None) if attempt.slot else None
     ended_at = attempt.ended_at
-    if slot is None or not slot.ahead:
+    if slot is None or not slot.prefetched:
         # A run that somebody else cut short says nothing of how long such jobs take.
         telling = attempt.outcome is not None and attempt.outcome.cause in _OWN_FAULTS
         cluster.scheduler.release(job, cluster.now, learn=telling and ended_at is not None)
         return
-    slot.running = slot.ahead.popleft()
+    slot.running = slot.prefetched.popleft()
     cluster.slots[attempt.slot] = slot
     _begin(cluster, slot.running, ended_at or cluster.now)
     if ended_at is None:
         cluster.scheduler.release(job, cluster.now, learn=False)
         cluster.scheduler.adopt(slot.running, cluster.now)
     else:
-        length = max(ended_at - attempt.started_at, _AHEAD_SECONDS / _MOST_AHEAD)
-        slot.depth = min(2 * slot.depth, max(1, int(_AHEAD_SECONDS / length)))
+        length = max(ended_at - attempt.started_at, _PREFETCH_SECONDS / _MOST_PREFETCHED)
+        slot.depth = min(2 * slot.depth, max(1, int(_PREFETCH_SECONDS / length)))
         cluster.scheduler.hand_over(job, slot.running, cluster.now)
 
 

@@ -4,7 +4,8 @@ import sys
 from collections.abc import Sequence
 from functools import lru_cache
 
-from headway.cluster import dependencies, queueing, vacancies
+from headway.cluster.jobs import dependencies, queueing
+from headway.cluster.nodes import vacancies
 from headway.cluster.state import Cluster
 from headway.model import indices, limits, templates
 from headway.model.errors import Invalid

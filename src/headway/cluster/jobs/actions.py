@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from headway.cluster import arrays, attempts, dependencies, queueing, vacancies
+from headway.cluster.jobs import arrays, attempts, dependencies, queueing
+from headway.cluster.nodes import vacancies
 from headway.cluster.state import Cluster, part_of
 from headway.model import indices
 from headway.model.errors import NotFound, Refused, Unreachable

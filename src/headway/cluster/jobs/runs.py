@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from headway.cluster import fences
+from headway.cluster.jobs import barriers
 from headway.cluster.state import Cluster, part_of
 from headway.model import limits, units
 from headway.model.jobs import Attempt, Job, Outcome, Program, Run, Shape, State, Step, Warn
@@ -132,7 +132,7 @@ def record_end(
     elif run.outcome.cause == "preempted" and end.how == "exit" and len(run.slices) == 1:
         run.outcome = None  # it had finished before the order came
     if run.live:
-        fences.on_node_done(cluster, end.part, run, node)
+        barriers.on_node_done(cluster, end.part, run, node)
         return False
 
     run.outcome = run.outcome or _by_itself(run, node, end)
@@ -143,8 +143,8 @@ def record_end(
         run.ended_at = min(run.started_at + length, max(cluster.now, run.started_at))
     else:
         run.ended_at = max(run.started_at, min(end.ended_at or cluster.now, cluster.now))
-    if cluster.fences:
-        cluster.fences.pop(end.part, None)
+    if cluster.barriers:
+        cluster.barriers.pop(end.part, None)
     return True
 
 

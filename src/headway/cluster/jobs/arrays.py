@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from headway.cluster import queueing
+from headway.cluster.jobs import queueing
 from headway.cluster.state import Cluster
 from headway.model import indices, limits
 from headway.model.errors import Refused

@@ -1,0 +1,1 @@
+"""What happens to nodes and reservations. `states` has the table."""
