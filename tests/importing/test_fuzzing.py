@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from headway.cli.importing import convert
+from headway.cli.admin.config_import import convert
 from headway.model.errors import Invalid
 from tests.importing import test_slurm_conf, test_yarn
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from headway.cli.importing import convert
+from headway.cli.admin.config_import import convert
 from headway.model import config
 from headway.model.errors import Invalid
 from tests.harness import SHARED, needs_shared

@@ -2,7 +2,7 @@
 
 import pytest
 
-from headway.cli.importing import convert
+from headway.cli.admin.config_import import convert
 from headway.compat.yarn import values
 from headway.model import config
 from headway.model.errors import Forbidden, Invalid

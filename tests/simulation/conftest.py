@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 import headway
-from headway.cli.simulating import simulate
+from headway.cli.cluster.simulate import simulate
 
 
 @pytest.fixture

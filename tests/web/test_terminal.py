@@ -8,7 +8,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from headway.cli.top import Top
+from headway.cli.cluster.top_screens import Top
 from tests.harness import PATIENCE
 
 

@@ -10,28 +10,52 @@ import headway
 from headway.cli.output import tell
 from headway.model.errors import HeadwayError, Invalid, did_you_mean
 
-# By heading, each command and the module that defines it under its own name.
+# By heading, each command and the module that defines it under the command's name.
 _COMMANDS = {
-    "Run jobs": {"run": "launching", "submit": "launching"},
-    "Follow jobs": dict.fromkeys(("jobs", "show", "why", "wait", "logs"), "watching"),
-    "Change jobs": dict.fromkeys(
-        ("cancel", "hold", "release", "requeue", "signal", "update", "comment"), "changing"
-    ),
-    "See the cluster": {
-        **dict.fromkeys(("nodes", "queues", "usage", "host"), "overview"),
-        **dict.fromkeys(("top", "web"), "serving"),
-        **dict.fromkeys(("reserve", "reservations"), "reserving"),
+    "Run jobs": {"run": "jobs.run", "submit": "jobs.submit"},
+    "Follow jobs": {
+        "jobs": "jobs.jobs",
+        "show": "jobs.show",
+        "why": "jobs.why",
+        "wait": "jobs.wait",
+        "logs": "jobs.logs",
     },
-    "Try policies": {"simulate": "simulating"},
+    "Change jobs": {
+        "cancel": "jobs.cancel",
+        "hold": "jobs.hold",
+        "release": "jobs.hold",
+        "requeue": "jobs.requeue",
+        "signal": "jobs.signal",
+        "update": "jobs.update",
+        "comment": "jobs.update",
+    },
+    "See the cluster": {
+        "nodes": "cluster.nodes",
+        "queues": "cluster.queues",
+        "usage": "cluster.usage",
+        "host": "cluster.host",
+        "top": "cluster.top",
+        "web": "cluster.web",
+        "reserve": "cluster.reserve",
+        "reservations": "cluster.reserve",
+    },
+    "Try policies": {"simulate": "cluster.simulate"},
     "Operate the cluster": {
-        **dict.fromkeys(("up", "down", "status", "invite", "join", "migrate"), "lifecycle"),
-        **dict.fromkeys(("controller", "agent"), "foreground"),
-        **dict.fromkeys(("backup", "restore"), "backups"),
-        "env": "environment",
-        "completion": "completing",
-        "node": "operating",
-        "config": "operating",
-        "token": "operating",
+        "up": "admin.up",
+        "down": "admin.up",
+        "status": "admin.status",
+        "invite": "admin.join",
+        "join": "admin.join",
+        "migrate": "admin.migrate",
+        "controller": "admin.foreground",
+        "agent": "admin.foreground",
+        "backup": "admin.backup",
+        "restore": "admin.backup",
+        "env": "admin.env",
+        "completion": "admin.completion",
+        "node": "admin.node",
+        "config": "admin.config",
+        "token": "admin.token",
     },
 }
 _MODULES = {name: module for group in _COMMANDS.values() for name, module in group.items()}
@@ -50,7 +74,7 @@ class _Commands(click.Group):
             import_module(f"headway.cli.{_MODULES[cmd_name]}"), cmd_name
         )
         if ctx.resilient_parsing:  # the shell is asking for completions
-            from headway.cli.completing import equip
+            from headway.cli.admin.completion import equip
 
             equip(command)
         return command

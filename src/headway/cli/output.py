@@ -7,16 +7,25 @@ from itertools import chain, islice
 
 import click
 
+from headway.client.news import tell
 from headway.client.wire import Connection
-from headway.model.text import printable
+from headway.model.text import counted, printable
+from headway.model.units import format_size
+
+__all__ = [
+    "amounts_text",
+    "connection",
+    "json_option",
+    "print_fields",
+    "print_json",
+    "print_json_list",
+    "print_table",
+    "tell",
+]
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 _SAMPLED_ROWS = 1000  # column widths go by these, so that a long table can stream
-
-
-def tell(message: str) -> None:
-    print(f"headway: {printable(message)}", file=sys.stderr, flush=True)
 
 
 def connection() -> Connection:
@@ -59,3 +68,14 @@ def print_fields(fields: Iterable[tuple[str, object]]) -> None:
     width = max(len(name) for name, _ in shown)
     for name, value in shown:
         print(f"{name:{width}}  {printable(str(value))}")
+
+
+def amounts_text(amounts: dict[str, float]) -> str:
+    def one(name: str, amount: float) -> str:
+        if name == "memory":
+            return format_size(amount)
+        return (
+            counted(amount, name[:3].upper()) if name in ("cpus", "gpus") else f"{amount:g} {name}"
+        )
+
+    return " + ".join(one(name, amount) for name, amount in amounts.items() if amount)

@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from headway.compat import launchers, manual
-from headway.compat.gridengine import COMMANDS, directives, labels, program, qsub, targets, values
+from headway.compat.gridengine import COMMANDS, labels, qsub, values
+from headway.compat.gridengine.requests import directives, program, targets
 from headway.controller import views
 from headway.model.errors import HeadwayError
 from headway.model.jobs import Job, Shape
@@ -112,7 +113,7 @@ def test_option_files_may_be_saved_on_windows_but_may_not_loop(tmp_path):
 
 def test_the_commands_need_only_the_standard_library():
     source = Path(launchers.__file__).parents[2]
-    modules = ", ".join([*COMMANDS.values(), "headway.compat.gridengine.details_xml"])
+    modules = ", ".join([*COMMANDS.values(), "headway.compat.gridengine.listings.details_xml"])
     text = f"import sys; sys.path.append({str(source)!r}); import {modules}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-IS", "-c", text], text=True).split()
     assert not {"typing", "dataclasses", "argparse", "subprocess", "socket"} & set(loaded)

@@ -9,19 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from headway.compat.options import Given
-from headway.compat.slurm import (
-    account_fields,
-    columns,
-    directives,
-    environment,
-    queue_fields,
-    report,
-    sbatch,
-    shapes,
-    submitting,
-    values,
-)
+from headway.compat.slurm import sbatch, values
+from headway.compat.slurm.listings import account_fields, columns, queue_fields, report
 from headway.compat.slurm.moments import moment
+from headway.compat.slurm.requests import directives, environment, shapes, submitting
 from headway.model import templates
 from headway.model.errors import HeadwayError
 

@@ -11,8 +11,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
 
-    from headway.compat.gridengine.request import Request
-    from headway.compat.gridengine.shaping import Shaping
+    from headway.compat.gridengine.requests.request import Request
+    from headway.compat.gridengine.requests.shaping import Shaping
 
 EXIT_AGAIN, EXIT_ERROR = 99, 100  # by which a script asks to be run again, or put in Eqw
 _PREFIX = "gridengine."

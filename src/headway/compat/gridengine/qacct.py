@@ -15,7 +15,7 @@ from headway.compat.gridengine.command import (
     show,
     table,
 )
-from headway.compat.gridengine.records import Record
+from headway.compat.gridengine.listings.records import Record
 from headway.compat.gridengine.site import Site
 from headway.compat.options import Given, harmless, honoured, refused
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 
 from headway.compat.entry import connect
-from headway.compat.gridengine import objects
 from headway.compat.gridengine.command import (
     BadOption,
     Failure,
@@ -16,7 +15,8 @@ from headway.compat.gridengine.command import (
     show,
     table,
 )
-from headway.compat.gridengine.rows import DEPARTMENT
+from headway.compat.gridengine.listings import objects
+from headway.compat.gridengine.listings.rows import DEPARTMENT
 from headway.compat.gridengine.site import Site
 from headway.compat.options import honoured, refused
 from headway.model.text import printable

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from headway.compat.entry import connect
-from headway.compat.gridengine import jobs, targets, values
+from headway.compat.gridengine import jobs, values
 from headway.compat.gridengine.command import complain, parse, show, table
-from headway.compat.gridengine.targets import Target
+from headway.compat.gridengine.requests import targets
+from headway.compat.gridengine.requests.targets import Target
 from headway.compat.options import honoured
 from headway.model import indices
 from headway.model.text import printable

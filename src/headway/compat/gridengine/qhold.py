@@ -1,7 +1,7 @@
 """`qhold`."""
 
-from headway.compat.gridengine import holding
 from headway.compat.gridengine.command import complain, table
+from headway.compat.gridengine.requests import holding
 
 __all__ = ["TABLE", "complain", "main"]
 

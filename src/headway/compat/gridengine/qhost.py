@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from headway.compat.entry import connect
-from headway.compat.gridengine import jobs, queues, rows, values
+from headway.compat.gridengine import jobs, values
 from headway.compat.gridengine.command import Failure, complain, no_operands, parse, show, table
-from headway.compat.gridengine.markup import branch, document, leaf
-from headway.compat.gridengine.rows import Layout, Row
+from headway.compat.gridengine.listings import queues, rows
+from headway.compat.gridengine.listings.markup import branch, document, leaf
+from headway.compat.gridengine.listings.rows import Layout, Row
 from headway.compat.gridengine.site import Host, Site
 from headway.compat.options import Given, honoured
 from headway.model.text import printable

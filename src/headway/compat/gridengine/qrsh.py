@@ -9,12 +9,13 @@ from headway.client import payloads
 from headway.client.attached import Attachment, terminal_size
 from headway.client.wire import Connection
 from headway.compat.entry import connect
-from headway.compat.gridengine import jobs, program, values
+from headway.compat.gridengine import jobs, values
 from headway.compat.gridengine.command import BadOption, Failure, table, tell
-from headway.compat.gridengine.request import Request
+from headway.compat.gridengine.requests import program
+from headway.compat.gridengine.requests.request import Request
+from headway.compat.gridengine.requests.submission import Submission
+from headway.compat.gridengine.requests.submit_options import BATCH, COMMON
 from headway.compat.gridengine.site import Site
-from headway.compat.gridengine.submission import Submission
-from headway.compat.gridengine.submit_options import BATCH, COMMON
 from headway.compat.options import harmless, honoured, refused
 from headway.model.errors import HeadwayError, Refused
 

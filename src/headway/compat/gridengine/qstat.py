@@ -8,7 +8,7 @@ import time
 from itertools import islice
 
 from headway.compat.entry import connect
-from headway.compat.gridengine import jobs, queues, rows, values
+from headway.compat.gridengine import jobs, values
 from headway.compat.gridengine.command import (
     BadOption,
     Failure,
@@ -20,8 +20,9 @@ from headway.compat.gridengine.command import (
     table,
 )
 from headway.compat.gridengine.jobs import Job
-from headway.compat.gridengine.markup import branch, document, leaf
-from headway.compat.gridengine.rows import Layout, Row
+from headway.compat.gridengine.listings import queues, rows
+from headway.compat.gridengine.listings.markup import branch, document, leaf
+from headway.compat.gridengine.listings.rows import Layout, Row
 from headway.compat.gridengine.site import Instance, Site
 from headway.compat.options import Given, harmless, honoured, warned
 from headway.model.text import printable
@@ -68,7 +69,7 @@ _FINISHED = " --  FINISHED JOBS  -  FINISHED JOBS  -  FINISHED JOBS  -  FINISHED
 def main(argv: list[str]) -> int:
     given, site = _options(argv), Site(connect("qstat"))
     if "j" in given:
-        from headway.compat.gridengine import details
+        from headway.compat.gridengine.listings import details
 
         return details.describe(site, given.listed("j"), "xml" in given)
     listing = Listing(given, site)
@@ -87,7 +88,7 @@ def _options(argv: list[str]) -> Given:
     no_operands(given)
     for path in (f"{os.environ.get('HOME', '')}/.sge_qstat", common_file("sge_qstat")):
         if os.path.isfile(path):
-            from headway.compat.gridengine import directives
+            from headway.compat.gridengine.requests import directives
 
             pairs = directives.of_file(TABLE, path).pairs
             given = given.over(Given(pair for pair in pairs if pair[0] not in given))

@@ -5,10 +5,10 @@ from __future__ import annotations
 from headway.compat.entry import connect
 from headway.compat.gridengine import values
 from headway.compat.gridengine.command import BadOption, Failure, table, tell
-from headway.compat.gridengine.request import Request
+from headway.compat.gridengine.requests.request import Request
+from headway.compat.gridengine.requests.submission import Submission
+from headway.compat.gridengine.requests.submit_options import BATCH, COMMON
 from headway.compat.gridengine.site import Site
-from headway.compat.gridengine.submission import Submission
-from headway.compat.gridengine.submit_options import BATCH, COMMON
 from headway.compat.options import honoured, refused
 from headway.model.errors import HeadwayError
 from headway.model.text import printable
@@ -41,7 +41,7 @@ def main(argv: list[str]) -> int:
     if not request.says("sync"):
         _announce(request, submission, job)
         return 0
-    from headway.compat.gridengine import waiting
+    from headway.compat.gridengine.requests import waiting
 
     with waiting.deleted_if_interrupted(connection, job):
         _announce(request, submission, job)

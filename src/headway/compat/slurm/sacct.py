@@ -9,9 +9,10 @@ from binascii import a2b_base64
 
 from headway.compat.entry import connect
 from headway.compat.options import Given, Table, harmless, honoured, refused
-from headway.compat.slurm import account_fields, command, jobs, report, values
+from headway.compat.slurm import command, values
 from headway.compat.slurm.command import Failure
-from headway.compat.slurm.jobs import Job
+from headway.compat.slurm.listings import account_fields, jobs, report
+from headway.compat.slurm.listings.jobs import Job
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

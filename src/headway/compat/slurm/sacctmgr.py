@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from headway.compat.entry import connect
 from headway.compat.options import Table, harmless, honoured
-from headway.compat.slurm import CLUSTER, RELEASE, associations, command, jobs, report, values
-from headway.compat.slurm.associations import Account
+from headway.compat.slurm import CLUSTER, RELEASE, command, values
 from headway.compat.slurm.command import Failure
+from headway.compat.slurm.listings import associations, jobs, report
+from headway.compat.slurm.listings.associations import Account
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

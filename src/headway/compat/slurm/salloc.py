@@ -11,9 +11,10 @@ import threading
 from headway.compat import inheritance
 from headway.compat.entry import connect
 from headway.compat.options import Given, Table
-from headway.compat.slurm import command, environment, job_options, submitting, values
-from headway.compat.slurm.allocation import Allocation
+from headway.compat.slurm import command, values
 from headway.compat.slurm.command import Failure, say
+from headway.compat.slurm.requests import environment, job_options, submitting
+from headway.compat.slurm.requests.allocation import Allocation
 
 TABLE = Table("salloc", "[OPTION...] [COMMAND [ARGUMENT...]]", job_options.for_salloc())
 complain = command.complainer("salloc", "salloc: error: Job submit/allocate failed: ", 255)

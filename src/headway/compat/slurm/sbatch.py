@@ -9,17 +9,9 @@ from headway.client import payloads
 from headway.compat import inheritance, login
 from headway.compat.entry import connect
 from headway.compat.options import Given, Table
-from headway.compat.slurm import (
-    CLUSTER,
-    command,
-    directives,
-    environment,
-    job_options,
-    shapes,
-    submitting,
-    values,
-)
+from headway.compat.slurm import CLUSTER, command, values
 from headway.compat.slurm.command import Failure
+from headway.compat.slurm.requests import directives, environment, job_options, shapes, submitting
 from headway.model import limits
 
 TYPE_CHECKING = False

@@ -6,8 +6,9 @@ import sys
 
 from headway.compat.entry import connect
 from headway.compat.options import Given, Table, harmless, honoured
-from headway.compat.slurm import command, jobs, values
+from headway.compat.slurm import command, values
 from headway.compat.slurm.command import Failure, listed, say
+from headway.compat.slurm.listings import jobs
 from headway.model.errors import Refused
 
 TYPE_CHECKING = False
@@ -97,7 +98,7 @@ def _select(connection: Connection, given: Given, ids: list[str]) -> dict[str, A
         "states": [each.lower() for each in states if each and each != "SUSPENDED"],
     }
     if "nodelist" in given:
-        from headway.compat.slurm.shapes import hosts
+        from headway.compat.slurm.requests.shapes import hosts
 
         select["nodes"] = hosts(given["nodelist"])
     # An empty value, as from an unset shell variable, must not choose every job.

@@ -9,9 +9,11 @@ from binascii import a2b_base64
 
 from headway.compat.entry import connect
 from headway.compat.options import Given, Table, harmless, honoured
-from headway.compat.slurm import MIN_JOB_AGE, RELEASE, columns, command, jobs, showing, updating
+from headway.compat.slurm import MIN_JOB_AGE, RELEASE, command
 from headway.compat.slurm.command import NO_SUCH_JOB, Failure
-from headway.compat.slurm.nodes import Node
+from headway.compat.slurm.listings import columns, jobs, showing
+from headway.compat.slurm.listings.nodes import Node
+from headway.compat.slurm.requests import updating
 from headway.compat.slurm.values import host_name
 from headway.model import hostlist
 from headway.model.errors import Unreachable

@@ -6,10 +6,11 @@ import time
 
 from headway.compat.entry import connect
 from headway.compat.options import Given, Table, harmless, honoured, refused
-from headway.compat.slurm import CLUSTER, RELEASE, columns, command, jobs, values
+from headway.compat.slurm import CLUSTER, RELEASE, command, values
 from headway.compat.slurm.command import Failure, listed
-from headway.compat.slurm.nodes import STATES, Node
-from headway.compat.slurm.queue_fields import NULL, constants
+from headway.compat.slurm.listings import columns, jobs
+from headway.compat.slurm.listings.nodes import STATES, Node
+from headway.compat.slurm.listings.queue_fields import NULL, constants
 from headway.model import hostlist
 
 TYPE_CHECKING = False
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from headway.client.wire import Connection
-    from headway.compat.slurm.columns import Column, Field
+    from headway.compat.slurm.listings.columns import Column, Field
 
 TABLE = Table(
     "sinfo",

@@ -6,15 +6,16 @@ import time
 
 from headway.compat.entry import connect
 from headway.compat.options import Given, Table, harmless, honoured, refused
-from headway.compat.slurm import CLUSTER, MIN_JOB_AGE, columns, command, jobs, queue_fields, values
+from headway.compat.slurm import CLUSTER, MIN_JOB_AGE, command, values
 from headway.compat.slurm.command import NO_SUCH_JOB, Failure, listed
+from headway.compat.slurm.listings import columns, jobs, queue_fields
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
     from headway.client.wire import Connection
-    from headway.compat.slurm.jobs import Job
+    from headway.compat.slurm.listings.jobs import Job
 
 TABLE = Table(
     "squeue",

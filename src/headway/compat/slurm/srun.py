@@ -17,19 +17,10 @@ from headway.client.wire import Connection
 from headway.compat import inheritance
 from headway.compat.entry import connect
 from headway.compat.options import Given, Table
-from headway.compat.slurm import (
-    CLUSTER,
-    KILL_WAIT,
-    command,
-    environment,
-    job_options,
-    shapes,
-    step_shapes,
-    submitting,
-    values,
-)
-from headway.compat.slurm.allocation import Allocation, patience_of
+from headway.compat.slurm import CLUSTER, KILL_WAIT, command, values
 from headway.compat.slurm.command import NO_SUCH_JOB, Failure, say
+from headway.compat.slurm.requests import environment, job_options, shapes, step_shapes, submitting
+from headway.compat.slurm.requests.allocation import Allocation, patience_of
 from headway.model import templates
 from headway.model.errors import Invalid, NotFound, Refused
 
@@ -116,7 +107,7 @@ def _run(
 ) -> int:
     words = given.operands
     if "multi-prog" in given:
-        from headway.compat.slurm import multi_prog
+        from headway.compat.slurm.requests import multi_prog
 
         words = multi_prog.command_for(words[0], words[1:], shape["procs"])
     program = _program(given, job)

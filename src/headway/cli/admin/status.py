@@ -1,0 +1,72 @@
+"""`status`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from headway.cli import output
+from headway.client.handles import clock_text
+from headway.daemons import startup
+from headway.model.text import counted
+from headway.protocol import pidlock
+from headway.protocol.home import Home
+
+
+@click.command()
+@output.json_option
+def status(as_json: bool) -> None:
+    """Show the daemons on this host."""
+    home = Home()
+    state = startup.status(home) or {}
+    controllers = state.get("controllers", [])
+    controller = {
+        "role": next((c["role"] for c in controllers if startup.is_here(home, c)), None),
+        "pid": pidlock.holder(home.controller),
+        "answers": bool(state),
+        **{key: state.get(key) for key in ("version", "epoch", "shared", "listen")},
+    }
+    agents = [{"name": name, "pid": pidlock.holder(home.node(name))} for name in home.node_names()]
+    jobs = {key: state[key] for key in ("running", "pending") if state}
+    if as_json:
+        output.print_json(
+            {
+                "home": home.path,
+                "controller": controller,
+                "controllers": controllers,
+                "agents": agents,
+                "jobs": jobs,
+                "providers": state.get("providers", []),
+            }
+        )
+        return
+    absent = "on another host" if state else "not running"
+    output.print_fields(
+        [
+            ("Home", home.path),
+            ("Controller", f"pid {controller['pid']}" if controller["pid"] else absent),
+            ("Listening", "" if controllers else ", ".join(state.get("listen", ()))),
+            *(
+                (each["role"].capitalize(), f"{each['host']}:{each['home']} at {each['address']}")
+                for each in controllers
+            ),
+            *(
+                (f"Agent {a['name']}", f"pid {a['pid']}" if a["pid"] else "not running")
+                for a in agents
+            ),
+            *_provider_fields(state.get("providers", [])),
+            ("Jobs", ", ".join(f"{count:,} {name}" for name, count in jobs.items())),
+        ]
+    )
+
+
+def _provider_fields(providers: list[dict[str, Any]]) -> Iterator[tuple[str, str]]:
+    for each in providers:
+        states = [allocation["state"] for allocation in each["allocations"]]
+        counts = ", ".join(f"{states.count(state):,} {state}" for state in dict.fromkeys(states))
+        until = f" until {clock_text(each['resumes_at'])}" if each["resumes_at"] else ""
+        held = counted(len(states), "allocation") + (f" ({counts})" if counts else "")
+        yield (
+            f"Provider {each['name']}",
+            f"{each['state']}{until}, {held}. {each['reason']}".strip(),
+        )

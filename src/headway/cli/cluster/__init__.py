@@ -1,0 +1,1 @@
+"""Commands that show the cluster, reserve its nodes, or simulate it."""

@@ -1,0 +1,52 @@
+"""`queues`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from headway.cli import output
+from headway.cli.output import amounts_text
+from headway.client.cluster import Cluster
+
+View = dict[str, Any]
+
+
+@click.command()
+@output.json_option
+def queues(as_json: bool) -> None:
+    """Draw the tree of queues, with demand, usage and fair share."""
+    views = Cluster(output.connection()).queues()
+    if as_json:
+        output.print_json_list(views)
+        return
+    heads = ("QUEUE", "WEIGHT", "RUNNING", "PENDING", "DEMAND", "USAGE", "FAIR SHARE", "MIN", "MAX")
+    rows = (
+        (
+            name,
+            f"{view['weight']:g}",
+            view["running"],
+            view["pending"],
+            *(
+                amounts_text(view[key] or {})
+                for key in ("demand", "usage", "fair_share", "min", "max")
+            ),
+        )
+        for name, view in as_tree(views)
+    )
+    output.print_table(heads, rows, "No queues yet; each user gets one with their first job.")
+
+
+def as_tree(views: list[Any]) -> Iterator[tuple[str, View]]:
+    """Each queue, in the tree order that they come in, with its name behind the lines to it."""
+    last_child = {view["parent"]: view["name"] for view in views}
+    stems: dict[str, str] = {}
+    for view in views:
+        name, parent = view["name"], view["parent"]
+        if parent not in stems:
+            stems[name] = ""
+            yield name, view
+            continue
+        is_last = last_child[parent] == name
+        stems[name] = stems[parent] + ("   " if is_last else "|  ")
+        yield f"{stems[parent]}{'`- ' if is_last else '|- '}{name.rpartition('.')[2]}", view

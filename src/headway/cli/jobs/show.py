@@ -1,0 +1,106 @@
+"""`show`."""
+
+import shlex
+import time
+
+import click
+
+from headway.cli import output
+from headway.cli.jobs.jobs import LIVE, View, elapsed, tally
+from headway.model import hostlist
+from headway.model.units import format_duration, format_size
+
+
+@click.command()
+@click.argument("job", metavar="ID")
+@output.json_option
+def show(job: str, as_json: bool) -> None:
+    """Show one job: its request, attempts, steps and ranks."""
+    connection = output.connection()
+    view = connection.ask("show", job=job)
+    queue: View = next(
+        (q for q in connection.ask("queues")["queues"] if q["name"] == view["queue"]), {}
+    )
+    view["share"] = {key: queue.get(key) for key in ("demand", "usage", "fair_share")}
+    if as_json:
+        output.print_json(view)
+        return
+    output.print_fields(job_fields(view))
+    for title, heads, rows in _tables(view):
+        if rows:
+            print(f"\n{title}")
+            output.print_table(heads, rows, indent="  ")
+
+
+def job_fields(view: View) -> list[tuple[str, object]]:
+
+    asked = {key: view[key] for key in ("cpus", "memory", "gpus")}
+    share = ", ".join(
+        f"{key.replace('_', ' ')} {output.amounts_text(value) or 'none'}"
+        for key, value in view["share"].items()
+        if value is not None
+    )
+    ran = view["started_at"] is not None and "tasks" not in view
+    return [
+        ("Job", view["label"]),
+        ("Name", view["name"]),
+        ("User", view["user"]),
+        ("State", view["state"] + (f" ({view['reason']})" if view["reason"] else "")),
+        ("Cause", view["message"]),
+        ("Exit code", view["exit_code"]),
+        (
+            "Tasks",
+            ("tasks" in view and f"{view['array']['indices']}: {tally(view['tasks'])}") or None,
+        ),
+        ("Queue", view["queue"] + (f" ({share})" if share and view["state"] in LIVE else "")),
+        ("Partition", view["partition"]),
+        ("Priority", view["priority"] or None),
+        (
+            "Resources",
+            output.amounts_text(asked)
+            + (f" in {view['procs']} processes" if view["procs"] > 1 else ""),
+        ),
+        ("Nodes", hostlist.fold(view["nodes"])),
+        ("Time limit", view["time_limit"] and format_duration(view["time_limit"])),
+        ("After", ", ".join(view["after"])),
+        *((name, _stamp(view[key])) for name, key in _MOMENTS),
+        ("Run time", elapsed(view)),
+        ("CPU time", format_duration(view["cpu_seconds"]) if ran else None),
+        ("Peak memory", format_size(view["peak_memory"]) if view["peak_memory"] else None),
+        ("Command", shlex.join(view.get("command", ()))),
+        ("Directory", view.get("directory")),
+        ("Output", view.get("output")),
+        ("Errors", view.get("error") if view.get("error") != view.get("output") else None),
+        ("Comment", view["comment"]),
+    ]
+
+
+_MOMENTS = (
+    ("Submitted", "submitted_at"),
+    ("Not before", "begin"),
+    ("Started", "started_at"),
+    ("Ended", "ended_at"),
+)
+
+
+def _stamp(moment: float | None) -> str:
+    return "" if moment is None else time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
+
+
+def _tables(view: View) -> list[tuple[str, tuple[str, ...], list[tuple[object, ...]]]]:
+    def run_cells(run: View) -> tuple[object, ...]:
+        nodes = hostlist.fold(run["nodes"])
+        return run["state"], _stamp(run["started_at"]), elapsed(run), nodes, run["message"]
+
+    heads = ("STATE", "STARTED", "TIME", "NODES", "CAUSE")
+    attempts = view["attempts"] if len(view["attempts"]) > 1 or view["state"] == "pending" else []
+    ranks = view["ranks"] if len(view["ranks"]) > 1 or view["comments"] else []
+    return [
+        ("Attempts", ("N", *heads), [(each["attempt"], *run_cells(each)) for each in attempts]),
+        (
+            "Steps",
+            ("N", "NAME", *heads),
+            [(s["step"], s["name"], *run_cells(s)) for s in view["steps"]],
+        ),
+        ("Ranks", ("RANK", "NODE", "CPUS", "COMMENT"), [tuple(each.values()) for each in ranks]),
+    ]

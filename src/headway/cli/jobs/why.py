@@ -1,0 +1,45 @@
+"""`why`."""
+
+import time
+from typing import Any
+
+import click
+
+from headway.cli import output
+from headway.client.handles import clock_text, explanation
+from headway.model import hostlist
+from headway.model.text import printable
+from headway.model.units import format_duration
+
+View = dict[str, Any]
+
+
+@click.command()
+@click.argument("job", metavar="ID")
+@output.json_option
+def why(job: str, as_json: bool) -> None:
+    """Say why a job waits, until when, and what would start it now."""
+    view = explanation(output.connection().ask("why", job=job))
+    if as_json:
+        output.print_json(view)
+    elif view["causes"] or view["state"] == "pending":
+        print_explanation(f"Job {view['label']}", view)
+    else:
+        print(f"Job {view['label']} is not waiting: its state is {view['state']}.")
+
+
+def print_explanation(subject: str, view: View) -> None:
+    where = f" on {hostlist.fold(view['nodes'])}" if view["nodes"] else ""
+    if not view["causes"]:
+        print(f"{subject} would start now{where}.")
+        return
+    print(f"{subject} {'waits' if 'id' in view else 'would wait'}:")
+    for cause in view["causes"]:
+        print(f"  - {printable(cause['message'])}")
+    if view["expected_start"] is None:
+        print("When it will start cannot be told yet.")
+    else:
+        wait = format_duration(max(0, view["expected_start"] - time.time()))
+        print(f"Expected start: {clock_text(view['expected_start'])} (in {wait}){where}.")
+    for change in view["changes"]:
+        print(printable(change["message"]))

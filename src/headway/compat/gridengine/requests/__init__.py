@@ -1,0 +1,1 @@
+"""From Grid Engine's options to native jobs and changes."""

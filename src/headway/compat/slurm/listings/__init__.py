@@ -1,0 +1,1 @@
+"""From the controller's views to Slurm's tables and records."""

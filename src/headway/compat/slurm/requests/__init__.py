@@ -1,0 +1,1 @@
+"""From Slurm's options to native jobs, steps and changes."""

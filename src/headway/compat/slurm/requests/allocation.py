@@ -1,0 +1,119 @@
+"""A job that only holds nodes, for salloc or for an srun outside any job."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import signal
+import time
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+from headway.client import payloads
+from headway.client.leases import Lease
+from headway.client.wire import Connection
+from headway.compat.options import Given, Table
+from headway.compat.slurm import values
+from headway.compat.slurm.command import Failure, say
+from headway.compat.slurm.requests import environment, shapes, submitting
+from headway.model import hostlist, templates
+from headway.model.errors import Refused
+
+View = dict[str, Any]
+
+
+class Allocation:
+    def __init__(self, table: Table, given: Given, connection: Connection, name: str) -> None:
+        shapes.check_memory_options(given)
+        self._command, self._given, self._connection = table.command, given, connection
+        self._patient = connection.another(math.inf)
+        directory = payloads.working_directory(given.get("chdir") or None)
+        job = submitting.describe(table, given, name, {"runs": "nothing", "directory": directory})
+        self._attached = "no-shell" not in given
+        job["rules"] = {"attached": self._attached, "rerun": False}
+        self.submitter = submitting.Submitter(table, given, connection, job, {})
+        self.id = 0
+        self.exit_code = 1  # with which the job is recorded
+
+    def tell(self, news: str) -> None:
+        if "quiet" not in self._given:
+            say(f"{self._command}: {news}")
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[View]:
+        """Gives the job's view once it runs, and ends the job afterwards."""
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) is not signal.SIG_IGN:
+                signal.signal(number, signal.default_int_handler)
+        self.id = self.submitter.submit()
+        with contextlib.closing(Lease(self._connection, jobs=[self.id])):
+            try:
+                view = self._await_start()
+            except (KeyboardInterrupt, Refused, Failure):
+                self._connection.ask("cancel", select={"ids": [str(self.id)]})
+                self.tell(f"Job allocation {self.id} has been revoked.")
+                raise
+            try:
+                yield view
+            finally:
+                if self._attached:
+                    self._finish()
+
+    def wait(self, until: str, patience: float = 20) -> View:
+        named = [str(self.id)]
+        reply = self._patient.ask("wait", jobs=named, until=until, patience=patience, raw=True)
+        view: View = reply["jobs"][0]
+        return view
+
+    def _await_start(self) -> View:
+        limit = time.monotonic() + patience_of(self._given)
+        view = self.wait("started", 0.5)
+        if queued := view["state"] == "pending" and "immediate" not in self._given:
+            if self._command == "salloc":
+                self.tell(f"Pending job allocation {self.id}")
+            self.tell(f"job {self.id} queued and waiting for resources")
+        while view["state"] == "pending":
+            if (left := limit - time.monotonic()) <= 0:
+                raise Failure("Unable to allocate resources: Requested nodes are busy")
+            view = self.wait("started", min(20, left))
+        if view["state"] != "running":
+            raise Failure(f"Unable to allocate resources: {view['message']}")
+        if queued:
+            self.tell(f"job {self.id} has been allocated resources")
+        return view
+
+    def _finish(self) -> None:
+        connection = self._connection.another()
+        with contextlib.suppress(Refused):  # it has ended in some other way
+            connection.ask("finish", job=self.id, exit_code=self.exit_code)
+        # Whoever runs next may count on its resources being free.
+        connection.ask("wait", jobs=[str(self.id)], patience=2)
+
+    def variables(self, view: View) -> dict[str, str]:
+        """What a process of this job finds in its environment."""
+        slices = view["record"]["attempts"][-1]["slices"]
+        fields = {
+            "own_id": view["id"],
+            **{key: view[key] for key in ("name", "partition", "queue")},
+            "job_size": view["procs"],
+            "job_node_count": len(slices),
+            "job_node_list": hostlist.fold(view["nodes"]),
+            "job_procs_by_node": _repeats([each["procs"] for each in slices]),
+            "job_cpus_by_node": _repeats([each["cpus"] for each in slices]),
+        }
+        found = environment.of_job(self._given, payloads.working_directory())
+        filled = {name: templates.fill(text, fields) for name, text in found.items()}
+        return filled | {"HEADWAY_JOB_ID": str(view["id"])}
+
+
+def patience_of(given: Given) -> float:
+    """Seconds for which --immediate waits for resources."""
+    if "immediate" not in given:
+        return math.inf
+    return values.count(given["immediate"] or "1", "--immediate", 0)
+
+
+def _repeats(counts: list[int]) -> str:
+    runs = [(count, len(list(same))) for count, same in groupby(counts)]
+    return ",".join(f"{count}(x{times})" if times > 1 else str(count) for count, times in runs)

@@ -1,0 +1,112 @@
+"""The tasks and nodes of a step, from its options and from what its job holds."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from headway.compat.options import Given, Table
+from headway.compat.slurm import values
+from headway.compat.slurm.command import NEVER_FITS, Failure
+from headway.compat.slurm.requests import shapes
+
+Fields = dict[str, Any]
+
+_ALL_CPUS = -1
+
+
+def cannot_create(job: Fields, why: str) -> Failure:
+    return Failure(f"Unable to create step for job {job['id']}: {why}")
+
+
+def whole_job(given: Given, job: Fields) -> Fields:
+    """For the one step of a job that srun has made for it."""
+    shape = job["record"]["shape"]
+    tasks, nodes = job["procs"], None
+    if "overcommit" in given:
+        nodes = len(job["nodes"])
+        each = shapes.number(given, "ntasks-per-node") or 1
+        tasks = shapes.number(given, "ntasks") or nodes * each
+    cpus = _ALL_CPUS if shape.get("exclusive") and not nodes else shape["cpus"]
+    return {"procs": tasks, "nodes": nodes, "cpus": cpus, "needs": _gpus_of_tasks(job)}
+
+
+def inside(table: Table, given: Given, job: Fields, inherits: bool) -> Fields:
+    """With `inherits`, the job's variables stand in for options that are not given."""
+    slices = _usable(given, job)
+    named = shapes.named_hosts(given)
+    cpus = shapes.number(given, "cpus-per-task")
+    room = {each["node"]: each["cpus"] // (cpus or 1) for each in slices}
+    if not set(named) <= set(room):
+        raise cannot_create(job, NEVER_FITS)
+    tasks, nodes = _size(table, given, job, room, named, inherits)
+    shape: Fields = {"procs": tasks, "on": list(room), "include": named}
+    if nodes < len(named):
+        shape |= {"on": named, "include": []}
+    rooms = sorted(room[name] for name in (named if nodes <= len(named) else ()) or room)
+    if _splits_evenly(tasks, rooms[-nodes:]) or "overcommit" in given:
+        shape["nodes"] = nodes
+    elif "nodes" in given and nodes < len(room):
+        shape["on"] = list(dict.fromkeys([*named, *sorted(room, key=lambda n: -room[n])]))[:nodes]
+    gpus, gpus_per, _ = shapes.gpus_asked(given)
+    shape["needs"] = shapes.needs(given, gpus, gpus_per) + ([] if gpus else _gpus_of_tasks(job))
+    cpus = shapes.cpus_per_task(given, shape, gpus, gpus_per)
+    exact = given.last_of("exact", "exclusive", "whole", "overcommit") not in (None, "whole")
+    shape["cpus"] = cpus or (1 if exact else _ALL_CPUS)
+    shape["time"] = values.time_limit(given.get("time", "0"))
+    return shape
+
+
+def _usable(given: Given, job: Fields) -> list[Fields]:
+    slices = job["record"]["attempts"][-1]["slices"]
+    first = values.count(given.get("relative", "0"), "--relative", 0)
+    excluded = shapes.hosts(given.get("exclude"))
+    if not (usable := [each for each in slices[first:] if each["node"] not in excluded]):
+        raise cannot_create(job, NEVER_FITS)
+    return usable
+
+
+def _size(
+    table: Table, given: Given, job: Fields, room: dict[str, int], named: list[str], inherits: bool
+) -> tuple[int, int]:
+    """Tasks and nodes. A number that was only inherited gives way to the options."""
+    tasks, each = shapes.number(given, "ntasks"), shapes.number(given, "ntasks-per-node")
+    least, most = values.node_range(given["nodes"]) if "nodes" in given else (0, 0)
+    if least > len(room):
+        raise Failure(f"Only allocated {len(room)} nodes asked for {least}")
+    nodes = min(most or len(named) or len(room), len(room))
+    if tasks and not most and named and tasks > sum(room[name] for name in named):
+        nodes = len(room)
+    if tasks and each:
+        nodes = max(least, len(named), -(-tasks // each))
+    elif each:
+        tasks = nodes * each
+    elif not tasks:
+        tasks = _inherited_tasks(job, nodes, inherits)
+        if nodes < len(job["nodes"]) and "overcommit" not in given:
+            rooms = sorted((room[name] for name in named or room), reverse=True)
+            tasks = min(tasks, max(nodes, sum(rooms[:nodes])))
+    if tasks < least:
+        shapes.warn_of_spare_nodes(table, given, tasks, least)
+    return tasks, min(nodes, tasks)
+
+
+def _inherited_tasks(job: Fields, nodes: int, inherits: bool) -> int:
+    if each := job["record"]["shape"].get("procs_per_node"):
+        usual = str(job["procs"])
+        if not inherits or os.environ.get("SLURM_NTASKS", usual) == usual:
+            return int(each * nodes)
+    if inherits and (text := os.environ.get("SLURM_NTASKS") or os.environ.get("SLURM_NPROCS")):
+        return values.count(text, "SLURM_NTASKS")
+    return nodes
+
+
+def _splits_evenly(tasks: int, rooms: list[int]) -> bool:
+    each, rest = divmod(tasks, len(rooms))
+    return min(rooms) >= each and sum(room > each for room in rooms) >= rest
+
+
+def _gpus_of_tasks(job: Fields) -> list[Fields]:
+    """A step that asks for no GPUs sees all of the job's, unless each task has its own."""
+    needs = job["record"]["shape"].get("needs", ())
+    return [n for n in needs if n["name"] == "gpus" and n.get("per", "process") == "process"]

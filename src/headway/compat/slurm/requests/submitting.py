@@ -1,0 +1,222 @@
+"""From options to a submission, and from a refusal to what Slurm would have made of it."""
+
+from __future__ import annotations
+
+import re
+import time
+
+from headway.compat.options import Given, Table
+from headway.compat.slurm import KILL_WAIT, USUAL_PRIORITY, values
+from headway.compat.slurm.command import Failure, listed, say
+from headway.compat.slurm.requests import shapes
+from headway.model.errors import HeadwayError, Invalid, Refused
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from headway.client.wire import Connection
+
+    Fields = dict[str, Any]
+
+_KINDS = {
+    "after": "started",
+    "afterany": "any",
+    "afterburstbuffer": "any",
+    "aftercorr": "same-index",
+    "afternotok": "failed",
+    "afterok": "ok",
+}
+# Options that listings show as they were written. Each is kept as a label of its own name.
+_KEPT = "account qos wckey licenses gres gpus gpus-per-node gpus-per-task reservation"
+
+
+def describe(table: Table, given: Given, name: str, program: Fields) -> Fields:
+    labels = [(key, given[key]) for key in _KEPT.split() if given.get(key)]
+    job = {
+        "name": given.get("job-name") or name,
+        "shape": shapes.of_job(table, given),
+        "program": {"grace": KILL_WAIT, "warn": _warning(given), **program},
+        "rules": {"outwait_dependencies": True},
+        "queue": given.get("account"),
+        "priority": _priority(given),
+        "held": "hold" in given or given.get("priority") == "0",
+        "comment": given.get("comment"),
+        "labels": [*labels, ("host", values.host_name())],
+        **dependencies(given.get("dependency")),
+    }
+    if "begin" in given:
+        from headway.compat.slurm.moments import moment
+
+        job["begin"] = moment(given["begin"], "--begin", time.time())
+    return job
+
+
+def _priority(given: Given) -> int:
+    if given.get("priority").upper() == "TOP":
+        return USUAL_PRIORITY
+    asked = values.count(given.get("priority", "0"), "--priority", 0) or USUAL_PRIORITY
+    nice = values.integer(given["nice"] or "100", "--nice") if "nice" in given else 0
+    return max(-(2**31), min(2**31, asked - USUAL_PRIORITY - nice))
+
+
+def _warning(given: Given) -> Fields | None:
+    if "signal" not in given:
+        return None
+    found = re.fullmatch(r"(?i)(?:([BR]{1,2}):)?(\w+)(?:@([0-9]{1,9}))?", given["signal"])
+    if not found or not (number := values.signal_number(found[2])):
+        raise values.invalid("--signal", given["signal"], "Write it like USR1@90 or B:TERM.")
+    target = "main" if "B" in (found[1] or "").upper() else "steps"
+    return {"signal": number, "before": int(found[3] or 60), "target": target}
+
+
+def dependencies(text: str) -> Fields:
+    """The fields `after` and `after_any`."""
+    if "," in text and "?" in text:
+        raise _bad_dependency(text, "Join them all with commas, or all with question marks.")
+    after: list[Fields] = []
+    for item in text.replace("?", ",").split(",") if text not in ("", "0") else ():
+        word, *jobs = (f"afterany:{item}" if item[:1].isdigit() else item).lower().split(":")
+        if word == "singleton" and not jobs:
+            after.append({"kind": "alone"})
+        elif word not in _KINDS or not jobs:
+            raise _bad_dependency(text, f"Its types are singleton, {', '.join(_KINDS)}.")
+        for job in jobs:
+            found = re.fullmatch(r"([0-9]{1,18})(?:_([0-9]{1,10})|_\*)?(?:\+([0-9]{1,7}))?", job)
+            if not found or (found[3] and word != "after"):
+                raise _bad_dependency(text, "Write it like afterok:12:13_2 or after:12+MINUTES.")
+            index, delay = found[2] and int(found[2]), 60 * int(found[3] or 0)
+            kind = "ok" if word == "aftercorr" and found[2] else _KINDS[word]
+            after.append({"kind": kind, "job": int(found[1]), "index": index, "delay": delay})
+    return {"after": after, "after_any": "?" in text}
+
+
+def _bad_dependency(text: str, hint: str) -> Invalid:
+    return Invalid(f"{text[:60]!r} is not a dependency.", hint, "bad-dependency")
+
+
+class Submitter:
+    """Settles what only the cluster can tell, and asks nothing more unless it must."""
+
+    def __init__(
+        self, table: Table, given: Given, connection: Connection, job: Fields, blobs: Fields
+    ) -> None:
+        self._table, self._given, self._connection = table, given, connection
+        self._job, self._blobs = job, blobs
+
+    def submit(self) -> int:
+        self._settle()
+        (job_id,) = self._ask("submit", jobs=[self._job])["ids"]
+        return int(job_id)
+
+    def rehearse(self) -> None:
+        from headway.model import hostlist
+
+        self._settle()
+        plan, shape = self._ask("dry-run", job=self._job), self._job["shape"]
+        newest = self._connection.ask("jobs", ended_since=0, tasks=True, newest_first=True, limit=1)
+        say(
+            f"{self._table.command}: Job {1 + sum(each['id'] for each in newest['jobs'])} to "
+            f"start at {values.moment_text(plan['expected_start'])} using "
+            f"{shape['procs'] * (shape['cpus'] or 1)} processors on nodes "
+            f"{hostlist.fold(plan['nodes']) or '(null)'} in partition {plan['partition']}"
+        )
+
+    def _settle(self) -> None:
+        shape = self._job["shape"]
+        if name := self._given.get("reservation"):
+            shape["reservation"] = self._reservation(name)
+        for each in self._job["after"]:
+            if each["kind"] == "same-index" and not self._both_are_arrays(each["job"]):
+                each["kind"] = "ok"
+        names = listed(self._given, "partition") or [""]
+        shape["partition"] = self._soonest(names) if len(names) > 1 else names[0]
+        for need in shape["needs"]:
+            if need["name"] == "memory" and not need["amount"]:
+                self._take_all_memory(need)
+
+    def _reservation(self, name: str) -> int:
+        for each in self._connection.ask("reservations")["reservations"]:
+            if name in (each["name"], str(each["id"])):
+                return int(each["id"])
+        raise Refused(f"There is no reservation {name[:60]!r}.", code="unknown-reservation")
+
+    def _both_are_arrays(self, other: int) -> bool:
+        found = self._connection.ask("jobs", select={"ids": [str(other)]})["jobs"]
+        return bool(self._job.get("array") and found and "array" in found[0])
+
+    def _soonest(self, partitions: list[str]) -> str:
+        starts = {}
+        for name in partitions:
+            self._job["shape"]["partition"] = name
+            try:
+                starts[name] = self._ask("dry-run", job=self._job)["expected_start"]
+            except Refused as error:
+                if error.code == "unknown-partition":
+                    raise
+        latest = time.time() + 1  # all that could start now are equal
+        return min(starts, key=lambda n: max(latest, starts[n] or 2**40), default=partitions[0])
+
+    def _take_all_memory(self, need: Fields) -> None:
+        shape = self._job["shape"]
+        sizes = {
+            node["memory"]
+            for node in self._connection.ask("nodes", names=shape.get("include", ()))["nodes"]
+            if not shape["partition"] or shape["partition"] in node["partitions"]
+        }
+        if len(sizes) == 1:
+            need.update(amount=sizes.pop(), per="node")
+        else:  # no one amount is all of each node
+            shape["exclusive"] = True
+
+    def _ask(self, op: str, **fields: Any) -> Any:
+        while True:
+            try:
+                return self._connection.ask(op, blobs=self._blobs, **fields)
+            except HeadwayError as error:
+                if not self._amend(error):
+                    raise self._reworded(error) from None
+
+    def _amend(self, error: HeadwayError) -> bool:
+        """Whether the job has been changed, so that it is worth another try."""
+        job = self._job
+        if error.code == "warning-without-limit":
+            self._table.warn("--signal has no effect, as the job has no time limit.")
+            job["program"]["warn"] = None
+            return True
+        if error.code not in ("unknown-queue", "bad-queue") or not job["queue"]:
+            return False
+        queues = self._connection.ask("config")["settings"]["queues"]
+        leaves = [name for name in queues if name.endswith("." + job["queue"])]
+        if not queues:
+            self._table.warn("--account is only recorded, as this cluster has no accounts.")
+        elif len(leaves) != 1:
+            return False
+        job["queue"] = leaves[0] if leaves else ""
+        return True
+
+    def _reworded(self, error: HeadwayError) -> HeadwayError:
+        if error.code in ("unknown-attribute", "not-consumable"):
+            licenses = [n["name"] for n in self._job["shape"]["needs"] if n["per"] == "job"]
+            of_license = "licenses" in self._given and any(n in error.message for n in licenses)
+            error.code = "bad-license" if of_license else "bad-gres"
+        elif error.code == "never-fits" and "can meet 'features=" in error.message:
+            error.code = "bad-feature"
+        elif error.code == "never-fits" and "but the cluster has" in error.message:
+            error.code = "bad-license"
+        elif error.code == "never-fits" and self._lacks_gpus():
+            error.code = "bad-gres"
+        elif error.code == "unknown-partition":
+            name = self._job["shape"]["partition"]
+            say(f"{self._table.command}: error: invalid partition specified: {name}")
+        return error
+
+    def _lacks_gpus(self) -> bool:
+        asks = any(need["name"] == "gpus" for need in self._job["shape"]["needs"])
+        return asks and not any(each["gpus"] for each in self._connection.ask("nodes")["nodes"])
+
+
+def refuse_components(words: list[str]) -> None:
+    """In Slurm a colon by itself parts the components of one job."""
+    if ":" in words:
+        raise Failure("Heterogeneous jobs are not supported. Submit each part.", 255)
