@@ -1,9 +1,7 @@
 """The least that drives a Scheduler: a clock, job records, and jobs that end on time."""
 
 import heapq
-import importlib.util
 import json
-import sys
 from itertools import count
 from pathlib import Path
 
@@ -14,7 +12,7 @@ from headway.model.jobs import DEFAULT_RULES, Array, Attempt, Job, Need, Shape, 
 from headway.model.nodes import Hardware, Node
 from headway.scheduling.scheduler import Scheduler
 
-SHARED = Path(__file__).parents[2].parent / "shared"
+ORACLE = Path(__file__).parent / "oracle"
 FOREVER = float("inf")
 GIB = 1 << 30
 ONE_QUEUE = '\nsharing.placement = [{rule = "default"}]\n'
@@ -29,23 +27,10 @@ def policy(order="fifo", backfill="easy", more="", **settings):
 
 
 def vectors(kind):
-    path = SHARED / "reference/vectors.json"
-    if not path.exists():
-        return [pytest.param(None, None, marks=pytest.mark.skip(reason="../shared is missing"))]
+    path = ORACLE / "vectors.json"
     found = [each for each in json.loads(path.read_text())["vectors"] if each["kind"] == kind]
     assert found
     return [pytest.param(each["input"], each["expected"], id=each["id"]) for each in found]
-
-
-def reference():
-    path = SHARED / "reference/reference.py"
-    if not path.exists():
-        pytest.skip("../shared is missing")
-    if "reference" not in sys.modules:
-        spec = importlib.util.spec_from_file_location("reference", path)
-        sys.modules["reference"] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules["reference"])
-    return sys.modules["reference"]
 
 
 class Rig:

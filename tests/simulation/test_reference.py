@@ -1,8 +1,6 @@
 """From the text of a trace to the start of every job, against the plain reference simulator."""
 
 import json
-import runpy
-from functools import cache
 
 import pytest
 from hypothesis import given, settings
@@ -12,6 +10,8 @@ import headway
 from headway.simulation import driver, scenario
 from headway.simulation.trace import Trace
 from tests.harness import SHARED, needs_shared
+from tests.scheduling.oracle import reference
+from tests.scheduling.rig import ORACLE
 
 SIZE = 8
 seeded = settings(max_examples=40, derandomize=True, database=None, deadline=None)
@@ -26,22 +26,16 @@ rows = st.tuples(
 )
 
 
-@cache
-def reference():
-    return runpy.run_path(str(SHARED / "reference/reference.py"))
-
-
 @needs_shared
 @pytest.mark.parametrize("policy", ["fcfs", "easy"])
 def test_the_command_gives_the_expected_figures_on_kth(new_site, policy):
     name = "KTH-SP2-1996-2.1-cln.swf.gz"
-    expected = json.loads((SHARED / "reference/expected.json").read_text())["traces"][name]
+    expected = json.loads((ORACLE / "expected.json").read_text())["traces"][name]
     found = new_site().json("simulate", SHARED / "data/swf" / name, "--policy", policy)
     assert {key: found[key] for key in expected["policies"][policy]} == expected["policies"][policy]
     assert found["skipped"] == {"no-processors": 1, "no-runtime": 8}
 
 
-@needs_shared
 @pytest.mark.parametrize("policy", ["fcfs", "easy", "conservative"])
 @seeded
 @given(rows=st.lists(rows, min_size=12, max_size=40))
@@ -52,14 +46,14 @@ def test_random_traces_agree_job_for_job(tmp_path_factory, policy, rows):
         for number, (at, runtime, allocated, asked, limit) in enumerate([*rows, (0, 1, 1, 1, 1)])
     ]
     path.write_text("\n".join([f"; MaxProcs: {SIZE}", *lines]))
-    jobs, size = reference()["load"](str(path))
-    reference()["simulate"](jobs, size, reference()["POLICIES"][policy])
+    jobs, size = reference.load(str(path))
+    reference.simulate(jobs, size, reference.POLICIES[policy])
 
     replay = headway.simulate(headway.read_trace(path), policy=policy)
 
     found = [(int(each.job.id), each.started_at, each.ended_at) for each in replay.jobs]
     assert found == [(job.number, job.start, job.start + job.runtime) for job in jobs]
-    assert reference()["metrics"](jobs).items() <= replay.summary.items()
+    assert reference.metrics(jobs).items() <= replay.summary.items()
     assert len(jobs) + sum(replay.summary["skipped"].values()) == len(lines)
 
 
