@@ -14,8 +14,8 @@ import time
 import rig
 
 from headway.agent import identity
-from headway.agent.dialer import Dialer
-from headway.agent.session import Announce, Redial, Session, Start
+from headway.agent.link.dialer import Dialer
+from headway.agent.link.session import Announce, Redial, Session, Start
 from headway.model.nodes import Hardware
 from headway.protocol import link
 

@@ -40,10 +40,10 @@ class Site:
         return psutil.Process(pidlock.holder(self.home.controller))
 
     def processes(self):
-        """The daemons, and the keepers and supervisors around them."""
+        """The daemons, and the watchdogs and supervisors around them."""
         agents = [psutil.Process(pidlock.holder(self.home.node(n))) for n in self.home.node_names()]
-        keepers = [agent.parent() for agent in agents]
-        return [self.controller(), *keepers, *(p for k in keepers for p in k.children(True))]
+        watchdogs = [agent.parent() for agent in agents]
+        return [self.controller(), *watchdogs, *(p for k in watchdogs for p in k.children(True))]
 
 
 @contextlib.contextmanager

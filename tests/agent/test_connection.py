@@ -11,7 +11,8 @@ import pytest
 import zmq
 from zmq.auth.thread import ThreadAuthenticator
 
-from headway.agent import enrol, identity
+from headway.agent import identity
+from headway.agent.link import enrol
 from headway.model.errors import Forbidden, Invalid, NotFound, Refused, Unreachable
 from headway.protocol import frames, link
 from headway.protocol.invitation import Invitation

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from headway.agent import cgroups, hardware
+from headway.agent import cgroups
+from headway.agent.hardware import detection
 from headway.model.nodes import Card, CardUse
 
 
@@ -41,22 +42,22 @@ def nvml(monkeypatch):
     )
     monkeypatch.setitem(sys.modules, "pynvml", module)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    hardware._devices.cache_clear()
+    detection._devices.cache_clear()
     yield module
-    hardware._devices.cache_clear()
+    detection._devices.cache_clear()
 
 
 def test_cards_follow_the_bus(nvml):
-    assert hardware.detect().gpus == (Card("early", 100), Card("late", 100))
-    assert hardware.detect(gpus=3).gpus == (Card("early", 100), Card("late", 100), Card())
-    assert hardware.card_use(2, lambda pid: pid == 7) == (CardUse(0, 2), CardUse(0.8, 9, True))
+    assert detection.detect().gpus == (Card("early", 100), Card("late", 100))
+    assert detection.detect(gpus=3).gpus == (Card("early", 100), Card("late", 100), Card())
+    assert detection.card_use(2, lambda pid: pid == 7) == (CardUse(0, 2), CardUse(0.8, 9, True))
 
 
 @pytest.mark.parametrize("visible", ["1", "GPU-la"])
 def test_an_agent_that_was_given_one_card(nvml, monkeypatch, visible):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    assert hardware.detect().gpus == (Card("late", 100),)
-    assert hardware.card_labels(1) == ("1",)
+    assert detection.detect().gpus == (Card("late", 100),)
+    assert detection.card_labels(1) == ("1",)
 
 
 def test_no_driver(nvml):
@@ -64,7 +65,7 @@ def test_no_driver(nvml):
         raise NvmlError
 
     nvml.nvmlInit = fail
-    found = hardware.detect(memory=5)
+    found = detection.detect(memory=5)
     assert (found.cpus, found.memory, found.gpus) == (len(os.sched_getaffinity(0)), 5, ())
 
 

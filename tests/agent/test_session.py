@@ -2,8 +2,8 @@
 
 import pytest
 
-from headway.agent.messages import Lease
-from headway.agent.session import Announce, Redial, Session, Start, lapsed
+from headway.agent.link.session import Announce, Redial, Session, Start
+from headway.agent.messages import Lease, lapsed
 from headway.model.jobs import Program, Slice
 from headway.model.nodes import Hardware
 from headway.protocol import link

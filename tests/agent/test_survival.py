@@ -120,20 +120,20 @@ def test_a_frozen_supervisor_does_not_start_what_was_sent_again(rig, node):
 
 
 @pytest.mark.parametrize(
-    "victims", ["supervisor", "nursery supervisor", "agent nursery supervisor"]
+    "victims", ["supervisor", "fork-server supervisor", "agent fork-server supervisor"]
 )
 def test_a_killed_supervisors_processes_are_gone_before_the_loss_is_reported(rig, victims):
     rig.config = link.Configure(0.2, epilog=f"echo $HEADWAY_JOB_ID >> {rig.work}/epilog")
     node = rig.node().start()
-    # With the nursery gone, an orphan is known only by its environment.
-    hide = "" if "nursery" in victims else "env -i"
+    # With the fork server gone, an orphan is known only by its environment.
+    hide = "" if "fork-server" in victims else "env -i"
     script = f"touch $TMPDIR/x; (setsid {hide} sleep 60 & echo $! $$ $PPID); exec env -i sleep 60"
     part, waiting = node.launch(script, slot=1), node.launch("true", slot=1)
     orphan, main, supervisor = map(int, rig.text(part).split())
     rig.until(lambda: [beat for beat in node.seen(link.Heartbeat) if beat.usage])
     if "agent" in victims:
         node.kill()
-    if "nursery" in victims:
+    if "fork-server" in victims:
         psutil.Process(supervisor).parent().kill()
     os.kill(supervisor, signal.SIGKILL)
     if "agent" in victims:
@@ -182,8 +182,8 @@ def test_the_agent_finds_a_restarted_controller(rig, node):
     assert node.ended(part).exit_code == 3
 
 
-def test_the_keeper_restarts_a_killed_agent_and_ends_with_a_stopped_one(rig):
-    node = rig.node().start("headway.agent.keeper")
+def test_the_watchdog_restarts_a_killed_agent_and_ends_with_a_stopped_one(rig):
+    node = rig.node().start("headway.agent.watchdog")
     first = pidlock.holder(str(node.directory))
     os.kill(first, signal.SIGKILL)
     node.call_route = None
@@ -191,7 +191,7 @@ def test_the_keeper_restarts_a_killed_agent_and_ends_with_a_stopped_one(rig):
     second = pidlock.holder(str(node.directory))
     assert second != first
 
-    keeper = node.process
-    assert node.start("headway.agent.keeper", wait=False).process.wait(30) == 3
+    watchdog = node.process
+    assert node.start("headway.agent.watchdog", wait=False).process.wait(30) == 3
     os.kill(second, signal.SIGTERM)
-    assert keeper.wait(30) == 0
+    assert watchdog.wait(30) == 0

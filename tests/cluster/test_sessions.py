@@ -3,8 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
-from headway.agent.session import Session
-from headway.controller.sessions import Sessions
+from headway.agent.link.session import Session
+from headway.controller.transport.sessions import Sessions
 from headway.model.nodes import Hardware
 from headway.protocol import link
 

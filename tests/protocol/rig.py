@@ -4,11 +4,12 @@ import copy
 import json
 import math
 
-from headway.controller import opening, tickets
+from headway.controller import opening
 from headway.controller.context import Caller
 from headway.controller.engine import Engine
 from headway.controller.store.database import Database
 from headway.controller.store.store import Store
+from headway.controller.transport import tickets
 from headway.model.nodes import Hardware
 from headway.protocol import frames, link
 from headway.protocol.home import Home

@@ -5,7 +5,7 @@ from random import Random
 import msgspec
 import pytest
 
-from headway.agent.session import Session
+from headway.agent.link.session import Session
 from headway.model.nodes import Card, CardUse, Hardware, Load
 from headway.protocol import link
 from tests.model.fuzzing import near_misses
@@ -85,9 +85,9 @@ def test_a_field_of_a_later_release_is_ignored():
 @pytest.mark.parametrize(("ahead", "older"), [(1, "controller"), (-1, "agent")])
 def test_a_joining_node_of_another_version_is_told_which_side_to_upgrade(rig, ahead, older):
     rig.ask(op="invite")
-    (invitation,) = rig.engine.ledger.credentials
+    (invitation,) = rig.engine.state.credentials
     asked, answers = link.Enrol("far", "f" * 40, HARDWARE, link.VERSION + ahead), []
     rig.engine.enrol((invitation, asked, answers.append))
     rig.turn()
     assert f"Upgrade Headway where the {older} runs" in answers[0].reason
-    assert list(rig.engine.ledger.cluster.nodes) == ["n1"]
+    assert list(rig.engine.state.cluster.nodes) == ["n1"]

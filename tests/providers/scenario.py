@@ -6,8 +6,8 @@ from collections import Counter
 
 import psutil
 
-from headway.controller.ledger import Settings
 from headway.controller.store.database import Database
+from headway.controller.store.records import Settings
 from headway.controller.store.store import Store
 from headway.protocol import invitation
 from tests.harness import GATE, eventually, is_alive, until

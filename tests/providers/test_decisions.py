@@ -7,15 +7,15 @@ import pytest
 from headway.cluster import drive, invariants
 from headway.cluster.jobs import submission
 from headway.cluster.nodes import membership, reports
-from headway.controller.daemon import open_store
-from headway.controller.ledger import Ledger
+from headway.controller.main import open_store
+from headway.controller.state import PersistentState
 from headway.model import config
 from headway.model.errors import Invalid, Refused
 from headway.model.jobs import Need, Shape, State
 from headway.model.nodes import Hardware, Node
 from headway.protocol import link
+from headway.protocol.autoscale import News, Provide
 from headway.protocol.home import Home
-from headway.protocol.providing import News, Provide
 from headway.protocol.requests import Submission
 
 LENT = '[providers.p]\ntype = "slurm"\nmax = 4\ncpus = 4\nmemory = "8G"\ntime = "1h"\n'
@@ -27,15 +27,15 @@ class Rig:
 
     def configure(self, text):
         self.load()
-        self.ledger.settings.config = text
-        self.ledger.save_settings()
+        self.state.settings.config = text
+        self.state.save_settings()
         drive.configure(self.cluster, config.parse(text))
         self.step()
         return self
 
     def load(self):
-        self.ledger = Ledger(self.store, self.now, self.now)
-        self.cluster = self.ledger.cluster
+        self.state = PersistentState(self.store, self.now, self.now)
+        self.cluster = self.state.cluster
         self.cluster.controllers = ("tcp://127.0.0.1:1",)
 
     def submit(self, array="", held=False, **shape):
@@ -57,11 +57,11 @@ class Rig:
                 reports.on_report(cluster, node, link.Heartbeat(0.0, 3600.0))
         started, self.pilots = [], {}
         for name in dict.fromkeys(["p", *cluster.config.providers]):
-            orders = self.ledger.providers.provide(Provide(name, news, **flags))
+            orders = self.state.autoscaler.provide(Provide(name, news, **flags))
             started += [pilot.node for pilot in orders.pilots if pilot.tag in orders.tokens]
             self.pilots |= {pilot.node: pilot for pilot in orders.pilots}
         drive.advance(cluster)
-        self.ledger.commit()
+        self.state.commit()
         invariants.check(cluster)
         return started
 
@@ -72,7 +72,7 @@ class Rig:
             node = Node(name, hardware, key=name, lease=0.0)
             node.provider = pilot.provider if pilot else ""
             membership.add(self.cluster, node)
-            self.ledger.node_keys[name] = name
+            self.state.node_keys[name] = name
             hello = link.Hello(0.0, "first", hardware, ends_in=pilot and pilot.terms.lifetime)
             reports.on_report(self.cluster, node, hello)
         drive.advance(self.cluster)
@@ -92,7 +92,7 @@ class Rig:
 
     @property
     def view(self):
-        return self.ledger.providers.views()[0]
+        return self.state.autoscaler.views()[0]
 
 
 @pytest.fixture
@@ -230,7 +230,7 @@ def test_a_queued_allocation_that_is_no_longer_needed_is_cancelled(rig):
     rig.step()
     rig.join("own")
     rig.step(61)
-    assert (rig.released, rig.ledger.credentials) == (["p-1"], {})
+    assert (rig.released, rig.state.credentials) == (["p-1"], {})
 
 
 def test_jobs_are_rerun_only_once_the_node_of_an_ended_allocation_is_silent(rig):
@@ -293,7 +293,7 @@ def test_allocations_are_remembered_and_a_change_lets_their_jobs_finish(rig):
     rig.step()
     assert rig.released == ["p-1"]
     rig.end("p-1")
-    assert rig.ledger.providers.views() == [] and rig.store.records("pilot", object) == {}
+    assert rig.state.autoscaler.views() == [] and rig.store.records("pilot", object) == {}
     with pytest.raises(Refused, match="There is no node in partition main"):
         rig.submit()
 

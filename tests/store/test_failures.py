@@ -68,7 +68,7 @@ def test_a_commit_needs_the_current_epoch(url, postgres):
 
 
 def test_a_leader_that_froze_in_a_transaction_is_replaced_and_cannot_commit(url, new_site):
-    from headway.controller.leadership import Leadership
+    from headway.controller.failover.leadership import Leadership
     from headway.controller.store.schema import records
 
     home = new_site().home

@@ -3,13 +3,14 @@
 import logging
 import sys
 
-from headway.agent.keeper import REFUSED
+from headway.agent.watchdog import REFUSED
 from headway.model.errors import HeadwayError
+from headway.protocol import daemon_log
 from headway.protocol.home import Home
 
 
 def main() -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    daemon_log.set_up()
     if len(sys.argv) != 3:
         logging.error("Usage: python -m headway.agent HOME NAME")
         sys.exit(REFUSED)

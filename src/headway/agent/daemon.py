@@ -12,16 +12,18 @@ from collections.abc import Coroutine
 
 import msgspec
 
-from headway.agent import cgroups, chores, hardware, hooks, identity, messages, pinning
-from headway.agent.calls import Relays, StreamCalls
-from headway.agent.crew import Crew, News
-from headway.agent.dialer import Dialer
-from headway.agent.forks import Forks
+from headway.agent import cgroups, hooks, identity, messages
+from headway.agent.hardware import detection, pinning
+from headway.agent.hardware.load import Gauges
 from headway.agent.identity import Identity
-from headway.agent.load import Gauges
+from headway.agent.link.calls import Relays, StreamCalls
+from headway.agent.link.dialer import Dialer
+from headway.agent.link.session import Action, Announce, Inform, Redial, Session, Start
 from headway.agent.messages import clock
-from headway.agent.session import Action, Announce, Inform, Redial, Session, Start
 from headway.agent.spool import Spool
+from headway.agent.supervisors import cleanup
+from headway.agent.supervisors.fork_client import ForkClient
+from headway.agent.supervisors.pool import News, SupervisorPool
 from headway.model.errors import Forbidden, Refused
 from headway.model.nodes import Load
 from headway.protocol import link, local, pidlock
@@ -55,6 +57,8 @@ async def _serve(home: Home, node: Identity) -> None:
 
 
 class Agent:
+    """One node's daemon. It decides nothing: it carries out the session's actions."""
+
     def __init__(self, home: Home, node: Identity) -> None:
         self._node, self._directory = node, home.node(node.name)
         self._loop = asyncio.get_running_loop()
@@ -65,16 +69,18 @@ class Agent:
         self._flushing = False
         self._quiet_until = 0.0
         self._config = link.Configure(heartbeat=0)
-        found = hardware.detect(node.cpus, node.memory, node.gpus)
-        cards, cgroup = hardware.card_labels(len(found.gpus)), cgroups.claim(cgroups.own())
+        found = detection.detect(node.cpus, node.memory, node.gpus)
+        cards, cgroup = detection.card_labels(len(found.gpus)), cgroups.claim(cgroups.own())
         setup = messages.Setup(node.name, home.path, node.user is None, cards, cgroup)
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
         self._spool = Spool(self._directory)
-        self._forks = Forks(f"{self._directory}/log", soft)
+        self._forks = ForkClient(f"{self._directory}/log", soft)
         cpus = pinning.CpuPool(pinning.node_cpus(home, node))
-        self._crew = Crew(setup, self._spool, self._forks, cpus, self._on_news, self._background)
-        self._gauges = Gauges(node.name, len(cards), self._crew.pids)
+        self._pool = SupervisorPool(
+            setup, self._spool, self._forks, cpus, self._on_news, self._background
+        )
+        self._gauges = Gauges(node.name, len(cards), self._pool.pids)
         self._session = Session(
             os.urandom(6).hex(),
             self._spool.incarnation,
@@ -86,7 +92,7 @@ class Agent:
         self._dialer = Dialer(node, self._on_up, self._on_down, self._on_message)
         self._relays = Relays(node, self._dialer.send, lambda: self._session.established)
         self._calls = StreamCalls(
-            node, self._dialer.send, self._crew, self._forks, self._background
+            node, self._dialer.send, self._pool, self._forks, self._background
         )
 
     async def run(self) -> None:
@@ -94,12 +100,12 @@ class Agent:
         self._loop.set_exception_handler(self._on_error)
         for number in (signal.SIGTERM, signal.SIGINT):
             self._loop.add_signal_handler(number, self._end)
-        running, results = self._crew.recover()
+        running, results = self._pool.recover()
         for part in running:
             self._session.recovered(part)
         for result in results:
             self._on_news(result)
-        self._crew.warm_up()
+        self._pool.warm_up()
         log.info("Node %s is starting, with %d running.", self._node.name, len(running))
         server = await local.LocalServer(self._relays.request).listen(self._directory)
         try:
@@ -113,7 +119,7 @@ class Agent:
         self._relays.fail_all()
         self._session.disconnected()
         self._dialer.close()
-        self._crew.close()
+        self._pool.close()
         self._forks.close()
 
     def _end(self, error: BaseException | None = None) -> None:
@@ -141,7 +147,7 @@ class Agent:
             self._end(error)
 
     def _measure(self) -> tuple[Load, tuple[tuple[link.Part, float, int], ...]]:
-        usage = self._crew.usage.values()
+        usage = self._pool.usage.values()
         return self._gauges.read(), tuple((u.part, u.cpu_seconds, u.peak_memory) for u in usage)
 
     # Events
@@ -200,9 +206,9 @@ class Agent:
                 case Start(launch, blobs):
                     self._start(launch, blobs)
                 case link.Acknowledge(parts):
-                    self._crew.acknowledge(parts)
+                    self._pool.acknowledge(parts)
                 case messages.Lease():
-                    self._crew.renew(action)
+                    self._pool.renew(action)
                 case Announce():
                     self._dialer.send(link.Attach())
                 case Redial():
@@ -214,9 +220,9 @@ class Agent:
                 case Inform(order, environment):
                     self._background(self._notify(order, environment))
                 case _:
-                    self._crew.forward(action)
+                    self._pool.forward(action)
         if actions:
-            self._crew.flush()
+            self._pool.flush()
         if not self._flushing:
             self._flushing = True
             self._loop.call_soon(self._flush)
@@ -237,7 +243,7 @@ class Agent:
 
     def _start(self, launch: link.Launch, blobs: dict[str, bytes]) -> None:
         if self._node.user in (None, launch.user):
-            self._crew.start(launch, blobs)
+            self._pool.start(launch, blobs)
             self._calls.launched(launch.part)
         else:
             message = f"Node {self._node.name} runs only the jobs of {self._node.user}."
@@ -246,12 +252,12 @@ class Agent:
     def _configure(self, config: link.Configure) -> None:
         self._config = config
         setup = msgspec.structs.replace(
-            self._crew.setup,
+            self._pool.setup,
             prolog=config.prolog,
             epilog=config.epilog,
             hook_timeout=config.hook_timeout,
         )
-        self._crew.configure(setup)
+        self._pool.configure(setup)
         self._gauges.configure(config.sensors, hooks.environment(setup))
         known = self._node.controllers
         # The addresses that the node joined by stay, since others may not work from here.
@@ -265,12 +271,12 @@ class Agent:
                 log.warning("Cannot save the controllers' addresses: %s.", error.strerror)
 
     async def _check_health(self) -> None:
-        self._crew.tmp = chores.temporary_directory(self._crew.setup.shared)
-        fault, config = self._spool.check() or chores.try_directory(self._crew.tmp), self._config
-        self._crew.replace_supervisors()
+        self._pool.tmp = cleanup.temporary_directory(self._pool.setup.shared)
+        fault, config = self._spool.check() or cleanup.try_directory(self._pool.tmp), self._config
+        self._pool.replace_supervisors()
         if not fault and config.health_check:
-            variables = hooks.environment(self._crew.setup)
-            fault = await chores.run_hook(
+            variables = hooks.environment(self._pool.setup)
+            fault = await cleanup.run_hook(
                 "health check", config.health_check, variables, config.hook_timeout
             )
         self._session.report(link.Health(fault))

@@ -1,12 +1,12 @@
 """Who a node is: its keys, its controllers and the size that it was given."""
 
 import os
-import tempfile
 
 import msgspec
 import zmq
 
 from headway.model.errors import Invalid, NotFound
+from headway.protocol.files import write_atomically
 
 
 class Identity(msgspec.Struct, frozen=True):
@@ -50,9 +50,4 @@ def save(directory: str, identity: Identity) -> None:
     os.makedirs(directory, mode=0o755, exist_ok=True)
     if identity.user is None:
         os.chmod(directory, 0o755)  # every user needs the socket, whatever root's umask is
-    descriptor, draft = tempfile.mkstemp(dir=directory, prefix="identity.")
-    with open(descriptor, "wb") as file:
-        file.write(msgspec.json.encode(identity))
-        file.flush()
-        os.fsync(file.fileno())
-    os.replace(draft, f"{directory}/identity.json")
+    write_atomically(f"{directory}/identity.json", msgspec.json.encode(identity), 0o600)

@@ -21,6 +21,15 @@ def ordinal(launch: link.Launch) -> int:
     return launch.ordinal or launch.part[1]
 
 
+def lapsed(leased: bool, until: float | None, now: float) -> bool:
+    """Whether a supervisor must kill a part, or not begin it."""
+    return leased and until is not None and now >= until
+
+
+def job_part(part: Part) -> Part:
+    return (part[0], part[1], 0)
+
+
 # To a supervisor
 
 
@@ -172,4 +181,6 @@ class RunNotify(Message, frozen=True):
 
 
 Errand = ReadPiece | RemoveTree | RunNotify
-ERRAND = b"errand"  # asks the nursery for one; any other request is a new supervisor's directory
+ERRAND = (
+    b"errand"  # asks the fork server for one; any other request is a new supervisor's directory
+)

@@ -23,6 +23,7 @@ import msgspec
 from headway.agent import interpreter, tree
 from headway.agent.supervisor import children
 from headway.model.errors import HeadwayError, Unreachable
+from headway.protocol import daemon_log
 from headway.protocol.home import Home
 
 log = logging.getLogger(__name__)
@@ -58,8 +59,7 @@ def end_with_parent(number: int) -> None:
 
 def main() -> None:
     began, launcher = time.time(), os.getppid()
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    logging.raiseExceptions = False  # whoever reads the log may have gone
+    daemon_log.set_up()
     briefing = msgspec.json.decode(sys.stdin.buffer.read(), type=Briefing)
     ends_at = briefing.lifetime and began + briefing.lifetime
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -157,7 +157,8 @@ def _run_agent(home: Home, briefing: Briefing, ends_at: float | None) -> int:
 
 
 def _join(home: Home, briefing: Briefing, ends_at: float | None) -> None:
-    from headway.agent import enrol, identity
+    from headway.agent import identity
+    from headway.agent.link import enrol
 
     deadline = time.monotonic() + _JOIN_SECONDS
     size = briefing.cpus, briefing.memory, briefing.gpus

@@ -18,6 +18,7 @@ import msgspec
 from headway.agent.channel import pack, whole_frames
 from headway.agent.messages import Result, Spawned, Withdrawn, Work
 from headway.model.errors import Refused
+from headway.protocol.files import write_atomically
 from headway.protocol.link import Acknowledge, Part
 
 VERSION = 1
@@ -57,16 +58,11 @@ class Journal:
 
     def rewrite(self, entries: Iterable[Entry]) -> None:
         content = _HEADER + b"".join(map(pack, entries))
-        draft = os.open(f"{self._path}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
-        try:
-            _write_at(draft, content, 0)
-            os.replace(f"{self._path}.new", self._path)
-        except OSError:
-            os.close(draft)
-            raise
+        write_atomically(self._path, content, 0o600, sync=False)
+        fresh = os.open(self._path, os.O_WRONLY)
         if self._descriptor >= 0:
             os.close(self._descriptor)
-        self._descriptor = draft
+        self._descriptor = fresh
         self._size = self._useful = len(content)
 
     def clear(self) -> None:
@@ -138,9 +134,7 @@ class Spool:
         try:
             os.makedirs(self.path, exist_ok=True)
             os.chmod(self.path, 0o711)  # users must reach their scripts, and list nothing
-            with open(f"{self.path}/incarnation.new", "w") as file:
-                file.write(self.incarnation)
-            os.replace(f"{self.path}/incarnation.new", f"{self.path}/incarnation")
+            write_atomically(f"{self.path}/incarnation", self.incarnation.encode(), sync=False)
         except OSError as error:
             return unwritable(self.path, error)
         return ""

@@ -10,11 +10,13 @@ from contextlib import closing, contextmanager, suppress
 import sqlalchemy as sa
 
 from headway.cluster import rewind
-from headway.controller.ledger import Ledger, Settings
+from headway.controller.state import PersistentState
 from headway.controller.store import copying
 from headway.controller.store.database import Database, StoreFailed, open_database
+from headway.controller.store.records import Settings
 from headway.controller.store.store import Store
 from headway.model.errors import Refused
+from headway.protocol.files import sync_directory_of
 
 _COMPANIONS = ("-wal", "-shm")  # SQLite's files beside a store
 
@@ -31,7 +33,7 @@ def take(location: str, path: str) -> None:
 
 
 @contextmanager
-def opened(path: str, beside: str) -> Iterator[tuple[Ledger, str]]:
+def opened(path: str, beside: str) -> Iterator[tuple[PersistentState, str]]:
     """A copy of the backup, loaded, and where that copy is. The backup itself is only read."""
     os.makedirs(os.path.dirname(beside), mode=0o700, exist_ok=True)
     with _draft_beside(beside) as draft:
@@ -47,10 +49,10 @@ def opened(path: str, beside: str) -> Iterator[tuple[Ledger, str]]:
                     raise _not_a_backup(path)
                 if not store.records("cluster", Settings):
                     raise _not_a_backup(path)
-                ledger = Ledger(store, time.time(), 0.0)
+                state = PersistentState(store, time.time(), 0.0)
             except StoreFailed as error:
                 raise _unusable(path, draft, error) from None
-            yield ledger, draft
+            yield state, draft
 
 
 def _not_a_backup(path: str) -> Refused:
@@ -72,15 +74,15 @@ def highest_id(location: str) -> int:
     return 0
 
 
-def move_ahead(ledger: Ledger, highest_id: int) -> None:
-    rewind.rewind(ledger.cluster, highest_id)
+def move_ahead(state: PersistentState, highest_id: int) -> None:
+    rewind.rewind(state.cluster, highest_id)
     # Agents ignore an epoch below one that they have seen, even that of an earlier restore.
-    ledger.settings.epoch = max(ledger.settings.epoch + rewind.LEAP, int(time.time()))
-    ledger.save_settings()
-    for key in list(ledger.credentials):  # any of them may have been revoked since
-        ledger.set_credential(key, None)
-    ledger.commit()
-    _make_whole(ledger.store.database)
+    state.settings.epoch = max(state.settings.epoch + rewind.LEAP, int(time.time()))
+    state.save_settings()
+    for key in list(state.credentials):  # any of them may have been revoked since
+        state.set_credential(key, None)
+    state.commit()
+    _make_whole(state.store.database)
 
 
 def set_aside(path: str) -> str:
@@ -100,11 +102,7 @@ def put_in_place(draft: str, path: str) -> None:
         with suppress(FileNotFoundError):
             os.unlink(path + suffix)
     os.replace(draft, path)
-    directory = os.open(os.path.dirname(os.path.abspath(path)), os.O_RDONLY)
-    try:
-        os.fsync(directory)
-    finally:
-        os.close(directory)
+    sync_directory_of(path)
 
 
 def _make_whole(database: Database) -> None:

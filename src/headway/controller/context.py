@@ -6,7 +6,7 @@ import pwd
 from collections.abc import Callable, Sequence
 
 from headway.cluster.state import Held
-from headway.controller.ledger import Ledger
+from headway.controller.state import PersistentState
 from headway.model.errors import Forbidden
 from headway.model.jobs import Job
 
@@ -32,9 +32,11 @@ class Caller:
 
 
 class Context:
-    def __init__(self, ledger: Ledger, caller: Caller, user: str, patient: bool) -> None:
-        self.ledger = ledger
-        self.cluster = ledger.cluster
+    """One request's user, with the state that it may read or change."""
+
+    def __init__(self, state: PersistentState, caller: Caller, user: str, patient: bool) -> None:
+        self.state = state
+        self.cluster = state.cluster
         self.caller = caller
         self.user = user  # the caller's, or that of the token which the caller has shown
         self.patient = patient
@@ -42,7 +44,7 @@ class Context:
     @property
     def is_operator(self) -> bool:
         operators = self.cluster.config.cluster.operators
-        return self.user in (self.ledger.settings.owner, "root") or self.user in operators
+        return self.user in (self.state.settings.owner, "root") or self.user in operators
 
     def groups(self, user: str) -> Sequence[str]:
         """Looked up here, never taken from a request, and remembered for a minute."""

@@ -3,36 +3,28 @@
 import asyncio
 import gc
 import logging
-import os
-import resource
 import signal
 import time
 from collections.abc import Callable
-from contextlib import closing
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import msgspec
 
 from headway.cluster import drive
 from headway.cluster.nodes import reports
-from headway.controller import opening, tickets
 from headway.controller.context import Caller
 from headway.controller.engine import Engine
-from headway.controller.ledger import Settings
-from headway.controller.network import Network, Sender, hang_up_on
-from headway.controller.store.database import Database, open_database
+from headway.controller.store.records import Settings
 from headway.controller.store.store import Store
-from headway.controller.switchboard import Switchboard
-from headway.model.errors import Forbidden, HeadwayError, Refused
-from headway.protocol import frames, link, pidlock, streams
+from headway.controller.transport import tickets
+from headway.controller.transport.network import Network, Sender, hang_up_on
+from headway.controller.transport.stream_relay import StreamRelay
+from headway.model.errors import Forbidden, HeadwayError
+from headway.protocol import frames, link, streams
 from headway.protocol.home import Home
-from headway.protocol.local import LocalServer, Peer, user_name
+from headway.protocol.local import LocalServer, Peer
 from headway.protocol.requests import ApplyConfig, Request, Stop
-
-if TYPE_CHECKING:
-    from headway.controller.leadership import Leadership
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +32,18 @@ _LONGEST_STRIDE = 2.0  # the most that the steady clock moves at once
 _READING_SECONDS = 0.001  # of reads between two turns
 
 
+class Leadership(Protocol):
+    """What a controller that shares its store must know of the election."""
+
+    seconds: float  # the length of a term
+    addresses: tuple[str, ...]  # of every controller; our own comes first
+
+    def epoch(self) -> int | None: ...
+
+
 class Duties(NamedTuple):
+    """What the controller was started with."""
+
     home: Home
     owner: str
     shared: bool
@@ -49,8 +52,10 @@ class Duties(NamedTuple):
 
 
 class Controller:
+    """Feeds the engine from the sockets, and gives it a turn whenever something is due."""
+
     def __init__(
-        self, store: Store, settings: Settings, duties: Duties, leadership: "Leadership | None"
+        self, store: Store, settings: Settings, duties: Duties, leadership: Leadership | None
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._duties, self._leadership, self._epoch = duties, leadership, settings.epoch
@@ -59,7 +64,7 @@ class Controller:
         self._routes: dict[str, bytes] = {}  # each node's socket for its session
         self._callers: dict[Peer, Caller] = {}
         self._network = Network(settings.secret_key, self._admits, self._on_message)
-        self._switchboard = Switchboard(self._network.send)
+        self._stream_relay = StreamRelay(self._network.send)
         try:
             if leadership is None:
                 self._network.bind(settings.local_endpoint)
@@ -97,8 +102,8 @@ class Controller:
 
     def stop(self) -> None:
         """A planned stop, as by `headway down`. Asked twice, it does not wait for the nodes."""
-        ledger, self.told_to_stop = self._engine.ledger, True
-        if ledger.cluster.stopping or self._engine.resting:
+        state, self.told_to_stop = self._engine.state, True
+        if state.cluster.stopping or self._engine.resting:
             self.finished.set()
             return
         self._ask_ourselves(Stop(), lambda *_: self.finished.set())
@@ -112,7 +117,7 @@ class Controller:
 
     def _ask_ourselves(self, request: Request, reply: tickets.Reply) -> None:
         header = msgspec.json.encode({"version": frames.VERSION, "seq": 0, "request": request})
-        self._take(Caller(self._engine.ledger.settings.owner), header, b"", reply)
+        self._take(Caller(self._engine.state.settings.owner), header, b"", reply)
 
     # Turns
 
@@ -134,8 +139,8 @@ class Controller:
         self._steady += min(ticked_at - self._ticked_at, _LONGEST_STRIDE)
         self._ticked_at = ticked_at
         engine.turn(time.time(), self._steady)
-        self._switchboard.expire(self._steady)
-        if engine.ledger.closing and not engine.resting:
+        self._stream_relay.expire(self._steady)
+        if engine.state.closing and not engine.resting:
             self.finished.set()
             return
         until = time.monotonic() + _READING_SECONDS
@@ -147,7 +152,7 @@ class Controller:
         if not self._turn_is_due:
             self._next_turn = self._loop.call_later(self._pause(), self._turn)
 
-    def _still_leads(self, leadership: "Leadership") -> bool:
+    def _still_leads(self, leadership: Leadership) -> bool:
         """What has come in so far was sent while we led, so a lease that it renews is safe.
 
         A successor gives every node a full lease from its own start, which is later.
@@ -156,7 +161,7 @@ class Controller:
             self.deposed = True
             self.finished.set()
             return False
-        cluster = self._engine.ledger.cluster
+        cluster = self._engine.state.cluster
         leadership.seconds = float(cluster.config.cluster.leader_timeout)
         if cluster.controllers != leadership.addresses:
             cluster.controllers = leadership.addresses
@@ -168,7 +173,7 @@ class Controller:
         pause = drive.SWEEP_SECONDS
         if self._engine.resting:
             return pause
-        if (wakeup := drive.next_wakeup(self._engine.ledger.cluster)) is not None:
+        if (wakeup := drive.next_wakeup(self._engine.state.cluster)) is not None:
             pause = min(pause, wakeup - time.time())
         if (deadline := self._engine.next_deadline()) is not None:
             pause = min(pause, deadline - self._steady)
@@ -189,7 +194,7 @@ class Controller:
         if (ticket := tickets.decode(caller, header, reply)) is None:
             return
         if isinstance(ticket.request, streams.NodeRequest):
-            self._switchboard.call(self._engine.ledger, ticket, data)
+            self._stream_relay.call(self._engine.state, ticket, data)
         else:
             self._engine.ask(ticket)
             self._turn_soon()
@@ -197,10 +202,10 @@ class Controller:
     # Agents
 
     def _admits(self, key: str) -> bool:
-        ledger = self._engine.ledger
-        if key in ledger.node_keys or key == self._own_key:
+        state = self._engine.state
+        if key in state.node_keys or key == self._own_key:
             return True
-        return bool(ledger.credential("invitation", key, time.time()))
+        return bool(state.credential("invitation", key, time.time()))
 
     def _send(self, node: str, message: link.ToAgent) -> None:
         if route := self._routes.get(node):
@@ -208,7 +213,7 @@ class Controller:
 
     def _on_message(self, sender: Sender, message: link.ToController) -> None:
         answer = partial(self._network.send, sender.route)
-        name = self._engine.ledger.node_keys.get(sender.key)
+        name = self._engine.state.node_keys.get(sender.key)
         if sender.key == self._own_key:  # a standby, which reads that key from the store
             if isinstance(message, link.Relay):
                 self._on_relay(None, message, answer)
@@ -224,9 +229,9 @@ class Controller:
             self._engine.hear(name, address, message)
             self._turn_soon()
         elif isinstance(message, link.Attach):
-            self._switchboard.attach(name, sender.route)
+            self._stream_relay.attach(name, sender.route)
         elif isinstance(message, link.Answer):
-            self._switchboard.on_answer(name, message)
+            self._stream_relay.on_answer(name, message)
         elif isinstance(message, link.Relay):
             self._on_relay(name, message, answer)
 
@@ -236,7 +241,7 @@ class Controller:
         def reply(header: bytes, data: bytes) -> None:
             send(link.Answer(relay.call, header, data))
 
-        speaks_for = name and self._engine.ledger.cluster.nodes[name].user
+        speaks_for = name and self._engine.state.cluster.nodes[name].user
         if speaks_for in (None, relay.user):
             self._take(Caller(relay.user), relay.header, relay.data, reply)
         elif ticket := tickets.decode(Caller(relay.user), relay.header, reply):
@@ -247,38 +252,3 @@ class Controller:
 def on_stop(act: Callable[[], None]) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, act)
-
-
-def open_store(home: Home, owner: str, shared: bool) -> tuple[Store, Settings]:
-    """The home's SQLite store, in a new epoch."""
-    opening.claim_host(home)
-    store = Store(Database(home.store))
-    return store, opening.begin_epoch(store, home, owner, shared)
-
-
-def serve(
-    home: Home, listen: str | None, shared: bool, config: str | None, url: str | None = None
-) -> None:
-    """Run the controller until it is told to stop. `url` names a store in PostgreSQL."""
-    os.makedirs(home.controller, exist_ok=True)
-    if not pidlock.acquire(home.controller):
-        raise Refused(f"A controller is already running in {home.path}.", code="already-running")
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    duties = Duties(home, "root" if shared else user_name(os.geteuid()), shared, listen, config)
-    Path(home.stop_mark).unlink(missing_ok=True)
-    if url:
-        with closing(open_database(url)) as database:
-            from headway.controller import failover  # only now is its extra known to be there
-
-            failover.serve(database, duties)
-    else:
-        store, settings = open_store(home, duties.owner, shared)
-
-        async def run() -> None:
-            await Controller(store, settings, duties, None).run()
-
-        with closing(store.database):
-            asyncio.run(run())
-    Path(home.stop_mark).touch()
-    log.info("The controller has stopped.")

@@ -15,12 +15,12 @@ from headway.cluster.nodes import membership, reports
 from headway.cluster.state import Outbox
 from headway.controller.context import Caller, Later
 from headway.controller.handlers import table
-from headway.controller.ledger import Ledger
-from headway.controller.sessions import Sessions, wrong_version
+from headway.controller.state import PersistentState
 from headway.controller.store import pruning
 from headway.controller.store.database import StoreFailed
 from headway.controller.store.store import Store
-from headway.controller.tickets import Ticket
+from headway.controller.transport.sessions import Sessions, wrong_version
+from headway.controller.transport.tickets import Ticket
 from headway.model.errors import HeadwayError
 from headway.model.nodes import Node
 from headway.protocol import link
@@ -35,6 +35,8 @@ Enrolment = tuple[str, link.Enrol, Callable[[link.ToAgent], None]]
 
 
 class Engine:
+    """Collects requests and reports, and deals with all of them in each `turn`."""
+
     def __init__(
         self,
         store: Store,
@@ -58,8 +60,8 @@ class Engine:
         self._load(now, steady)
 
     def _load(self, now: float, steady: float) -> None:
-        self.ledger = Ledger(self._store, now, steady)
-        self.ledger.cluster.controllers = self._controllers
+        self.state = PersistentState(self._store, now, steady)
+        self.state.cluster.controllers = self._controllers
         self._sessions = Sessions()
 
     # What comes in. Nothing happens until the next turn.
@@ -75,7 +77,7 @@ class Engine:
         self._enrolments.append(enrolment)
 
     def hang_up(self, caller: Caller) -> None:
-        cluster = self.ledger.cluster
+        cluster = self.state.cluster
         for held in caller.renewed:
             if held in cluster.clients:
                 cluster.clients[held] = cluster.steady + _HANG_UP_SECONDS
@@ -89,7 +91,7 @@ class Engine:
     def turn(self, now: float, steady: float) -> None:
         if self._failure is not None and not self._recover(now, steady):
             return
-        cluster = self.ledger.cluster
+        cluster = self.state.cluster
         cluster.now, cluster.steady = now, steady
         writes, self._writes = self._writes, []
         enrolments, self._enrolments = self._enrolments, []
@@ -108,8 +110,8 @@ class Engine:
             began = perf_counter()
             drive.advance(cluster)
             passed = perf_counter()
-            out = self.ledger.commit()
-            self.ledger.monitor.observe(out, passed - began, perf_counter() - passed)
+            out = self.state.commit()
+            self.state.monitor.observe(out, passed - began, perf_counter() - passed)
             self._dispatch(out)
         except Exception as error:
             self._fail(error, list(unanswered), steady)
@@ -120,10 +122,10 @@ class Engine:
             answer(verdict)
         self._unpark(None)
         if steady - self._pruned_at >= pruning.INTERVAL:
-            self._pruned_at, self._pruning = steady, self.ledger.prune()
+            self._pruned_at, self._pruning = steady, self.state.prune()
 
     def _apply_reports(self) -> None:
-        cluster, received, self._reports = self.ledger.cluster, self._reports, []
+        cluster, received, self._reports = self.state.cluster, self._reports, []
         for name, address, up in received:
             if (node := cluster.nodes.get(name)) is None:
                 continue
@@ -136,33 +138,33 @@ class Engine:
                 reports.on_report(cluster, node, report)
 
     def _enrol(self, key: str, asked: link.Enrol) -> link.ToAgent:
-        ledger = self.ledger
-        invitation = ledger.credential("invitation", key, ledger.cluster.now)
+        state = self.state
+        invitation = state.credential("invitation", key, state.cluster.now)
         if invitation is None:
             return link.Dismiss("The token has expired. Run `headway invite` again.")
         if asked.version != link.VERSION:
             return wrong_version(asked.version)
-        if ledger.node_keys.get(asked.key) != asked.name:  # else our answer was lost
-            if asked.key in ledger.node_keys or len(asked.key) != 40:
+        if state.node_keys.get(asked.key) != asked.name:  # else our answer was lost
+            if asked.key in state.node_keys or len(asked.key) != 40:
                 return link.Dismiss("That key cannot be used.")
             node = Node(asked.name, asked.hardware, key=asked.key, user=invitation.user)
             node.provider, node.lease = invitation.provider, 0.0
             try:
-                membership.add(ledger.cluster, node)
+                membership.add(state.cluster, node)
             except HeadwayError as error:
                 return link.Dismiss(str(error))
-            ledger.node_keys[node.key] = node.name
+            state.node_keys[node.key] = node.name
         return link.Enrolled(invitation.user)
 
     def _write(self, ticket: Ticket) -> bytes | HeadwayError | None:
         """The answer to give after the commit, or None if the ticket has been parked."""
-        ledger, entry = self.ledger, table.TABLE[type(ticket.request)]
+        state, entry = self.state, table.TABLE[type(ticket.request)]
         try:
-            context = ticket.context(ledger)
+            context = ticket.context(state)
             table.check(context, ticket.request, ticket.token is not None)
             key = f"{context.user}/{ticket.id}"
             recorded = ticket.id and entry.effect is table.Effect.WRITES
-            if recorded and (earlier := ledger.batch.replies.get(key) or ledger.store.reply(key)):
+            if recorded and (earlier := state.batch.replies.get(key) or state.store.reply(key)):
                 return earlier
             result = _encode(entry.handler(context, ticket.request))
         except Later as later:
@@ -173,18 +175,18 @@ class Engine:
         except HeadwayError as error:
             return error
         if recorded:
-            ledger.batch.replies[key] = result
+            state.batch.replies[key] = result
         return result
 
     def _park(self, ticket: Ticket, later: Later) -> None:
         ticket.later = later
         if ticket.deadline is None:
-            ticket.deadline = self.ledger.cluster.steady + later.seconds
+            ticket.deadline = self.state.cluster.steady + later.seconds
         self._parked.append(ticket)
 
     def _unpark(self, writes: dict[Ticket, None] | None) -> None:
         """Wake the parked writes, into `writes`; or, after the commit, the parked reads."""
-        steady, parked, self._parked = self.ledger.cluster.steady, self._parked, []
+        steady, parked, self._parked = self.state.cluster.steady, self._parked, []
         for ticket in parked:
             assert ticket.later is not None and ticket.deadline is not None
             reads = table.TABLE[type(ticket.request)].effect is table.Effect.READS
@@ -200,7 +202,7 @@ class Engine:
             log.info("%s", remark)
         for name, parts in out.acknowledged.items():
             out.orders[name].append(link.Acknowledge(tuple(parts)))
-        epoch, blob = self.ledger.settings.epoch, self.ledger.blob
+        epoch, blob = self.state.settings.epoch, self.state.blob
         for name, orders in out.orders.items():
             for down in self._sessions.wrap(name, orders, epoch, blob):
                 self._send(name, down)
@@ -262,7 +264,7 @@ class Engine:
         ticket = self._reads.popleft()
         try:
             if ticket.work is None:
-                context = ticket.context(self.ledger)
+                context = ticket.context(self.state)
                 table.check(context, ticket.request, ticket.token is not None)
                 result = table.TABLE[type(ticket.request)].handler(context, ticket.request)
                 if not isinstance(result, Generator):

@@ -56,6 +56,8 @@ class History:
 
 
 class Monitor:
+    """Running totals, histories and the feed of events, since the state was loaded."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self.since = cluster.now

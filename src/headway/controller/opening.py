@@ -6,7 +6,7 @@ import time
 
 import zmq
 
-from headway.controller.ledger import Settings
+from headway.controller.store.records import Settings
 from headway.controller.store.store import Batch, Store
 from headway.model.errors import Refused
 from headway.model.nodes import Node

@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from headway.agent import hardware, identity
+from headway.agent import identity
+from headway.agent.hardware import detection
 from headway.client.wire import Connection
 from headway.daemons import processes
 from headway.model import hostlist
@@ -30,7 +31,7 @@ def set_up(home: Home, connection: Connection, options: dict[str, Any]) -> list[
             processes.stop([home.node(name)])
             shutil.rmtree(home.node(name))
 
-    size = hardware.detect(**sizes)
+    size = detection.detect(**sizes)
     addresses = connection.ask("status")["listen"] if os.path.exists(home.store_url) else []
     for name in names:
         before = _load(home, name) if name in known else None

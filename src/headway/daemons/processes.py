@@ -14,6 +14,7 @@ from typing import Any
 from headway.agent import interpreter
 from headway.model.errors import HeadwayError
 from headway.protocol import pidlock
+from headway.protocol.files import write_atomically
 from headway.protocol.home import Home
 
 START_SECONDS = 300.0  # a controller with a million jobs takes a while
@@ -56,11 +57,7 @@ def remembered(home: Home) -> dict[str, Any]:
 
 
 def remember(home: Home, options: dict[str, Any]) -> None:
-    with open(f"{home.options}.new", "w") as file:
-        json.dump(options, file, indent=2)
-        file.flush()
-        os.fsync(file.fileno())
-    os.replace(file.name, home.options)
+    write_atomically(home.options, json.dumps(options, indent=2).encode())
 
 
 class Daemon:

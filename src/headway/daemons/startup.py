@@ -111,8 +111,8 @@ def _start_controller(home: Home, chosen: dict[str, Any], shared: bool) -> dict[
 
 
 def start_agents(home: Home, local: list[str], joined: list[str]) -> None:
-    """Local agents have no lease, so each has a keeper that restarts it."""
-    modules = dict.fromkeys(local, "headway.agent.keeper")
+    """Local agents have no lease, so each has a watchdog that restarts it."""
+    modules = dict.fromkeys(local, "headway.agent.watchdog")
     modules |= dict.fromkeys(joined, "headway.agent.__main__")
     started = {
         name: [processes.Daemon(home, home.node(name), module, home.path, name)]

@@ -2,12 +2,12 @@
 
 import os
 import sys
-import tempfile
 from collections.abc import Callable
 from contextlib import closing
 
 from headway.model.errors import Invalid, Refused
 from headway.protocol import pidlock
+from headway.protocol.files import write_atomically
 from headway.protocol.home import Home
 
 
@@ -42,12 +42,7 @@ def _read(given: str) -> str:
 
 
 def remember(home: Home, url: str) -> None:
-    descriptor, draft = tempfile.mkstemp(dir=home.path, prefix="store.")  # for its owner alone
-    with open(descriptor, "w") as file:
-        file.write(url + "\n")
-        file.flush()
-        os.fsync(descriptor)
-    os.replace(draft, home.store_url)
+    write_atomically(home.store_url, f"{url}\n".encode(), 0o600)
 
 
 def move(home: Home, given: str, stop_controller: Callable[[], None]) -> str:

@@ -109,6 +109,8 @@ class Peer(asyncio.Protocol):
 
 
 class LocalServer:
+    """Accepts clients, and hands on each request with the user that the kernel names."""
+
     def __init__(
         self,
         on_request: Callable[[Peer, bytes, bytes], None],

@@ -17,8 +17,8 @@ from headway.model.jobs import (
     Target,
     Value,
 )
+from headway.protocol.autoscale import Provide
 from headway.protocol.monitoring import MonitoringRequest
-from headway.protocol.providing import Provide
 from headway.protocol.streams import StreamRequest
 
 Text = Annotated[str, Meta(max_length=limits.TEXT_LENGTH, pattern=r"^[^\x00]*$")]
@@ -95,7 +95,7 @@ class Request(Struct, frozen=True, tag_field="op", forbid_unknown_fields=True, g
     pass
 
 
-# Jobs. The views that come back are made in `headway.controller.views`.
+# Jobs. The views that come back are made in `headway.controller.views.jobs`.
 
 
 class Submit(Request, frozen=True, tag="submit"):

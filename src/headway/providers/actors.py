@@ -13,7 +13,7 @@ from typing import Any
 
 from headway.agent import pilot as program
 from headway.model.providers import Pilot
-from headway.protocol.providing import News
+from headway.protocol.autoscale import News
 from headway.providers.backend import Trouble, end_of, last_words
 
 _NAMESPACE = "headway"

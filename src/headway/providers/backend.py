@@ -6,7 +6,7 @@ from typing import Protocol
 
 from headway.model.errors import HeadwayError, Refused
 from headway.model.providers import Kind, Pilot, Terms
-from headway.protocol.providing import News
+from headway.protocol.autoscale import News
 
 
 class Trouble(HeadwayError):

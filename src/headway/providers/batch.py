@@ -20,8 +20,8 @@ from psij.executors.batch.batch_scheduler_executor import (
 
 from headway.agent import pilot as program
 from headway.model.providers import Pilot
+from headway.protocol.autoscale import News
 from headway.protocol.home import host_name
-from headway.protocol.providing import News
 from headway.providers.backend import Trouble, end_of, last_words
 
 _NEVER = 10**9

@@ -13,9 +13,9 @@ from headway.agent.pilot import Briefing, end_with_parent
 from headway.client.wire import Connection
 from headway.model.errors import HeadwayError, Unreachable
 from headway.model.providers import Pilot
-from headway.protocol import pidlock
+from headway.protocol import daemon_log, pidlock
+from headway.protocol.autoscale import News, Orders, Provide
 from headway.protocol.home import Home
-from headway.protocol.providing import News, Orders, Provide
 from headway.providers import CLOSING, HOLDING, STARTING, directory_of
 from headway.providers.backend import Backend, end_of, open_backend
 
@@ -141,8 +141,7 @@ class Daemon:
 def main() -> None:
     """The arguments are the home and the provider. Ray ends a process that loses its cluster, so
     the work is done in a child, which is started again."""
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("psij").setLevel(logging.WARNING)
+    daemon_log.set_up()
     home, provider = Home(sys.argv[1]), sys.argv[2]
     directory = directory_of(home, provider)
     if not pidlock.acquire(directory):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from headway.compat import launchers, manual
 from headway.compat.gridengine import COMMANDS, labels, qsub, values
 from headway.compat.gridengine.requests import directives, program, targets
-from headway.controller import views
+from headway.controller.views import jobs as views
 from headway.model.errors import HeadwayError
 from headway.model.jobs import Job, Shape
 

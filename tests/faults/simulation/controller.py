@@ -3,10 +3,10 @@
 import math
 
 from headway.cluster import drive
-from headway.controller import tickets
 from headway.controller.engine import Engine
-from headway.controller.ledger import Settings
+from headway.controller.store.records import Settings
 from headway.controller.store.store import Batch
+from headway.controller.transport import tickets
 from tests.faults.simulation.clock import Clocks
 from tests.faults.simulation.store import Crash
 
@@ -86,10 +86,10 @@ class Controller:
             return
         pause = drive.SWEEP_SECONDS
         if not engine.resting:
-            cluster = engine.ledger.cluster
+            cluster = engine.state.cluster
             if commits != world.store.commits:
                 world.judge.turned(cluster)
-            if engine.ledger.closing:
+            if engine.state.closing:
                 self.stop(world.rng.uniform(0, 20))
                 return
             if (wakeup := drive.next_wakeup(cluster)) is not None:

@@ -203,7 +203,7 @@ class Judge:
         demand(not self._world.users.unanswered, 5, "no answer to", self._world.users.unanswered)
         for name, machine in self._world.machines.items():
             demand(not machine.supervisors.running, 4, name, "still runs something")
-            demand(not machine.session.ledger.parts(), 4, name, "waits for acknowledgements")
+            demand(not machine.session.parts.all(), 4, name, "waits for acknowledgements")
             demand(cluster.nodes[name].takes_jobs, 5, name, "is not back in service")
             free = cluster.scheduler.free(name)["cpus"]
             demand(free == machine.hardware.cpus, 4, name, "has only", free, "CPUs free")

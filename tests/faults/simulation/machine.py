@@ -3,8 +3,8 @@
 import math
 from functools import partial
 
+from headway.agent.link.session import Redial, Session, Start
 from headway.agent.messages import Lease
-from headway.agent.session import Redial, Session, Start
 from headway.protocol import link
 from tests.faults.simulation.clock import Clocks
 from tests.faults.simulation.network import Wire

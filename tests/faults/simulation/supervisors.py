@@ -7,8 +7,7 @@ from collections import deque
 
 from msgspec.structs import replace
 
-from headway.agent.ledger import job_part
-from headway.agent.session import lapsed
+from headway.agent.messages import job_part, lapsed
 from headway.protocol import link
 
 _SLOWEST_KILL = 1.5  # seconds from SIGKILL until the last process is gone

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from unittest import mock
 
 from headway.controller import engine
-from headway.controller.ledger import Settings
+from headway.controller.store.records import Settings
 from headway.controller.store.store import Batch
 from headway.model import config
 from headway.model.nodes import Hardware, Node
@@ -124,17 +124,17 @@ class World:
             if any(job.held for job in self.judge.unfinished()):
                 self.users.release_everything()
             self.time.run_until(self.time.now + 2)
-        self.judge.check_at_rest(self.controller.engine.ledger.cluster)
+        self.judge.check_at_rest(self.controller.engine.state.cluster)
 
     def _is_at_rest(self):
         engine = self.controller.engine
         if not engine or engine.resting or self.judge.unfinished() or self.users.unanswered:
             return False
         return all(
-            engine.ledger.cluster.nodes[name].takes_jobs
+            engine.state.cluster.nodes[name].takes_jobs
             and machine.session
             and machine.session.established
-            and not machine.session.ledger.parts()
+            and not machine.session.parts.all()
             for name, machine in self.machines.items()
         )
 

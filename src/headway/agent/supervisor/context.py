@@ -140,6 +140,8 @@ def _interpreter(script: bytes) -> tuple[str, ...]:
 
 
 class Context:
+    """Works out, once for each part, its template fields, files and ranks."""
+
     def __init__(
         self, setup: Setup, work: Work, blobs: dict[str, bytes], account: Account, files: str
     ) -> None:

@@ -18,6 +18,8 @@ _inherited_peak = 0
 
 
 class Meter:
+    """Samples a part's processes, ever less often, and says when they exceed its memory."""
+
     def __init__(self, limit: int, group: Group | None, now: float) -> None:
         self.limit = limit
         self.peak = 0

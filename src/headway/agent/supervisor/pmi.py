@@ -29,6 +29,8 @@ def process_mapping(procs_by_node: list[int]) -> str:
 
 
 class Pmi:
+    """The PMI server of one part's ranks on this node."""
+
     def __init__(
         self,
         poller: Poller,

@@ -17,6 +17,8 @@ from headway.agent.supervisor.streams import Streams
 
 
 class Ranks:
+    """The processes that a part starts here, and the first of them to fail."""
+
     def __init__(self, context: Context, group: Group | None, meter: Meter) -> None:
         self.all = context.ranks()
         self.account = context.account

@@ -10,8 +10,7 @@ from typing import Literal, Protocol
 from headway.agent import hooks, tree
 from headway.agent.cgroups import Group
 from headway.agent.channel import Channel
-from headway.agent.messages import Admit, Result, Setup, Spawned, Usage, Work, clock
-from headway.agent.session import lapsed
+from headway.agent.messages import Admit, Result, Setup, Spawned, Usage, Work, clock, lapsed
 from headway.agent.supervisor import children, spawn
 from headway.agent.supervisor.accounts import Account
 from headway.agent.supervisor.children import Waiting
@@ -53,6 +52,8 @@ class Host(Protocol):
 
 
 class Run:
+    """A part's life, written as one generator that `advance` resumes after each event."""
+
     def __init__(
         self, host: Host, work: Work, blobs: dict[str, bytes], streams: Streams | None
     ) -> None:

@@ -15,9 +15,7 @@ import msgspec
 
 from headway.agent import channel, messages, spool
 from headway.agent.channel import Channel
-from headway.agent.ledger import job_part
-from headway.agent.messages import Result, Setup, Spawned, Work, clock
-from headway.agent.session import lapsed
+from headway.agent.messages import Result, Setup, Spawned, Work, clock, job_part, lapsed
 from headway.agent.supervisor import accounts, children, spawn
 from headway.agent.supervisor.files import Files, Tmpdirs
 from headway.agent.supervisor.poller import Poller
@@ -34,6 +32,8 @@ _decoder = msgspec.msgpack.Decoder(list[messages.ToSupervisor])
 
 
 class Supervisor:
+    """The main loop: the agent's messages, the queue of parts, and the journal."""
+
     def __init__(self, directory: str, listener: socket.socket) -> None:
         children.adopt_orphans()
         self.setup = Setup("", "")

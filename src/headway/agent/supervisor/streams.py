@@ -25,6 +25,8 @@ _READ_SECONDS = 15.0  # and the bare fact of the end, in case the last reply was
 
 
 class Streams:
+    """Buffers a part's output until it is read, and feeds its input, both by byte offset."""
+
     def __init__(self, poller: Poller, reply: Callable[[Reply], None]) -> None:
         self._poller = poller
         self._reply = reply

@@ -16,7 +16,7 @@ from headway.protocol import pidlock
 from headway.protocol.home import Home
 
 if TYPE_CHECKING:
-    from headway.controller.ledger import Ledger
+    from headway.controller.state import PersistentState
 
 
 @click.command()
@@ -63,13 +63,13 @@ def restore(file: str, store: str | None, force: bool) -> None:
     url = store_url.checked(home, store) if store else None
     was_up = pidlock.holder(home.controller)
     try:
-        with processes.one_at_a_time(home), backups.opened(file, home.store) as (ledger, draft):
-            _check_kind(home, ledger, file)
-            _install(home, ledger, draft, url)
-            _prepare_local_nodes(home, ledger)
-            if ledger.settings.shared:  # a new home has been made private
+        with processes.one_at_a_time(home), backups.opened(file, home.store) as (state, draft):
+            _check_kind(home, state, file)
+            _install(home, state, draft, url)
+            _prepare_local_nodes(home, state)
+            if state.settings.shared:  # a new home has been made private
                 os.chmod(home.path, 0o755)
-            held = sum(job.array_id is None for job in ledger.cluster.jobs.values())
+            held = sum(job.array_id is None for job in state.cluster.jobs.values())
             output.tell(
                 f"Restored, with {counted(held, 'job')} held. Any may have run since the backup, "
                 "so look at each before `headway release`."
@@ -85,11 +85,11 @@ def _has_store(home: Home) -> bool:
     return os.path.exists(home.store) or os.path.exists(home.store_url)
 
 
-def _check_kind(home: Home, ledger: "Ledger", file: str) -> None:
+def _check_kind(home: Home, state: "PersistentState", file: str) -> None:
     """Refuse now what the controller would refuse once the store has been replaced."""
     from headway.protocol.local import user_name
 
-    settings, options = ledger.settings, processes.remembered(home)
+    settings, options = state.settings, processes.remembered(home)
     kind = "a shared cluster" if settings.shared else f"the personal cluster of {settings.owner}"
     if settings.owner != user_name(os.geteuid()):
         raise Refused(f"{file} holds {kind}.", f"Restore it as {settings.owner}.", "wrong-kind")
@@ -98,7 +98,7 @@ def _check_kind(home: Home, ledger: "Ledger", file: str) -> None:
         raise Refused(f"{file} holds {kind}, and {home.path} does not.", hint, "wrong-kind")
 
 
-def _install(home: Home, ledger: "Ledger", draft: str, url: str | None) -> None:
+def _install(home: Home, state: "PersistentState", draft: str, url: str | None) -> None:
     from headway.controller import backups, opening
     from headway.controller.store import copying
     from headway.controller.store.database import open_database
@@ -111,11 +111,11 @@ def _install(home: Home, ledger: "Ledger", draft: str, url: str | None) -> None:
             opening.claim_host(home)
         stack.enter_context(_without_controller(home))
         backups.move_ahead(
-            ledger, backups.highest_id(home.store_location()) if _has_store(home) else 0
+            state, backups.highest_id(home.store_location()) if _has_store(home) else 0
         )
         if target and url:
             with target.transaction():
-                copying.copy_tables(ledger.store.database, target)
+                copying.copy_tables(state.store.database, target)
             store_url.remember(home, url)
             return
         if os.path.exists(home.store):
@@ -136,7 +136,7 @@ def _without_controller(home: Home) -> Iterator[None]:
         pidlock.holder(home.controller)  # asking lets go of the lock
 
 
-def _prepare_local_nodes(home: Home, ledger: "Ledger") -> None:
+def _prepare_local_nodes(home: Home, state: "PersistentState") -> None:
     """`up` makes afresh those whose keys the backup lacks, and tells the rest of a new address."""
     from headway.agent import identity
 
@@ -147,5 +147,5 @@ def _prepare_local_nodes(home: Home, ledger: "Ledger") -> None:
             continue
         if node.local:
             processes.stop([home.node(name)])
-            if node.public not in ledger.node_keys:
+            if node.public not in state.node_keys:
                 shutil.rmtree(home.node(name))

@@ -1,19 +1,13 @@
 """`controller` and `agent`: the daemons, in the foreground."""
 
-import logging
 import os
 
 import click
 
 from headway.daemons import processes
 from headway.model.errors import Refused
+from headway.protocol import daemon_log
 from headway.protocol.home import Home
-
-
-def _log_to_errors() -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("alembic").setLevel(logging.WARNING)
-    logging.raiseExceptions = False  # the disk may be full
 
 
 @click.command()
@@ -27,7 +21,7 @@ def controller(listen: str | None, shared: bool, store: str | None) -> None:
 
     Options that are left out are those that `headway up` was last given.
     """
-    from headway.controller.daemon import serve
+    from headway.controller.main import serve
     from headway.daemons import privileges, store_url
     from headway.daemons.configuration import read_config
 
@@ -44,7 +38,7 @@ def controller(listen: str | None, shared: bool, store: str | None) -> None:
     url = home.store_location() if os.path.exists(home.store_url) else None
     if shared:
         privileges.become_controller(home)
-    _log_to_errors()
+    daemon_log.set_up()
     serve(home, options.get("listen") if listen is None else listen, shared, config, url)
 
 
@@ -70,5 +64,5 @@ def agent(name: str | None) -> None:
             f"Name one with --name: {', '.join(names)}." if names else "Run `headway join` first."
         )
         raise Refused(f"{home.path} has no one such node on this host.", hint, "unknown-node")
-    _log_to_errors()
+    daemon_log.set_up()
     serve(home, name or names[0])

@@ -42,7 +42,7 @@ def join(
     TOKEN comes from `headway invite`; - reads it from standard input, which keeps it out of the
     list of processes. With --cpus 0 the node only passes commands on, as a login node does.
     """
-    from headway.agent.enrol import enrol
+    from headway.agent.link.enrol import enrol
     from headway.protocol import invitation
 
     token = sys.stdin.read().split("headway join")[-1] if token == "-" else token

@@ -55,7 +55,7 @@ def usage(context: Context, request: Usage) -> Generator[None, None, object]:
     keys = (request.by,) if request.by else ("user", "queue")
     totals: defaultdict[tuple[str, ...], _Totals] = defaultdict(_Totals)
     cursor = None
-    while page := context.ledger.store.page(Selector(), None, since, True, cursor, False, 200):
+    while page := context.state.store.page(Selector(), None, since, True, cursor, False, 200):
         cursor = page[-1].id
         for job in page:
             spans = [

@@ -3,9 +3,9 @@
 from collections.abc import Generator
 
 from headway.cluster.state import Cluster
-from headway.controller import views
 from headway.controller.context import Context
-from headway.controller.handlers import submitting
+from headway.controller.handlers import submit
+from headway.controller.views import jobs as views
 from headway.model.jobs import LIVE, Job, State
 from headway.model.text import counted
 from headway.protocol.requests import DryRun, Plan, Why
@@ -15,7 +15,7 @@ _VERBS = {"ok": "complete", "any": "end", "failed": "fail", "started": "start", 
 
 
 def why(context: Context, request: Why) -> Generator[None, None, object]:
-    job = context.ledger.find(request.job)
+    job = context.state.find(request.job)
     waits = job.state is State.PENDING or (job.array is not None and bool(job.array.waiting))
     head = {"id": job.id, "label": job.label, "state": job.state}
     if not waits:
@@ -25,8 +25,8 @@ def why(context: Context, request: Why) -> Generator[None, None, object]:
 
 
 def dry_run(context: Context, request: DryRun) -> Generator[None, None, object]:
-    known = submitting.referents(context, request.job.after)
-    job = submitting.prepare(context, request.job, submitting.Blobs(request.blobs), known)
+    known = submit.referents(context, request.job.after)
+    job = submit.prepare(context, request.job, submit.Blobs(request.blobs), known)
     job.id = context.cluster.last_job + 1
     job.after = tuple(d for d in job.after if d in known and known[d][0].state in LIVE)
     head = {"queue": job.queue, "partition": job.shape.partition}

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from headway.cluster.jobs import arrays
 from headway.cluster.state import Cluster
 from headway.controller.context import Context, Later
-from headway.controller.ledger import one_job
-from headway.controller.views import job_view
+from headway.controller.state import one_job
+from headway.controller.views.jobs import job_view
 from headway.model import indices
 from headway.model.errors import Invalid
 from headway.model.indices import Indices
@@ -55,7 +55,7 @@ def list_jobs(context: Context, request: ListJobs) -> Generator[None, None, obje
         raise Invalid(f"At most {_MOST_IDS:,} ids or names can be given.", code="too-many-ids")
     named = [indices.parse_reference(each) for each in select.ids]
     whole = {job_id for job_id, chosen in named if chosen is None}
-    page = context.ledger.store.page(
+    page = context.state.store.page(
         select,
         sorted(whole) if named else None,
         request.ended_since,
@@ -90,25 +90,25 @@ def _named_tasks(
     if len(some) > _MOST_NAMED_TASKS:
         message = f"At most {_MOST_NAMED_TASKS:,} tasks can be named one by one."
         raise Invalid(message, "List the whole array with its tasks.", "too-many-tasks")
-    return [task for each in dict.fromkeys(some) if (task := context.ledger.job(*each))]
+    return [task for each in dict.fromkeys(some) if (task := context.state.job(*each))]
 
 
 def show(context: Context, request: Show) -> object:
-    return job_view(context, context.ledger.find(request.job), detail=True, raw=request.raw)
+    return job_view(context, context.state.find(request.job), detail=True, raw=request.raw)
 
 
 def show_script(context: Context, request: ShowScript) -> object:
-    job = context.ledger.find(request.job)
+    job = context.state.find(request.job)
     context.check_owns(job)
-    return {"script": context.ledger.blob(job.program.script) if job.program.script else None}
+    return {"script": context.state.blob(job.program.script) if job.program.script else None}
 
 
 def wait(context: Context, request: Wait) -> object:
     named = [one_job(each) for each in request.jobs]
     if context.patient and not (ready := _arrival(context.cluster, named, request.until))():
-        context.ledger.find_all(request.jobs)  # so that a mistyped id is an error at once
+        context.state.find_all(request.jobs)  # so that a mistyped id is an error at once
         raise Later(ready, request.patience)
-    jobs = context.ledger.find_all(request.jobs)
+    jobs = context.state.find_all(request.jobs)
     return {"jobs": [job_view(context, job, raw=request.raw) for job in jobs]}
 
 

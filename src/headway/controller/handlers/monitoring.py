@@ -6,9 +6,9 @@ from itertools import islice
 from headway.cluster.nodes.membership import find
 from headway.cluster.state import Cluster
 from headway.controller.context import Context, Later
-from headway.controller.handlers import hosts
+from headway.controller.handlers import nodes
 from headway.controller.monitoring import Amounts, Event, Histogram
-from headway.controller.views import View, cards, job_view
+from headway.controller.views.jobs import View, cards, job_view
 from headway.model.jobs import LIVE, Job, State
 from headway.protocol.monitoring import Events, Occupancy, Summary
 from headway.protocol.requests import ListNodes
@@ -18,12 +18,12 @@ _MOST_EVENTS = 2000  # in one answer
 
 
 def summary(context: Context, request: Summary) -> object:
-    cluster, monitor = context.cluster, context.ledger.monitor
+    cluster, monitor = context.cluster, context.state.monitor
     nodes, capacity = monitor.census()
     ended = {str(state): cluster.totals[state] for state in State if state not in LIVE}
     latest = islice(reversed(monitor.running), request.listed)
     waiting = islice(filter(_waits, islice(cluster.jobs.values(), _MOST_SCANNED)), request.listed)
-    last = map(context.ledger.job, islice(dict.fromkeys(reversed(monitor.ended)), request.listed))
+    last = map(context.state.job, islice(dict.fromkeys(reversed(monitor.ended)), request.listed))
     return {
         "now": cluster.now,
         "since": monitor.since,
@@ -67,7 +67,7 @@ def occupancy(context: Context, request: Occupancy) -> Generator[None, None, obj
     page = tuple(names[request.offset : request.offset + request.limit])
     if not page:
         return {"total": len(names), "nodes": []}
-    listing = yield from hosts.list_nodes(context, ListNodes(page))
+    listing = yield from nodes.list_nodes(context, ListNodes(page))
     assert isinstance(listing, dict)
     for place, view in enumerate(listing["nodes"], 1):
         view["holders"] = _holders(cluster, view["name"])
@@ -96,7 +96,7 @@ def _holders(cluster: Cluster, node: str) -> list[View]:
 
 
 def events(context: Context, request: Events) -> object:
-    monitor = context.ledger.monitor
+    monitor = context.state.monitor
     count, kept = monitor.event_count, len(monitor.events)
     if request.cursor is None:
         return {"events": [], "cursor": f"{monitor.feed}-{count}", "missed": False}

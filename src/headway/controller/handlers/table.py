@@ -7,20 +7,20 @@ from typing import Any, NamedTuple
 from headway.controller.context import Context
 from headway.controller.handlers import (
     accounting,
-    acting,
+    actions,
+    admin,
     explaining,
-    hosts,
-    inside,
     listing,
     monitoring,
-    operating,
-    reserving,
-    submitting,
+    nodes,
+    reservations,
+    steps,
+    submit,
 )
 from headway.model.errors import Forbidden
 from headway.protocol import requests as r
+from headway.protocol.autoscale import Provide
 from headway.protocol.monitoring import Events, Occupancy, Summary
-from headway.protocol.providing import Provide
 
 
 class Effect(Enum):
@@ -45,7 +45,7 @@ class Entry(NamedTuple):
 READS, WRITES, UNRECORDED = Effect
 
 TABLE: dict[type, Entry] = {
-    r.Submit: Entry(submitting.submit, WRITES),
+    r.Submit: Entry(submit.submit, WRITES),
     r.DryRun: Entry(explaining.dry_run, READS),
     r.Why: Entry(explaining.why, READS),
     r.Plan: Entry(explaining.plan, READS),
@@ -57,40 +57,40 @@ TABLE: dict[type, Entry] = {
     Summary: Entry(monitoring.summary, READS),
     Occupancy: Entry(monitoring.occupancy, READS),
     Events: Entry(monitoring.events, READS),
-    r.Cancel: Entry(acting.cancel, WRITES),
-    r.Hold: Entry(acting.hold, WRITES),
-    r.Release: Entry(acting.release, WRITES),
-    r.Requeue: Entry(acting.requeue, WRITES),
-    r.SendSignal: Entry(acting.signal, WRITES),
-    r.Update: Entry(acting.change, WRITES),
-    r.StartStep: Entry(inside.start_step, WRITES),
-    r.WaitStep: Entry(inside.wait_step, READS),
-    r.StopStep: Entry(inside.stop_step, WRITES),
-    r.Finish: Entry(inside.finish, WRITES),
-    r.Comment: Entry(inside.comment, UNRECORDED),
-    r.ReportFailed: Entry(inside.report_failed, WRITES),
-    r.Renew: Entry(inside.renew, UNRECORDED),
-    r.Reserve: Entry(reserving.reserve, WRITES),
-    r.Take: Entry(reserving.take, WRITES),
-    r.Free: Entry(reserving.free, WRITES),
-    r.ListReservations: Entry(reserving.list_reservations, READS),
-    r.ListNodes: Entry(hosts.list_nodes, READS),
-    r.ListPartitions: Entry(hosts.list_partitions, READS),
-    r.ListQueues: Entry(hosts.list_queues, READS),
-    r.ListAttributes: Entry(hosts.list_attributes, READS),
-    r.AskHost: Entry(hosts.ask_host, READS),
-    r.ChangeNodes: Entry(hosts.change_nodes, WRITES, Who.OPERATORS),
-    r.AddLocalNode: Entry(hosts.add_local_node, WRITES, Who.ADMINISTRATOR, takes_tokens=False),
-    r.Status: Entry(operating.status, READS),
-    r.ShowConfig: Entry(operating.show_config, READS),
+    r.Cancel: Entry(actions.cancel, WRITES),
+    r.Hold: Entry(actions.hold, WRITES),
+    r.Release: Entry(actions.release, WRITES),
+    r.Requeue: Entry(actions.requeue, WRITES),
+    r.SendSignal: Entry(actions.signal, WRITES),
+    r.Update: Entry(actions.change, WRITES),
+    r.StartStep: Entry(steps.start_step, WRITES),
+    r.WaitStep: Entry(steps.wait_step, READS),
+    r.StopStep: Entry(steps.stop_step, WRITES),
+    r.Finish: Entry(steps.finish, WRITES),
+    r.Comment: Entry(steps.comment, UNRECORDED),
+    r.ReportFailed: Entry(steps.report_failed, WRITES),
+    r.Renew: Entry(steps.renew, UNRECORDED),
+    r.Reserve: Entry(reservations.reserve, WRITES),
+    r.Take: Entry(reservations.take, WRITES),
+    r.Free: Entry(reservations.free, WRITES),
+    r.ListReservations: Entry(reservations.list_reservations, READS),
+    r.ListNodes: Entry(nodes.list_nodes, READS),
+    r.ListPartitions: Entry(nodes.list_partitions, READS),
+    r.ListQueues: Entry(nodes.list_queues, READS),
+    r.ListAttributes: Entry(nodes.list_attributes, READS),
+    r.AskHost: Entry(nodes.ask_host, READS),
+    r.ChangeNodes: Entry(nodes.change_nodes, WRITES, Who.OPERATORS),
+    r.AddLocalNode: Entry(nodes.add_local_node, WRITES, Who.ADMINISTRATOR, takes_tokens=False),
+    r.Status: Entry(admin.status, READS),
+    r.ShowConfig: Entry(admin.show_config, READS),
     # Hooks and sensors run as the agents' user, so whoever configures them is as good as root.
-    r.ApplyConfig: Entry(operating.apply_config, WRITES, Who.ADMINISTRATOR, takes_tokens=False),
-    r.Invite: Entry(operating.invite, UNRECORDED, Who.OPERATORS, takes_tokens=False),
-    Provide: Entry(operating.provide, UNRECORDED, Who.ADMINISTRATOR, takes_tokens=False),
-    r.Stop: Entry(operating.stop, UNRECORDED, Who.ADMINISTRATOR, takes_tokens=False),
-    r.NewToken: Entry(operating.new_token, UNRECORDED, takes_tokens=False),
-    r.ListTokens: Entry(operating.list_tokens, READS),
-    r.RevokeToken: Entry(operating.revoke_token, WRITES),
+    r.ApplyConfig: Entry(admin.apply_config, WRITES, Who.ADMINISTRATOR, takes_tokens=False),
+    r.Invite: Entry(admin.invite, UNRECORDED, Who.OPERATORS, takes_tokens=False),
+    Provide: Entry(admin.provide, UNRECORDED, Who.ADMINISTRATOR, takes_tokens=False),
+    r.Stop: Entry(admin.stop, UNRECORDED, Who.ADMINISTRATOR, takes_tokens=False),
+    r.NewToken: Entry(admin.new_token, UNRECORDED, takes_tokens=False),
+    r.ListTokens: Entry(admin.list_tokens, READS),
+    r.RevokeToken: Entry(admin.revoke_token, WRITES),
 }
 
 
@@ -100,5 +100,5 @@ def check(context: Context, request: object, by_token: bool) -> None:
         raise Forbidden("A token is not enough for this.", "Use the command.", "token-refused")
     if entry.who is Who.OPERATORS:
         context.check_operator("do this")
-    if entry.who is Who.ADMINISTRATOR and context.user != context.ledger.settings.owner:
-        raise Forbidden(f"Only {context.ledger.settings.owner} can do this.", code="not-root")
+    if entry.who is Who.ADMINISTRATOR and context.user != context.state.settings.owner:
+        raise Forbidden(f"Only {context.state.settings.owner} can do this.", code="not-root")

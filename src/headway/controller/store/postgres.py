@@ -1,6 +1,6 @@
 """The store in PostgreSQL: connections that come back by themselves, and commits that are fenced.
 
-`headway.controller.leadership` decides who holds the row that the fence looks at.
+`headway.controller.failover.leadership` decides who holds the row that the fence looks at.
 """
 
 from collections.abc import Iterator

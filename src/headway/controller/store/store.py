@@ -45,6 +45,8 @@ class Batch(msgspec.Struct):
 
 
 class Store:
+    """Reads and writes jobs, steps, blobs, replies and records, in either kind of database."""
+
     def __init__(self, database: Database) -> None:
         self.database = database
 

@@ -1,0 +1,1 @@
+"""What the node has and how busy it is: CPUs, memory, GPUs and load sensors."""

@@ -1,0 +1,77 @@
+"""What goes with each heartbeat: built-in load values, sensors' values, and the use of cards."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable
+
+import psutil
+
+from headway.agent import tree
+from headway.agent.hardware import detection
+from headway.agent.hardware.sensors import Sensor
+from headway.model.nodes import CardUse, Load, Scalar
+from headway.protocol.home import host_name
+
+
+def built_in() -> dict[str, Scalar]:
+    """These describe the whole machine, even if the node was given only a part of it."""
+    processors = os.cpu_count() or 1
+    values: dict[str, Scalar] = {
+        "arch": os.uname().machine,
+        "num_proc": processors,
+        "cpu": psutil.cpu_percent(),
+    }
+    short, medium, long = os.getloadavg()
+    for name, load in (("short", short), ("medium", medium), ("long", long), ("avg", medium)):
+        values[f"load_{name}"] = round(load, 3)
+        values[f"np_load_{name}"] = round(load / processors, 3)
+    names = (b"MemTotal", b"MemAvailable", b"SwapTotal", b"SwapFree")
+    memory, memory_free, swap, swap_free = tree.kilobyte_fields("/proc/meminfo", *names)
+    for name, total, free in (
+        ("mem", memory, memory_free),
+        ("swap", swap, swap_free),
+        ("virtual", memory + swap, memory_free + swap_free),
+    ):
+        values |= {f"{name}_total": total, f"{name}_free": free, f"{name}_used": total - free}
+    return values
+
+
+class Gauges:
+    """Slow sources are read in the background, so a heartbeat carries their previous reading."""
+
+    def __init__(self, node: str, cards: int, supervisors: Callable[[], set[int]]) -> None:
+        self._hosts = (node, host_name())
+        self._card_count, self._supervisors = cards, supervisors
+        self._sensors: dict[str, tuple[Sensor, asyncio.Task[None]]] = {}
+        self._cards: tuple[CardUse, ...] = ()
+        self._reader: threading.Thread | None = None
+
+    def configure(self, commands: tuple[str, ...], environment: dict[str, str]) -> None:
+        for command in self._sensors.keys() - set(commands):
+            self._sensors.pop(command)[1].cancel()
+        for command in commands:
+            if command not in self._sensors:
+                sensor = Sensor(command, self._hosts, environment)
+                self._sensors[command] = (sensor, asyncio.create_task(sensor.keep()))
+
+    def read(self) -> Load:
+        values = built_in()
+        cluster_values: dict[str, Scalar] = {}
+        for sensor, _ in self._sensors.values():
+            values |= sensor.values
+            cluster_values |= sensor.cluster_values
+            sensor.prompt()
+        if self._card_count and not (self._reader and self._reader.is_alive()):
+            # A daemon thread, since a hung driver must not keep the agent from exiting.
+            self._reader = threading.Thread(
+                target=self._read_cards, args=(self._supervisors(),), daemon=True
+            )
+            self._reader.start()
+        return Load(values, cluster_values, self._cards)
+
+    def _read_cards(self, supervisors: set[int]) -> None:
+        def is_ours(pid: int) -> bool:
+            return tree.descends_from(pid, supervisors)
+
+        self._cards = detection.card_use(self._card_count, is_ours)

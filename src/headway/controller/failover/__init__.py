@@ -1,0 +1,1 @@
+"""Several controllers on one PostgreSQL store: one leads, and the others stand by."""

@@ -1,0 +1,216 @@
+"""Cancel, hold, release, requeue, signal and update: select jobs, then act on each in turn."""
+
+from collections.abc import Callable, Iterator
+
+from headway.cluster.jobs import actions, prefetch, update
+from headway.cluster.state import Cluster
+from headway.controller.context import Context, Later
+from headway.controller.handlers import listing, submit
+from headway.controller.state import digests, unknown
+from headway.controller.store.database import StoreFailed
+from headway.model import indices
+from headway.model.errors import HeadwayError, Refused
+from headway.model.indices import Indices
+from headway.model.jobs import LIVE, Job, Outcome, State
+from headway.protocol import frames
+from headway.protocol.requests import (
+    Action,
+    Cancel,
+    Hold,
+    Release,
+    Requeue,
+    Selector,
+    SendSignal,
+    Update,
+)
+
+_RECALL_SECONDS = 3.0
+_MOST_LISTED = 1000
+
+# A job, and for an array perhaps some of its tasks.
+Target = tuple[Job, Indices | None]
+
+
+def cancel(context: Context, request: Cancel) -> object:
+    cluster = context.cluster
+    message = request.reason or f"{context.user} cancelled it."
+    outcome = Outcome(State.CANCELLED, "cancelled", message, context.user)
+
+    def act(job: Job, chosen: Indices | None) -> None:
+        actions.check_live(job)
+        if chosen is None:
+            actions.cancel(cluster, job, outcome, request.grace)
+        elif not actions.cancel_tasks(cluster, job, chosen, outcome, request.grace):
+            raise _all_ended(job)
+
+    return _act(context, request, act, recall=True)
+
+
+def hold(context: Context, request: Hold) -> object:
+    act = _on_each(context, lambda job: actions.set_held(context.cluster, job, True))
+    return _act(context, request, act, suits=_has_pending, recall=True)
+
+
+def release(context: Context, request: Release) -> object:
+    act = _on_each(context, lambda job: actions.set_held(context.cluster, job, False))
+    return _act(context, request, act, suits=lambda job: job.held or job.array is not None)
+
+
+def signal(context: Context, request: SendSignal) -> object:
+    def act(job: Job, chosen: Indices | None) -> None:
+        actions.check_live(job)
+        tasks = [] if chosen is None else actions.tasks_of(context.cluster, job, chosen)
+        running = [task for task in tasks if task.state is State.RUNNING]
+        if chosen is not None and not running:
+            raise Refused(f"None of those tasks of {job.label} is running.", code="not-running")
+        for each in running or [job]:
+            actions.signal(context.cluster, each, request.signal, request.target, request.step)
+
+    return _act(context, request, act, suits=_is_running)
+
+
+def requeue(context: Context, request: Requeue) -> object:
+    """Of an array named whole, this reruns the tasks that are running or have not completed."""
+    cluster, state = context.cluster, context.state
+
+    def act(job: Job, chosen: Indices | None) -> None:
+        jobs = [job] if job.array is None else list(_tasks_to_rerun(context, job, chosen))
+        if not jobs:
+            message = f"None of those tasks of {job.label} is running or can be run again."
+            raise Refused(message, code="not-running")
+        for each in jobs:
+            if each.state in LIVE:
+                actions.requeue(cluster, each, context.user, request.delay, request.hold)
+                continue
+            if any(state.blob(digest) is None for digest in digests(each.program)):
+                message = f"The environment of job {each.label} is no longer kept."
+                raise Refused(message, "Submit it afresh.", "environment-gone")
+            array = state.job(each.array_id) if each.array_id else None
+            groups = context.groups(each.user)
+            actions.revive(cluster, each, array, groups, request.delay, request.hold)
+
+    return _act(context, request, act, suits=_is_running)
+
+
+def _tasks_to_rerun(context: Context, job: Job, chosen: Indices | None) -> Iterator[Job]:
+    if job.state in LIVE:
+        yield from filter(_is_running, actions.tasks_of(context.cluster, job, chosen))
+    span = (chosen[0][0], chosen[-1][1]) if chosen else ()
+    for task in context.state.ended_tasks(job.id, *span):
+        assert task.index is not None
+        if indices.contains(chosen, task.index) if chosen else task.state is not State.COMPLETED:
+            yield task
+
+
+def change(context: Context, request: Update) -> object:
+    changes = request.changes
+    known = submit.referents(context, changes.after or ())
+
+    def act(job: Job) -> None:
+        groups = context.groups(job.user)
+        update.update(context.cluster, job, changes, groups, known, context.is_operator)
+
+    return _act(context, request, _on_each(context, act), recall=True)
+
+
+def _on_each(context: Context, act: Callable[[Job], None]) -> Callable[[Job, Indices | None], None]:
+    """An action on a whole job, made to work on some tasks of an array."""
+
+    def on_target(job: Job, chosen: Indices | None) -> None:
+        actions.check_live(job)
+        if chosen is None or (job.array is not None and chosen is job.array.waiting):
+            act(job)
+            return
+        tasks = actions.single_out(context.cluster, job, chosen)
+        if not tasks:
+            raise _all_ended(job)
+        for task in [task for task in tasks if task.state is State.PENDING] or tasks:
+            act(task)
+
+    return on_target
+
+
+def _has_pending(job: Job) -> bool:
+    return job.state is State.PENDING or job.array is not None
+
+
+def _is_running(job: Job) -> bool:
+    return job.state is State.RUNNING
+
+
+def _all_ended(job: Job) -> Refused:
+    return Refused(f"Those tasks of {job.label} have already ended.", code="already-ended")
+
+
+def _act(
+    context: Context,
+    request: Action,
+    act: Callable[[Job, Indices | None], None],
+    suits: Callable[[Job], bool] = lambda job: True,
+    recall: bool = False,
+) -> object:
+    """`suits` narrows what filters select; a job that is named gets an error instead."""
+    cluster, select = context.cluster, listing.with_caller(context, request.select)
+    errors: list[dict[str, str]] = []
+    targets: list[tuple[str, Target]] = []
+    for reference in select.ids:
+        try:
+            targets += ((reference, each) for each in _named(context, select, reference))
+        except HeadwayError as error:
+            errors.append(_error(reference, error))
+    if not select.ids:
+        found = (each for job in cluster.jobs.values() for each in _narrowed(cluster, select, job))
+        allowed = (each for each in found if suits(each[0]) and context.may_change(each[0]))
+        targets = [(each[0].label, each) for each in allowed]
+
+    if recall and context.patient:
+        jobs = [job for _, (job, _) in targets]
+        if not prefetch.recall_jobs(cluster, jobs):
+            raise Later(lambda: prefetch.recall_jobs(cluster, jobs), _RECALL_SECONDS, recalls=True)
+    done = []
+    for label, (job, chosen) in targets:
+        state = job.state
+        try:
+            act(job, chosen)
+            done.append({"id": label, "state": state})
+        except HeadwayError as error:
+            errors.append(_error(label, error))
+    return {"count": len(done), "jobs": done[:_MOST_LISTED], "errors": errors[:_MOST_LISTED]}
+
+
+def _error(label: str, error: HeadwayError) -> dict[str, str]:
+    if isinstance(error, StoreFailed):
+        raise error
+    return {"id": label, **frames.error_fields(error)}
+
+
+def _named(context: Context, select: Selector, reference: str) -> list[Target]:
+    job_id, chosen = indices.parse_reference(reference)
+    job = context.state.job(job_id)
+    if job is None:
+        raise unknown(reference)
+    context.check_may_change(job)
+    if chosen is None:
+        return _narrowed(context.cluster, select, job, named=True)
+    array = job.array
+    if array is None or not indices.split(array.indices, chosen[0][0], chosen[-1][1])[0]:
+        raise unknown(reference)
+    if indices.count(chosen) == 1:
+        task = context.state.job(job_id, chosen[0][0])
+        if task is not None and task.id != job.id:
+            return _narrowed(context.cluster, select, task, named=True)
+    return [(job, chosen)] if listing.matches(select, job) else []
+
+
+def _narrowed(cluster: Cluster, select: Selector, job: Job, named: bool = False) -> list[Target]:
+    """An array stands for its tasks, unless the selector tells them apart."""
+    if job.array_id is not None and not named:
+        return []
+    if job.array is None or job.state not in LIVE or not (select.states or select.nodes):
+        return [(job, None)] if listing.matches(select, job) else []
+    found: list[Target] = [
+        (task, None) for task in actions.tasks_of(cluster, job) if listing.matches(select, task)
+    ]
+    if job.array.waiting and State.PENDING in select.states and listing.matches(select, job):
+        found.insert(0, (job, job.array.waiting))
+    return found

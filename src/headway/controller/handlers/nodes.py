@@ -1,0 +1,133 @@
+"""Requests about nodes, partitions, queues and attributes."""
+
+from collections.abc import Generator
+
+from headway.cluster.nodes import membership, service
+from headway.controller.context import Context
+from headway.controller.views.nodes import node_view
+from headway.model.errors import NotFound, Refused, did_you_mean
+from headway.model.jobs import State
+from headway.model.nodes import Card, Hardware, Node
+from headway.model.policy import PartitionConfig
+from headway.protocol.requests import (
+    AddLocalNode,
+    AskHost,
+    ChangeNodes,
+    ListAttributes,
+    ListNodes,
+    ListPartitions,
+    ListQueues,
+)
+
+
+def list_nodes(context: Context, request: ListNodes) -> Generator[None, None, object]:
+    cluster = context.cluster
+    chosen = [membership.find(cluster, name) for name in request.names] or list(
+        cluster.nodes.values()
+    )
+    partitions: dict[str, list[str]] = {}
+    for partition, names in cluster.scheduler.partitions().items():
+        for name in names:
+            partitions.setdefault(name, []).append(partition)
+    reserved = {
+        name: each.id
+        for each in cluster.reservations.values()
+        if each.starts_at <= cluster.now
+        for name in each.nodes
+    }
+    listed = []
+    for place, node in enumerate(chosen, 1):
+        if node.name in cluster.nodes:
+            view = node_view(cluster, node, reserved.get(node.name))
+            listed.append(view | {"partitions": partitions.get(node.name, [])})
+        if place % 50 == 0:
+            yield
+    return {"nodes": listed}
+
+
+def list_partitions(context: Context, request: ListPartitions) -> object:
+    cluster, listed = context.cluster, []
+    for name, members in cluster.scheduler.partitions().items():
+        settings = cluster.config.partitions.get(name, PartitionConfig())
+        listed.append(
+            {
+                "name": name,
+                "default": name == cluster.scheduler.default_partition(),
+                "nodes": [each for each in members if each in cluster.nodes],
+                "max_time": settings.max_time and float(settings.max_time),
+                "default_time": settings.default_time and float(settings.default_time),
+                "default_memory": settings.default_memory and int(settings.default_memory),
+            }
+        )
+    return {"partitions": listed}
+
+
+def list_queues(context: Context, request: ListQueues) -> object:
+    return {"queues": context.cluster.scheduler.queues(context.cluster.now)}
+
+
+def list_attributes(context: Context, request: ListAttributes) -> object:
+    scheduler = context.cluster.scheduler
+    values = scheduler.attributes("", context.cluster.now)
+    return {"attributes": scheduler.attribute_table(), "cluster": values}
+
+
+def ask_host(context: Context, request: AskHost) -> object:
+    cluster, name = context.cluster, request.name
+    node = membership.find(cluster, request.node)
+    if request.question == "slots":
+        job = context.state.find(name)
+        if job.state is not State.RUNNING or job.array is not None:
+            raise Refused(f"Job {job.label} is not running.", code="not-running")
+        return {"value": sum(s.cpus for s in job.attempts[-1].slices if s.node == node.name)}
+    values = cluster.scheduler.attributes(node.name, cluster.now)
+    known = [*values, *(each["name"] for each in cluster.scheduler.attribute_table())]
+    if name not in known:
+        hint = did_you_mean(name, known)
+        raise NotFound(f"There is no attribute {name[:60]!r}.", hint, "unknown-attribute")
+    if request.question == "scaling":
+        return {"value": cluster.scheduler.scaling(node.name, name)}
+    if name not in values:
+        raise NotFound(f"{node.name} has no value for {name}.", code="no-value")
+    return {"value": values[name]}
+
+
+def change_nodes(context: Context, request: ChangeNodes) -> object:
+    cluster = context.cluster
+    chosen = [membership.find(cluster, name) for name in dict.fromkeys(request.names)]
+    for node in chosen if request.action == "remove" else ():
+        membership.check_removable(cluster, node)
+    for node in chosen:
+        if request.action == "drain":
+            service.drain(cluster, node, request.reason or f"drained by {context.user}")
+        elif request.action == "resume":
+            service.resume(cluster, node)
+        elif request.action == "down":
+            service.take_down(cluster, node, request.reason, context.user, request.force)
+        else:
+            membership.remove(cluster, node)
+            del context.state.node_keys[node.key]
+    return {}
+
+
+def add_local_node(context: Context, request: AddLocalNode) -> object:
+    """A local node that is already known gets the new key, as when its own files were lost."""
+    cluster, state = context.cluster, context.state
+    settings = state.settings
+    user = None if settings.shared else settings.owner
+    local = not state.store.database.replicated  # or it may have to follow another controller
+    node = cluster.nodes.get(request.name)
+    if node is not None and node.local:
+        del state.node_keys[node.key]
+        node.key, node.user = request.key, user
+        cluster.node_changed(node)
+    else:
+        hardware = Hardware(request.cpus, request.memory, (Card(),) * request.gpus)
+        node = Node(request.name, hardware, key=request.key, user=user, local=local)
+        membership.add(cluster, node)
+    state.node_keys[node.key] = node.name
+    return {
+        "controllers": [settings.local_endpoint] if local else cluster.controllers,
+        "controller_key": settings.public_key,
+        "user": user,
+    }

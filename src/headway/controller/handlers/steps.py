@@ -1,0 +1,107 @@
+"""Requests from inside a job, or from the client that is attached to it."""
+
+from headway.cluster.jobs import actions, runs, steps, submission
+from headway.cluster.nodes import membership, service
+from headway.cluster.state import Held
+from headway.controller.context import Context, Later
+from headway.controller.handlers.submit import Blobs
+from headway.controller.views.jobs import step_view
+from headway.model.errors import Forbidden, NotFound
+from headway.model.jobs import Job, Outcome, State
+from headway.protocol.requests import (
+    Comment,
+    Finish,
+    Renew,
+    ReportFailed,
+    StartStep,
+    StopStep,
+    WaitStep,
+)
+
+
+def _own(context: Context, reference: str) -> Job:
+    job = context.state.find(reference)
+    context.check_owns(job)
+    actions.check_live(job)
+    return job
+
+
+def start_step(context: Context, request: StartStep) -> object:
+    cluster, blobs = context.cluster, Blobs(request.blobs)
+    job = _own(context, request.job)
+    shape = submission.checked_shape(request.shape)
+    program = submission.checked_program(blobs.by_digest(request.program))
+    submission.check_command(request.command, program)
+    slices = steps.place(cluster, job, shape, request.overlap, request.overcommit)
+    if slices is None and context.patient:
+        others = list(cluster.steps[job.id].values())
+        raise Later(lambda: not all(step.live for step in others), request.patience)
+    if slices is None:
+        return {"step": None}
+    blobs.save(context)
+    step = steps.start(
+        cluster, job, slices, request.name, request.command, program, shape, request.overlap
+    )
+    return {"job": job.id, "step": step_view(cluster, job, step)}
+
+
+def wait_step(context: Context, request: WaitStep) -> object:
+    job = context.state.find(str(request.job))
+    step = context.cluster.steps.get(job.id, {}).get(request.step)
+    if step is None or step.attempt != request.attempt:
+        step = context.state.store.step(job.id, request.attempt, request.step)
+    if step is None:
+        raise NotFound(f"Job {job.label} has no such step.", code="unknown-step")
+    if step.live and context.patient:
+        raise Later(lambda: not step.live, request.patience)
+    return {"step": step_view(context.cluster, job, step)}
+
+
+def stop_step(context: Context, request: StopStep) -> object:
+    job = context.state.find(request.job)
+    context.check_may_change(job)
+    step = actions.find_step(context.cluster, job, request.step)
+    outcome = Outcome(State.CANCELLED, "cancelled", f"{context.user} cancelled it.", context.user)
+    runs.stop(context.cluster, job, step, outcome, request.grace)
+    return {}
+
+
+def finish(context: Context, request: Finish) -> object:
+    actions.finish(context.cluster, _own(context, str(request.job)), request.exit_code)
+    return {}
+
+
+def comment(context: Context, request: Comment) -> object:
+    actions.comment(context.cluster, _own(context, request.job), request.rank, request.text)
+    return {}
+
+
+def report_failed(context: Context, request: ReportFailed) -> object:
+    job = _own(context, request.job)
+    node = membership.find(context.cluster, request.node)
+    held = job.attempts[-1].slices if job.state is State.RUNNING and job.attempts else ()
+    if all(each.node != node.name for each in held):
+        message = f"Job {job.label} does not run on {node.name}, so it cannot speak for it."
+        raise Forbidden(message, code="not-its-node")
+    reason = f"job {job.label} reports: {request.reason}"
+    service.report_failed(context.cluster, node, context.user, reason, context.is_operator)
+    return {}
+
+
+def renew(context: Context, request: Renew) -> object:
+    """What has ended meanwhile, or is somebody else's, is passed over."""
+    cluster = context.cluster
+    named: list[Held] = [("job", number, 0) for number in request.jobs]
+    named += (("step", number, step) for number, step in request.steps)
+    named += (("reservation", number, 0) for number in request.reservations)
+    context.caller.renewed = []
+    for held in named:
+        if held[0] == "reservation":
+            reservation = cluster.reservations.get(held[1])
+            owner = reservation.owner if reservation else None
+        else:
+            owner = job.user if (job := cluster.jobs.get(held[1])) else None
+        if owner == context.user and held in cluster.clients:
+            cluster.attach(held)
+            context.caller.renewed.append(held)
+    return {"lease": float(cluster.config.cluster.client_lease)}

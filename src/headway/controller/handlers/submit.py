@@ -1,0 +1,116 @@
+"""New jobs, and the blobs that they bring."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+import msgspec
+from msgspec.structs import replace
+
+from headway.cluster.jobs import dependencies, submission
+from headway.controller.context import Context
+from headway.controller.state import digest_of, unknown
+from headway.model import limits, templates, units
+from headway.model.errors import Invalid
+from headway.model.jobs import Dependency, Job, Program, Templates
+from headway.protocol.requests import Submission, Submit
+
+
+def submit(context: Context, request: Submit) -> object:
+    blobs = Blobs(request.blobs)
+    known = referents(context, (each for asked in request.jobs for each in asked.after))
+    jobs = [prepare(context, asked, blobs, known) for asked in request.jobs]
+    blobs.save(context)
+    for job in jobs:
+        submission.accept(context.cluster, job, known)
+    return {"ids": [job.id for job in jobs]}
+
+
+def prepare(
+    context: Context, asked: Submission, blobs: "Blobs", known: dependencies.Referents
+) -> Job:
+    asked = replace(asked, program=blobs.by_digest(asked.program))
+    groups = context.groups(context.user)
+    return submission.prepare(context.cluster, context.user, groups, asked, known)
+
+
+def referents(context: Context, after: Iterable[Dependency]) -> dependencies.Referents:
+    known: dict[Dependency, list[Job]] = {}
+    for each in after:
+        if each.kind == "alone" or each in known:
+            continue
+        sound = 0 <= each.job <= limits.AMOUNT and 0 <= (each.index or 0) <= limits.TASK_INDEX
+        job = context.state.job(each.job, each.index) if sound else None
+        if job is None:
+            error = unknown(f"{each.job}" if each.index is None else f"{each.job}_{each.index}")
+            raise type(error)(
+                f"{error.message[:-1]} to wait for.", error.hint, "unknown-dependency"
+            )
+        if not 0 <= each.delay <= limits.SECONDS:
+            raise Invalid("A dependency's delay is out of range.", code="out-of-range")
+        known[each] = [job]
+        if each.kind == "same-index":
+            known[each] += context.state.ended_tasks(job.id)
+    return known
+
+
+class Blobs:
+    """The blobs of one request: checked when a program names them, saved when all is well."""
+
+    def __init__(self, sent: Mapping[str, bytes]) -> None:
+        self._sent = sent
+        self._programs: dict[Program, Program] = {}
+        self._digests: dict[tuple[str, Callable[[bytes], None]], str] = {}
+
+    def by_digest(self, program: Program) -> Program:
+        if program not in self._programs:
+            self._programs[program] = replace(
+                program,
+                script=self._digest(program.script, _check_script),
+                environment=self._digest(program.environment, _check_environment),
+                templates=self._digest(program.templates, _check_templates),
+            )
+        return self._programs[program]
+
+    def save(self, context: Context) -> None:
+        for key, check in self._digests:
+            context.state.save_blob(self._sent[key], is_environment=check is _check_environment)
+
+    def _digest(self, key: str, check: Callable[[bytes], None]) -> str:
+        if not key:
+            return ""
+        if (key, check) not in self._digests:
+            if key not in self._sent:
+                raise Invalid(f"The request lacks its blob {key[:40]!r}.", code="bad-request")
+            check(self._sent[key])
+            self._digests[key, check] = digest_of(self._sent[key])
+        return self._digests[key, check]
+
+
+def _check_size(what: str, data: bytes, limit: int, hint: str) -> None:
+    if len(data) > limit:
+        sizes = f"{units.format_size(len(data))}, over the limit of {units.format_size(limit)}"
+        raise Invalid(f"The {what} is {sizes}.", hint, f"{what}-too-large")
+
+
+def _check_script(data: bytes) -> None:
+    _check_size("script", data, limits.SCRIPT_BYTES, "Keep data in files of its own.")
+
+
+def _check_environment(data: bytes) -> None:
+    _check_size("environment", data, limits.ENVIRONMENT_BYTES, "Unset the largest variables.")
+
+
+def _check_templates(data: bytes) -> None:
+    _check_size("templates", data, limits.ENVIRONMENT_BYTES, "")
+    try:
+        found = msgspec.json.decode(data, type=Templates)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise Invalid(f"The templates are malformed: {error}.", code="bad-template") from None
+    for name in found.files:
+        if not name.isidentifier():
+            raise Invalid(f"{name[:40]!r} cannot name an extra file.", code="bad-template")
+    for name, text in (found.variables | found.files | found.end_notices).items():
+        if not name or "=" in name or "\0" in name + text:
+            raise Invalid(f"{name[:40]!r} cannot be set as a variable.", code="bad-template")
+    for group in (found.variables, found.files, found.end_notices):
+        for text in group.values():
+            templates.fields_of(text)

@@ -1,0 +1,1 @@
+"""How requests and reports reach the controller: ZeroMQ, agents' sessions, clients' tickets."""

@@ -1,0 +1,1 @@
+"""Jobs and nodes as clients see them."""

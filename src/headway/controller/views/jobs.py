@@ -1,0 +1,257 @@
+"""Jobs as clients see them. These keys are public, except for those that only `raw` adds."""
+
+import os
+from itertools import islice
+from typing import Any
+
+from msgspec.structs import replace
+
+from headway.cluster.jobs import arrays, queueing
+from headway.cluster.state import Cluster, part_of
+from headway.controller.context import Context
+from headway.model import indices, templates
+from headway.model.jobs import (
+    LIVE,
+    WHOLE_GPU,
+    Dependency,
+    Job,
+    Program,
+    Run,
+    Shape,
+    State,
+    Step,
+)
+from headway.scheduling.layout import cpus_of_ranks
+
+View = dict[str, Any]
+
+_MOST_RANKS = 4096  # listed one by one
+
+
+def job_view(context: Context, job: Job, detail: bool = False, raw: bool = False) -> View:
+    cluster = context.cluster
+    # While it waits for another attempt, the last one is history and not its present.
+    attempt = job.attempts[-1] if job.attempts and job.state is not State.PENDING else None
+    view: View = {
+        "id": job.id,
+        "label": job.label,
+        "name": job.name,
+        "user": job.user,
+        "queue": job.queue,
+        "partition": job.shape.partition,
+        "priority": job.priority,
+        "state": job.state,
+        "reason": reason(cluster, job),
+        "attempt": len(job.attempts),
+        "submitted_at": job.submitted_at,
+        "begin": job.begin,
+        "time_limit": job.shape.time,
+        **(_run_view(cluster, job, attempt) if attempt else _not_run(job.shape)),
+        "ended_at": job.ended_at,
+        "comment": job.comment,
+        "comments": attempt.comments or {} if attempt else {},
+        "array_id": job.array_id,
+        "index": job.index,
+    }
+    if job.outcome and job.state not in LIVE:
+        view |= {"cause": job.outcome.cause, "message": job.outcome.message, "by": job.outcome.by}
+    if job.array is not None:
+        view["started_at"] = job.array.started_at
+        view["exit_code"] = 0 if job.state is State.COMPLETED else None
+        view["tasks"] = arrays.counts(job)
+        view["array"] = {
+            "indices": indices.to_text(job.array.indices),
+            "waiting": indices.to_text(job.array.waiting),
+            "dropped": indices.to_text(job.array.dropped),
+            "cap": job.array.cap,
+        }
+    private = job.user == context.user or context.is_operator
+    if detail:
+        view |= _detail(context, job, private)
+    if raw:
+        view["record"] = job if private else _without_private(job)
+        view["logs"] = log_files(job) if private else []
+    return view
+
+
+def reason(cluster: Cluster, job: Job) -> str | None:
+    """Why a job, or an array's waiting tasks, cannot start. Cheap, unlike `why`."""
+    if job.array is not None:
+        if not job.array.waiting:
+            return None
+    elif job.state is not State.PENDING:
+        return None
+    if found := queueing.obstacle(cluster, job):
+        return found
+    if job.assigned is not None:
+        return "resources"
+    live = cluster.jobs.get(job.id, job)
+    if tasks := cluster.tasks.get(job.array_id or job.id):
+        cap = live.array.cap if live.array else None
+        if job.id in tasks.capped or (cap is not None and len(tasks.active) >= cap):
+            return "array-cap"
+    return cluster.scheduler.reason(live)
+
+
+def _not_run(shape: Shape) -> View:
+    cpus = shape.procs * max(1, shape.cpus)
+    nodes = shape.nodes or -(-shape.procs // (shape.procs_per_node or shape.procs))
+    times = {"cpu": cpus, "process": shape.procs, "node": nodes, "job": 1}
+    totals = {need.name: need.amount * times[need.per] for need in shape.needs}
+    return {
+        "nodes": [],
+        "procs": shape.procs,
+        "cpus": cpus,
+        "memory": totals.get("memory", 0),
+        "gpus": cards(totals.get("gpus", 0)),
+        "started_at": None,
+        "exit_code": None,
+        "signal": None,
+        "cpu_seconds": 0.0,
+        "peak_memory": 0,
+        "cause": None,
+        "message": "",
+        "by": "",
+    }
+
+
+def cards(thousandths: int) -> float:
+    whole, rest = divmod(thousandths, WHOLE_GPU)
+    return thousandths / WHOLE_GPU if rest else whole
+
+
+def _run_view(cluster: Cluster, job: Job, run: Run) -> View:
+    cpu_seconds, peak_memory = run.cpu_seconds, run.peak_memory
+    for node in run.live:
+        cpu, peak = cluster.usage.get(node, {}).get(part_of(job, run), (0.0, 0))
+        cpu_seconds, peak_memory = cpu_seconds + cpu, max(peak_memory, peak)
+    ended, outcome = run.ended_at is not None, run.outcome
+    return {
+        "nodes": [each.node for each in run.slices],
+        "procs": sum(each.procs for each in run.slices),
+        "cpus": sum(each.cpus for each in run.slices),
+        "memory": sum(each.memory for each in run.slices),
+        "gpus": cards(sum(share for each in run.slices for _, share in each.gpus)),
+        "started_at": run.started_at,
+        "ended_at": run.ended_at,
+        "exit_code": run.exit_code if ended else None,
+        "signal": run.signal if ended else None,
+        "cpu_seconds": cpu_seconds,
+        "peak_memory": peak_memory,
+        "cause": outcome.cause if outcome else None,
+        "message": outcome.message if outcome else "",
+        "by": outcome.by if outcome else "",
+    }
+
+
+def _state_of(run: Run) -> State:
+    return run.outcome.state if run.outcome and run.ended_at is not None else State.RUNNING
+
+
+def step_view(cluster: Cluster, job: Job, step: Step) -> View:
+    """`step` counts from 1, and `launch` is the number by which the nodes know its attempt."""
+    return {
+        "step": step.number,
+        "launch": step.attempt,
+        "name": step.name,
+        "state": _state_of(step),
+        "highest_code": step.highest_code,
+        **_run_view(cluster, job, step),
+    }
+
+
+def _detail(context: Context, job: Job, private: bool) -> View:
+    cluster = context.cluster
+    stepped = any(attempt.steps for attempt in job.attempts)
+    steps = context.state.store.steps_of(job.id) if stepped else []
+    detail: View = {
+        "after": [dependency_text(each) for each in job.after],
+        "attempts": [
+            {"attempt": place, "state": _state_of(attempt), **_run_view(cluster, job, attempt)}
+            for place, attempt in enumerate(job.attempts, 1)
+        ],
+        "steps": [step_view(cluster, job, step) for step in steps],
+        "ranks": _ranks(job),
+    }
+    if private:
+        values = path_values(job)
+        detail |= {
+            "command": job.command,
+            "directory": job.program.directory,
+            "output": _path(job, job.program.output, values),
+            "error": _path(job, job.program.error or job.program.output, values),
+        }
+    return detail
+
+
+def dependency_text(dependency: Dependency) -> str:
+    task = "" if dependency.index is None else f"_{dependency.index}"
+    return f"{dependency.kind}:{dependency.job}{task}"
+
+
+def _ranks(job: Job) -> list[View]:
+    if not job.attempts or job.state is State.PENDING:
+        return []
+    attempt = job.attempts[-1]
+    ranks = (
+        (each.node, cpus) for each in attempt.slices for cpus in cpus_of_ranks(job.shape, each)
+    )
+    return [
+        {
+            "rank": rank,
+            "node": node,
+            "cpus": cpus,
+            "comment": (attempt.comments or {}).get(rank, ""),
+        }
+        for rank, (node, cpus) in enumerate(islice(ranks, _MOST_RANKS))
+    ]
+
+
+def path_values(job: Job) -> dict[str, object]:
+    """Template fields of rank 0. Those that are not known yet stand for themselves."""
+    return {
+        "id": job.array_id or job.id,
+        "own_id": "{own_id}" if job.array else job.id,
+        "label": f"{job.id}_{{index}}" if job.array else job.label,
+        "index": "{index}" if job.array else job.index,
+        "name": job.name,
+        "user": job.user,
+        "partition": job.shape.partition,
+        "queue": job.queue,
+        "attempt": max(1, len(job.attempts)),
+        "node": job.attempts[-1].slices[0].node if job.attempts else "{node}",
+        "node_index": 0,
+        "rank": 0,
+        "local_rank": 0,
+    }
+
+
+def _path(job: Job, template: str, values: dict[str, object]) -> str | None:
+    if not template:
+        return None
+    return os.path.join(job.program.directory, templates.fill(template, values))
+
+
+def log_files(job: Job) -> list[View]:
+    """Every file that the job's latest attempt writes its own output to, with its node."""
+    if not job.attempts:
+        return []
+    program, values, rank = job.program, path_values(job), 0
+    slices = job.attempts[-1].slices
+    found: dict[tuple[str, str], str] = {}
+    for place, each in enumerate(slices if program.runs == "per-process" else slices[:1]):
+        for local in range(min(each.procs, _MOST_RANKS) if program.runs == "per-process" else 1):
+            values |= {"node": each.node, "node_index": place, "rank": rank + local}
+            values["local_rank"] = local
+            for stream, template in (("output", program.output), ("error", program.error)):
+                if path := _path(job, template, values):
+                    found.setdefault((each.node, path), stream)
+        rank += each.procs
+    return [
+        {"node": node, "path": path, "stream": stream} for (node, path), stream in found.items()
+    ]
+
+
+def _without_private(job: Job) -> Job:
+    labels = tuple(each for each in job.labels if not each[0].startswith("."))
+    return replace(job, command=(), program=Program(runs=job.program.runs), labels=labels)

@@ -1,0 +1,56 @@
+"""Nodes as clients see them. These keys are public."""
+
+from headway.cluster.state import Cluster
+from headway.controller.views.jobs import View, cards
+from headway.model.jobs import WHOLE_GPU, State
+from headway.model.nodes import Node
+
+
+def node_view(cluster: Cluster, node: Node, reservation: int | None) -> View:
+    scheduler, hardware = cluster.scheduler, node.hardware
+    jobs = [job.id for job in cluster.on_node[node.name].values() if job.state is State.RUNNING]
+    free, alarm = scheduler.free(node.name), scheduler.alarm(node.name, cluster.now)
+    if node.service != "open":
+        state: str = "draining" if node.service == "drained" and jobs else node.service
+    elif not node.reachable:
+        state = "unreachable"
+    else:
+        state = "overloaded" if alarm else "up"
+    load = cluster.loads.get(node.name)
+    uses = dict(enumerate(load.cards)) if load else {}
+    gpus = []
+    for number, (card, left) in enumerate(
+        zip(hardware.gpus, scheduler.free_cards(node.name), strict=True)
+    ):
+        use = uses.get(number)
+        gpus.append(
+            {
+                "id": number,
+                "model": card.model,
+                "memory": card.memory,
+                "booked": cards(WHOLE_GPU - left),
+                "utilization": use and use.utilization,
+                "memory_used": use and use.memory_used,
+                "foreign": bool(use and use.foreign),
+            }
+        )
+    return {
+        "name": node.name,
+        "address": node.address,
+        "state": state,
+        "reachable": node.reachable,
+        "reason": node.reason or alarm,
+        "cpus": hardware.cpus,
+        "free_cpus": max(0, free["cpus"]),
+        "memory": hardware.memory,
+        "free_memory": max(0, free["memory"]),
+        "gpus": len(hardware.gpus),
+        "free_gpus": cards(max(0, free.get("gpus", 0))),
+        "cards": gpus,
+        "jobs": jobs,
+        "reservation": reservation,
+        "containment": node.containment,
+        "provider": node.provider or None,
+        "ends_at": node.ends_at,
+        "attributes": scheduler.attributes(node.name, cluster.now),
+    }
