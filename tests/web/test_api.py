@@ -4,24 +4,17 @@ import subprocess
 from itertools import islice
 from pathlib import Path
 
-import msgspec
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from headway.client.spec import OPTIONS
-from headway.web.schema import NewJob
 from tests.harness import BIN, eventually, kill, until
-from tests.web.rig import HOSTILE, events, serving
+from tests.web.rig import HOSTILE, events, every_route, serving
 
 
 def submit(web, **job):
     answer = web.http.post("/api/v1/jobs", json={"chdir": str(web.site.dir), **job})
     assert answer.status_code == 201, answer.text
     return answer.json()
-
-
-def test_a_job_takes_every_option_of_submit():
-    assert {each.name for each in msgspec.structs.fields(NewJob)} == {*OPTIONS, "command", "script"}
 
 
 def test_submit_show_and_read_the_log(site, web):
@@ -45,6 +38,51 @@ def test_hold_release_why_and_cancel(site, web):
     cancelled = web.http.post(f"{path}/cancel", params={"reason": "not needed"}).json()
     assert (cancelled["state"], cancelled["message"]) == ("cancelled", "not needed")
     assert web.http.post(f"{path}/cancel").status_code == 409
+
+
+def test_a_reason_may_come_as_the_body(site, web):
+    job, body = site.sh("true", hold=True), {"reason": "fan"}
+    assert web.http.post(f"/api/v1/jobs/{job.id}/cancel", json=body).json()["message"] == "fan"
+    assert web.http.post("/api/v1/nodes/n2/drain", json=body).json()["reason"] == "fan"
+
+
+def test_no_route_ignores_what_it_was_sent(site, web):
+    job = site.sh("true", begin="+1h")
+    routes = [each for each in every_route() if each[1].startswith("/api/")]
+    assert len(routes) >= 15
+    for method, route in routes:
+        path = route.format(job=job.id, node="n1")
+        command = {"command": ["true"]} if path == "/api/v1/jobs" and method == "POST" else None
+        answer = web.http.request(method, path, params={"extra": 1}, json=command)
+        assert answer.status_code == 400 and "'extra'" in answer.text, route
+        answer = web.http.request(method, path, json=(command or {}) | {"extra": 1})
+        assert answer.status_code == 400, route
+    assert web.http.get("/api/v1/jobs?limit=1&limit=2").status_code == 400
+    both = {"params": {"reason": "a"}, "json": {"reason": "b"}}
+    assert web.http.post(f"/api/v1/jobs/{job.id}/cancel", **both).status_code == 400
+    assert [(each.id, each.reason) for each in site.api.jobs()] == [(job.id, "begin")]
+    assert site.api.nodes("n1")[0].state == "up"
+
+
+def test_a_request_sent_again_with_its_key_has_one_effect_even_after_restarts(new_site):
+    site, body = new_site().up(), {"command": ["true"], "begin": "+1h", "env": {"A": "1", "B": "2"}}
+
+    def post(web, key, path="", **how):
+        return web.http.post(f"/api/v1/jobs{path}", headers={"Idempotency-Key": key}, **how)
+
+    with serving(site) as web:
+        first = post(web, "one", json=body)
+        assert (first.status_code, first.json()["id"]) == (201, 1)
+        assert post(web, "one", json=body).json() == first.json()
+    kill(site.controller_pid())
+    with serving(site.up()) as web:
+        again = post(web, "one", json=body | {"env": {"B": "2", "A": "1"}})
+        assert (again.status_code, again.json()["id"]) == (201, 1)
+        other = post(web, "one", json=body | {"cpus": 1})
+        assert (other.status_code, other.json()["error"]["code"]) == (409, "idempotency-key-reused")
+        assert post(web, "two", json=body).json()["id"] == 2
+        assert [post(web, key, "/2/cancel").status_code for key in "aab"] == [200, 200, 409]
+    assert [each.id for each in site.api.jobs(all=True)] == [1, 2]
 
 
 def test_a_listing_is_filtered_and_paged(site, web):
@@ -82,6 +120,8 @@ def test_nodes_and_queues(site, web):
         (b'{"command": ["true"], "cpu": 2}', 400, "cpu"),
         (b'{"command": ["true"], "time": "30"}', 400, "ambiguous"),
         (b'{"command": ["true"], "name": "\xff"}', 400, "malformed"),
+        (b'{"command": ["true"], "time": -1}', 400, "time limit"),
+        (b'{"command": ["true"], "procs": 2000000}', 400, "1,000,000"),
         (b'{"command": ["true"], "cpus": 99}', 409, "99"),
         (b'{"command": ["true"], "after": [999999999]}', 404, "999999999"),
         pytest.param(b"[" * 100_000, 400, "malformed", id="nested deeply"),

@@ -7,7 +7,7 @@ from importlib import import_module
 import click
 
 import headway
-from headway.cli.output import tell
+from headway.client.news import open_closed_streams, tell
 from headway.model.errors import HeadwayError, Invalid, did_you_mean
 
 # By heading, each command and the module that defines it under the command's name.
@@ -96,6 +96,7 @@ def headway_command() -> None:
 
 
 def main() -> None:
+    open_closed_streams()
     try:
         try:
             headway_command(prog_name="headway")

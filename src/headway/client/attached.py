@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from typing import Any
 
+    from headway.protocol.drafts import Program, Submission
+
 _TWICE_SECONDS = 2.0  # a second Ctrl-C this soon cancels
 
 
@@ -54,7 +56,7 @@ class Attachment:
         self.stopped_by: int | None = None  # the signal for which we cancelled it
         self.incomplete: list[str] = []  # nodes whose output was lost
 
-    def run_job(self, submission: dict[str, Any], blobs: dict[str, bytes]) -> dict[str, Any]:
+    def run_job(self, submission: Submission, blobs: dict[str, bytes]) -> dict[str, Any]:
         """The submission has rules.attached and program.streams set."""
         (self._job,) = self._connection.ask("submit", jobs=[submission], blobs=blobs)["ids"]
         with self._attached(Lease(self._connection, jobs=[self._job])):
@@ -122,9 +124,7 @@ class Attachment:
             self._patient.close()
 
     @contextlib.contextmanager
-    def _following(
-        self, view: dict[str, Any], launch: int, program: dict[str, Any]
-    ) -> Iterator[None]:
+    def _following(self, view: dict[str, Any], launch: int, program: Program) -> Iterator[None]:
         self._running = True
         self._on_started(view)
         part = {"job": self._job, "attempt": launch, "step": self._step}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from headway.client import options
+from headway.client import job_options, options
 from headway.model.errors import TimedOut
 from headway.protocol import frames
 
@@ -74,7 +74,7 @@ class Job:
         self._act("signal", signal=options.signal(signal))
 
     def update(self, **changes: Any) -> None:
-        self._act("update", changes=options.changes(**changes))
+        self._act("update", changes=job_options.changes(changes))
 
     def _act(self, op: str, **fields: Any) -> None:
         for error in self._cluster._ask(op, select={"ids": [self.label]}, **fields)["errors"]:

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
     from typing import Any
 
+    from headway.protocol.drafts import Dependency, Need, Warn
+
 ALL_CPUS = -1
 _WHOLE_GPU = 1000
 
@@ -42,8 +44,14 @@ def count_range(value: int | str, option: str) -> tuple[int, int | None]:
     low, dash, high = str(value).partition("-")
     if not dash or not low:
         return count(value, option), None
-    least = count(low, option)
-    return least, count(high, f"The upper end of {option}", least)
+    return count(low, option), count(high, f"The upper end of {option}")
+
+
+def priority(value: int | str) -> int:
+    if not re.fullmatch(r"[-+]?[0-9]{1,18}", str(value).strip()):
+        message = f"priority must be a whole number, not {str(value)[:40]!r}."
+        raise Invalid(message, code="bad-number")
+    return int(value)
 
 
 def size(value: int | str) -> int:
@@ -94,9 +102,9 @@ def pairs(value: Mapping[str, object] | str | Iterable[str] | None, example: str
     return found
 
 
-def uses(value: Mapping[str, object] | str | Iterable[str] | None) -> list[dict[str, Any]]:
+def uses(value: Mapping[str, object] | str | Iterable[str] | None) -> list[Need]:
     """`licence=2` is for the whole job; `scratch=10G/node` and `threads=2/process` are not."""
-    needs = []
+    needs: list[Any] = []
     for name, text in pairs(value, "licence=2").items():
         number, _, per = text.partition("/")
         if per not in ("", "job", "node", "process"):
@@ -107,9 +115,9 @@ def uses(value: Mapping[str, object] | str | Iterable[str] | None) -> list[dict[
     return needs
 
 
-def dependencies(value: Any) -> list[dict[str, Any]]:
+def dependencies(value: Any) -> list[Dependency]:
     """Each is a job, an id, or text such as `12`, `any:12,13` or `failed:12_3`."""
-    found = []
+    found: list[Dependency] = []
     for each in several(value):
         kind = "ok"
         for text in reference(each).split(","):
@@ -131,53 +139,9 @@ def reference(job: Any) -> str:
     return str(getattr(job, "label", job))
 
 
-def warning(text: str) -> dict[str, Any]:
+def warning(text: str) -> Warn:
     name, at, lead = text.partition("@")
     if not at:
         hint = "Write it like USR1@5m: the signal, and how long before the time limit."
         raise Invalid(f"{text[:40]!r} is not a warning.", hint, "bad-warning")
     return {"signal": units.parse_signal(name), "before": units.parse_duration(lead)}
-
-
-def changes(
-    *,
-    name: str | None = None,
-    comment: str | None = None,
-    priority: int | None = None,
-    queue: str | None = None,
-    partition: str | None = None,
-    **others: Any,
-) -> dict[str, Any]:
-    """The `changes` of an update."""
-    found: dict[str, Any] = {
-        "name": name,
-        "comment": comment,
-        "priority": priority,
-        "queue": queue,
-        "partition": partition,
-        "needs": [],
-    }
-    for option, value in others.items():
-        if option not in (*_CHANGES, "memory", "gpus"):
-            raise Invalid(f"{option} cannot be updated.", code="unknown-option")
-        if value is None:
-            continue
-        if option in _CHANGES:
-            found[option] = _CHANGES[option](value)
-        else:
-            amount = size(value) if option == "memory" else gpus(value)[1]
-            found["needs"].append({"name": option, "amount": amount})
-    return found
-
-
-_CHANGES: dict[str, Any] = {
-    "time": seconds,
-    "cpus": cpus,
-    "procs": lambda value: count(value, "procs"),
-    "nodes": lambda value: count(value, "nodes"),
-    "on": hosts,
-    "exclude": hosts,
-    "begin": moment,
-    "after": lambda value: [] if value in ("", ("",)) else dependencies(value),
-    "cap": lambda value: count(value, "cap", 0),
-}

@@ -3,31 +3,17 @@
 from __future__ import annotations
 
 import os
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from headway.client import payloads
+from headway.client import job_options, payloads
 from headway.client.attached import Attachment, terminal_size
 from headway.client.spec import Caller, JobSpec
 from headway.client.wire import Connection
 from headway.model.errors import Invalid
 from headway.protocol.home import Home
 
-_FOR_STEPS = {
-    *(
-        "name",
-        "nodes",
-        "procs",
-        "procs_per_node",
-        "cpus",
-        "memory",
-        "gpus",
-        "time",
-        "on",
-        "exclude",
-    ),
-    *("output", "error", "chdir", "env", "keep_going"),
-}
-_NOT_ATTACHED = ("array", "retries", "requeue_on_timeout")
+if TYPE_CHECKING:
+    from headway.protocol.drafts import Shape
 
 
 class Result(NamedTuple):
@@ -50,13 +36,14 @@ def run(
 ) -> Result:
     """`how` goes to the Attachment."""
     job = enclosing_job(connection)
-    for option in (key for key, value in spec._given.items() if value is not False):
-        flag = "--" + option.replace("_", "-")
-        if option in _NOT_ATTACHED:
-            raise Invalid(f"{flag} cannot go with run.", "Use submit for that.", "unknown-option")
-        if job and option not in _FOR_STEPS:
+    given = list(job_options.in_effect(job_options.OF_JOBS, spec._given))
+    for option in given:
+        if option.reach == "submit":
+            message = f"{option.flag} cannot go with run."
+            raise Invalid(message, "Use submit for that.", "unknown-option")
+        if job and option.reach != "step":
             hint = "Use submit to make a job of its own."
-            raise Invalid(f"Inside a job, run starts a step, which takes no {flag}.", hint)
+            raise Invalid(f"Inside a job, run starts a step, which takes no {option.flag}.", hint)
     blobs = payloads.Blobs()
     submission = spec._submission(Caller(), blobs, attached=True)
     if terminal:
@@ -65,16 +52,22 @@ def run(
     if not job:
         connection.start_if_personal()
         return Result(attachment.run_job(submission, blobs.by_key()), attachment)
-    step = {key: submission[key] for key in ("name", "command", "shape", "program")}
-    if not {"nodes", "procs", "procs_per_node"} & spec._given.keys():
-        step["shape"] = _as_the_job(connection, job, step["shape"], terminal)
-    view = attachment.run_step(job, overlap=overlap, blobs=blobs.by_key(), **step)
+    shape = submission["shape"]
+    if "procs" not in shape:
+        shape = _as_the_job(connection, job, shape, terminal)
+    view = attachment.run_step(
+        job,
+        name=submission["name"],
+        command=submission["command"],
+        shape=shape,
+        program=submission["program"],
+        overlap=overlap,
+        blobs=blobs.by_key(),
+    )
     return Result(view, attachment)
 
 
-def _as_the_job(
-    connection: Connection, job: str, shape: dict[str, Any], terminal: bool
-) -> dict[str, Any]:
+def _as_the_job(connection: Connection, job: str, shape: Shape, terminal: bool) -> Shape:
     """A step that names no size has the job's processes, or one on each node that it names."""
     if "on" in shape:
         return {"nodes": len(shape["on"]), "procs": len(shape["on"]), **shape}

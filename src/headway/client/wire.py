@@ -64,9 +64,14 @@ class Connection:
             if (cursor := page["next"]) is None:
                 return
 
-    def exchange(self, request: dict[str, Any], data: bytes = b"") -> tuple[Any, bytes]:
-        """A request keeps its id however often it is sent, so it takes effect once."""
-        header = {"version": frames.VERSION, "seq": 1, "id": os.urandom(16).hex()}
+    def exchange(
+        self, request: dict[str, Any], data: bytes = b"", once: str = ""
+    ) -> tuple[Any, bytes]:
+        """A request keeps its id however often it is sent, so it takes effect once.
+
+        `once` is that id, for a caller who may itself be made to repeat the request.
+        """
+        header = {"version": frames.VERSION, "seq": 1, "id": once or os.urandom(16).hex()}
         frame = frames.pack(_encode({**header, "token": self.token, "request": request}), data)
         began, pause, told = 0.0, 0.01, False
         while True:

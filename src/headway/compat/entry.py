@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
+from headway.client.news import open_closed_streams
 from headway.client.wire import Connection
 from headway.model.errors import HeadwayError
 from headway.model.text import printable
@@ -18,16 +19,15 @@ def launch(home: str, name: str, module_name: str) -> None:
     if os.environ.get("HEADWAY_HOME", home) != home:
         os.environ.pop("HEADWAY_JOB_ID", None)  # a job of another cluster
     os.environ["HEADWAY_HOME"] = home
+    open_closed_streams()
     for stream in (sys.stdout, sys.stderr):
-        if stream:
-            stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     module = __import__(module_name, fromlist=["main"])
     try:
         try:
             code = module.main(sys.argv[1:])
         finally:
-            if sys.stdout:
-                sys.stdout.flush()
+            sys.stdout.flush()
     except HeadwayError as error:
         code = module.complain(error) if hasattr(module, "complain") else fail(name, str(error))
     except KeyboardInterrupt:

@@ -79,6 +79,7 @@ class Changes(Value, frozen=True):
     procs: Count | None = None
     nodes: Count | None = None
     needs: tuple[Need, ...] = ()  # each replaces the need of its name; an amount of 0 drops it
+    gpu_model: Text | None = None
     require: Texts | None = None
     on: Texts | None = None
     include: Texts | None = None

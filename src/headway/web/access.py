@@ -4,6 +4,7 @@ import ipaddress
 import re
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
+from hashlib import sha256
 from typing import Any
 
 from litestar.concurrency import sync_to_thread
@@ -51,6 +52,16 @@ class Visitor:
     def ask(self, op: str, /, **fields: Any) -> Any:
         with self.connection() as connection:
             return connection.ask(op, **fields)
+
+    def ask_once(self, key: str | None, scope: str, op: str, /, **fields: Any) -> Any:
+        """With the same Idempotency-Key and scope, the controller repeats its first answer."""
+        once = digest([key, op, scope]) if key else ""
+        with self.connection() as connection:
+            return connection.exchange({"op": op, **fields}, once=once)[0]
+
+
+def digest(value: object) -> str:
+    return sha256(json.encode(value, order="sorted")).hexdigest()[:32]
 
 
 async def identify(connection: ASGIConnection[Any, Any, Any, Any], _: BaseRouteHandler) -> None:

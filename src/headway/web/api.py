@@ -27,7 +27,7 @@ from headway.client.handles import explanation
 from headway.model import limits
 from headway.model.errors import HeadwayError
 from headway.model.jobs import LIVE, State
-from headway.web import jobs, schema
+from headway.web import jobs, schema, strictness
 from headway.web.access import Visitor, error_body
 
 _POLL_SECONDS = 1.0  # a stream notices within this time that its reader or the server has gone
@@ -46,6 +46,15 @@ Text = Annotated[str, QueryParameter(max_length=limits.TEXT_LENGTH)]
 Cursor = Annotated[
     int | None, QueryParameter(ge=0, le=limits.AMOUNT, description="The `next` of the page before.")
 ]
+Key = Annotated[
+    str | None,
+    HeaderParameter(
+        name="Idempotency-Key",
+        max_length=256,
+        description="Sent again with the same key within a day, the request has no second effect.",
+    ),
+]
+Why = JSONBody[schema.Reason | None]
 
 _FAILURES = {
     status: ResponseSpec(schema.Failure, generate_examples=False, description=text)
@@ -63,9 +72,8 @@ _CHANGE: dict[str, Any] = _HOW | {"status_code": 200}
 
 
 @post("/jobs", summary="Submit a job", operation_id="submit", **_HOW)
-def submit(request: Call, data: JSONBody[schema.NewJob]) -> schema.Job:
-    job_id = jobs.submit(request.user, data)
-    return cast(schema.Job, request.user.ask("show", job=str(job_id)))
+def submit(request: Call, data: JSONBody[schema.NewJob], key: Key = None) -> schema.Job:
+    return cast(schema.Job, jobs.submit(request.user, data, key))
 
 
 @get("/jobs", summary="List jobs, by rising id", operation_id="list_jobs", **_HOW)
@@ -118,18 +126,21 @@ def read_logs(request: Call, job: JobId) -> Stream:
 
 
 @post("/jobs/{job:str}/cancel", summary="Cancel a job", operation_id="cancel", **_CHANGE)
-def cancel(request: Call, job: JobId, reason: Text = "") -> schema.Job:
-    return cast(schema.Job, jobs.act(request.user, "cancel", job, reason=reason))
+def cancel(
+    request: Call, job: JobId, data: Why = None, reason: Text = "", key: Key = None
+) -> schema.Job:
+    reason = strictness.reason(reason, data)
+    return cast(schema.Job, jobs.act(request.user, "cancel", job, key, reason=reason))
 
 
 @post("/jobs/{job:str}/hold", summary="Keep a job from starting", operation_id="hold", **_CHANGE)
-def hold(request: Call, job: JobId) -> schema.Job:
-    return cast(schema.Job, jobs.act(request.user, "hold", job))
+def hold(request: Call, job: JobId, key: Key = None) -> schema.Job:
+    return cast(schema.Job, jobs.act(request.user, "hold", job, key))
 
 
 @post("/jobs/{job:str}/release", summary="Let a held job go", operation_id="release", **_CHANGE)
-def release(request: Call, job: JobId) -> schema.Job:
-    return cast(schema.Job, jobs.act(request.user, "release", job))
+def release(request: Call, job: JobId, key: Key = None) -> schema.Job:
+    return cast(schema.Job, jobs.act(request.user, "release", job, key))
 
 
 @get("/nodes", summary="List the nodes", operation_id="list_nodes", **_HOW)
@@ -149,16 +160,19 @@ def show_node(request: Call, node: FromPath[str]) -> schema.Node:
 @post(
     "/nodes/{node:str}/drain", summary="Start no more jobs there", operation_id="drain", **_CHANGE
 )
-def drain(request: Call, node: FromPath[str], reason: Text = "") -> schema.Node:
-    request.user.ask("node", action="drain", names=[node], reason=reason)
+def drain(
+    request: Call, node: FromPath[str], data: Why = None, reason: Text = "", key: Key = None
+) -> schema.Node:
+    reason = strictness.reason(reason, data)
+    request.user.ask_once(key, f"drain {node}", "node", action="drain", names=[node], reason=reason)
     return _node(request.user, node)
 
 
 @post(
     "/nodes/{node:str}/resume", summary="Put it back in service", operation_id="resume", **_CHANGE
 )
-def resume(request: Call, node: FromPath[str]) -> schema.Node:
-    request.user.ask("node", action="resume", names=[node])
+def resume(request: Call, node: FromPath[str], key: Key = None) -> schema.Node:
+    request.user.ask_once(key, f"resume {node}", "node", action="resume", names=[node])
     return _node(request.user, node)
 
 
@@ -226,7 +240,11 @@ def _document() -> dict[str, Any]:
     return described.openapi_schema.to_schema()
 
 
+async def _check_request(request: Call) -> None:
+    await strictness.check(request, _document())
+
+
 def router() -> Router:
     about_jobs = [submit, list_jobs, show_job, why, read_logs, cancel, hold, release, events]
     others = [list_nodes, show_node, drain, resume, list_queues, document]
-    return Router("/api/v1", route_handlers=[*about_jobs, *others])
+    return Router("/api/v1", route_handlers=[*about_jobs, *others], before_request=_check_request)

@@ -8,49 +8,58 @@ from msgspec.structs import asdict
 
 from headway.client import payloads
 from headway.client.spec import Caller, JobSpec
-from headway.model.errors import Invalid
+from headway.model.errors import Invalid, Refused
 from headway.protocol import frames
-from headway.web.access import Visitor
+from headway.web.access import Visitor, digest
 from headway.web.schema import NewJob
 
 _MOST_FETCHES = 5  # for one page
+_BODY_LABEL = ".rest.body"
 
 
 class _Remote(Caller):
     """Stands in for the submitting process, so that a job inherits nothing from the server's."""
 
-    def __init__(self, directory: str) -> None:
-        self.directory = directory
+    def __init__(self, user: str) -> None:
+        self._user = user
         self.umask = 0o022
+
+    def directory(self, chosen: str | None) -> str:
+        if chosen and os.path.isabs(chosen):
+            return chosen
+        try:
+            home = pwd.getpwnam(self._user).pw_dir
+        except KeyError:
+            message = f"The home directory of {self._user} is not known here."
+            raise Invalid(message, "Give an absolute path as chdir.", "bad-directory") from None
+        return os.path.join(home, chosen) if chosen else home
 
     def environment(self, extra: dict[str, str]) -> bytes:
         return payloads.pack_environment(extra)
 
 
-def submit(visitor: Visitor, job: NewJob) -> int:
+def submit(visitor: Visitor, job: NewJob, key: str | None) -> Any:
+    """The job's view. With a `key`, it may be that of the job that an earlier request made."""
     given = asdict(job)
     command, script = given.pop("command"), given.pop("script")
-    caller, blobs = _Remote(_directory(visitor.user, given.pop("chdir"))), payloads.Blobs()
-    given = {option: value for option, value in given.items() if value is not None}
+    caller, blobs = _Remote(visitor.user), payloads.Blobs()
     # JobSpec would take a script for the path of a file here, so it is given a name instead.
     spec = JobSpec(command if script is None else ["script"], **given)
     submission = spec._submission(caller, blobs, attached=False)
     if script is not None:
-        key = blobs.key(payloads.tidy_script(script.encode(), "in the request"))
-        submission["program"] |= {"script": key, "runs": "once"}
+        blob = blobs.key(payloads.tidy_script(script.encode(), "in the request"))
+        submission["program"] |= {"script": blob, "runs": "once"}
         submission["command"] = command
-    return int(visitor.ask("submit", jobs=[submission], blobs=blobs.by_key())["ids"][0])
-
-
-def _directory(user: str, chosen: str | None) -> str:
-    if chosen and os.path.isabs(chosen):
-        return chosen
-    try:
-        home = pwd.getpwnam(user).pw_dir
-    except KeyError:
-        message = f"The home directory of {user} is not known here."
-        raise Invalid(message, "Give an absolute path as chdir.", "bad-directory") from None
-    return os.path.join(home, chosen) if chosen else home
+    if key:
+        submission["labels"] = [(_BODY_LABEL, digest([key, job]))]
+    (made,) = visitor.ask_once(key, "", "submit", jobs=[submission], blobs=blobs.by_key())["ids"]
+    view = visitor.ask("show", job=str(made), raw=bool(key))
+    if key:
+        del view["logs"]
+        if dict(view.pop("record")["labels"])[_BODY_LABEL] != digest([key, job]):
+            message = f"This Idempotency-Key made job {made}, from another body."
+            raise Refused(message, "Use a new key for each job.", "idempotency-key-reused")
+    return view
 
 
 def page(
@@ -66,9 +75,9 @@ def page(
     return {"jobs": found[:limit], "next": found[limit - 1]["id"] if found[limit:] else cursor}
 
 
-def act(visitor: Visitor, action: str, job: str, **fields: Any) -> Any:
+def act(visitor: Visitor, action: str, job: str, key: str | None, **fields: Any) -> Any:
     """The job as it is afterwards."""
     visitor.ask("show", job=job)  # which refuses anything but the name of one job or task
-    if errors := visitor.ask(action, select={"ids": [job]}, **fields)["errors"]:
+    if errors := visitor.ask_once(key, job, action, select={"ids": [job]}, **fields)["errors"]:
         raise frames.error_from(errors[0])
     return visitor.ask("show", job=job)

@@ -1,56 +1,29 @@
 """What the REST API takes and gives, for its OpenAPI document. Answers may gain keys."""
 
-from typing import Annotated, Literal, NotRequired, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, defstruct
 
-from headway.model import limits
+from headway.client.job_options import OF_JOBS, Option
 from headway.model.jobs import State
 
-Text = Annotated[str, Meta(max_length=limits.TEXT_LENGTH)]
-Number = Annotated[int, Meta(ge=0, le=limits.AMOUNT)]
-Seconds = Annotated[float, Meta(ge=0, le=limits.SECONDS)]
+
+def _field(option: Option) -> tuple[str, Any, Any]:
+    kind = Literal[option.json] if isinstance(option.json, tuple) else option.json
+    return option.name, Annotated[kind | None, Meta(description=option.help)], None
 
 
-class NewJob(Struct, forbid_unknown_fields=True):
-    """The options of `headway submit`. With a `script`, the `command` is its arguments."""
+# Values are only typed here. Their limits are the controller's to check, as for any client.
+NewJob: Any = defstruct(
+    "NewJob",
+    [("command", list[str], []), ("script", str | None, None), *map(_field, OF_JOBS.values())],
+    forbid_unknown_fields=True,
+    namespace={"__doc__": "The options of `headway submit`. A `script` takes the `command`."},
+)
 
-    command: list[str] = []
-    script: str | None = None
-    chdir: Text | None = None
-    env: dict[str, str] = {}
-    name: Text | None = None
-    cpus: Number | Literal["all"] | None = None
-    memory: Number | Text | None = None
-    gpus: float | Text | None = None
-    time: Seconds | Text | None = None
-    nodes: Number | None = None
-    procs: Number | Text | None = None
-    procs_per_node: Number | None = None
-    spread: Literal["pack", "one-host", "fill", "round-robin"] | None = None
-    array: Text | None = None
-    after: list[Number | Text] | None = None
-    begin: Annotated[float, Meta(ge=0, le=2**35)] | Text | None = None
-    queue: Text | None = None
-    partition: Text | None = None
-    priority: Annotated[int, Meta(ge=-(2**31), le=2**31)] | None = None
-    require: list[Text] | None = None
-    use: dict[str, Number | Text] | None = None
-    reservation: Number | None = None
-    on: Text | None = None
-    prefer: Text | None = None
-    exclude: Text | None = None
-    output: Text | None = None
-    error: Text | None = None
-    warn: Text | None = None
-    notify: Text | None = None
-    retries: Number | None = None
-    exclusive: bool = False
-    hold: bool = False
-    keep_going: bool = False
-    no_preempt: bool = False
-    no_rerun: bool = False
-    requeue_on_timeout: bool = False
+
+class Reason(Struct, forbid_unknown_fields=True):
+    reason: str = ""
 
 
 class Job(TypedDict):

@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 from headway.cli import output
-from headway.cli.jobs.job_options import Launcher, job_options, option, print_dry_run
+from headway.cli.jobs.job_options import Launcher, dry_run_option, flags, print_dry_run
 from headway.client.cluster import Cluster
+from headway.client.job_options import OF_JOBS
 from headway.client.spec import JobSpec
 from headway.model.errors import HeadwayError, Invalid
 
@@ -16,10 +17,13 @@ OWN_FAILURE = 125
 
 
 @click.command(cls=Launcher)
-@job_options
-@option("--label", None, "Put each line's rank before it.")
-@option("--pty", None, "Give it a terminal; without a command, a shell.")
-@option("--overlap", None, "Let a step share its CPUs with the job's other steps.")
+@flags(OF_JOBS, without="submit")
+@dry_run_option
+@click.option("--label", is_flag=True, help="Put each line's rank before it.")
+@click.option("--pty", is_flag=True, help="Give it a terminal; without a command, a shell.")
+@click.option(
+    "--overlap", is_flag=True, help="Let a step share its CPUs with the job's other steps."
+)
 @click.argument("words", nargs=-1, metavar="-- COMMAND...")
 def run(
     words: tuple[str, ...], dry_run: bool, label: bool, pty: bool, overlap: bool, **given: Any

@@ -5,15 +5,14 @@ from typing import Any
 import click
 
 from headway.cli import output
-from headway.cli.jobs.job_options import Launcher, job_options, option, print_dry_run
+from headway.cli.jobs.job_options import Launcher, dry_run_option, flags, print_dry_run
 from headway.client.cluster import Cluster
+from headway.client.job_options import OF_JOBS
 
 
 @click.command(cls=Launcher)
-@job_options
-@option("--array", "INDICES", "A task for each index, as in 1-100, 1,5,9 or 0-99:2%10.")
-@option("--retries", "N", "Run it again up to this often if it fails.")
-@option("--requeue-on-timeout", None, "Run it again each time it reaches its limit.")
+@flags(OF_JOBS)
+@dry_run_option
 @output.json_option
 @click.argument("words", nargs=-1, required=True, metavar="SCRIPT [ARG...] | -- COMMAND...")
 @click.pass_context

@@ -13,7 +13,7 @@ from headway.model.jobs import Job, Shape, State
 from headway.protocol.link import Retime
 from headway.protocol.requests import Changes
 
-_SHAPE = ("partition", "cpus", "procs", "nodes", "require", "on", "include", "exclude")
+_SHAPE = ("partition", "cpus", "procs", "nodes", "gpu_model", "require", "on", "include", "exclude")
 _WHILE_PENDING = (*_SHAPE, "needs", "begin", "after", "after_any", "rerun")
 
 

@@ -82,8 +82,7 @@ def show(lines: Iterable[str]) -> None:
 
 def tell(*lines: str) -> None:
     """On standard error, and after what has been printed so far."""
-    if sys.stdout:
-        sys.stdout.flush()
+    sys.stdout.flush()
     print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)
 
 

@@ -18,6 +18,7 @@ from headway.compat.gridengine.requests.submit_options import BATCH, COMMON
 from headway.compat.gridengine.site import Site
 from headway.compat.options import harmless, honoured, refused
 from headway.model.errors import HeadwayError, Refused
+from headway.protocol import drafts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def main(argv: list[str]) -> int:
     return 1 if code is None else code
 
 
-def _terminal(request: Request) -> dict[str, Any]:
+def _terminal(request: Request) -> drafts.Program:
     wanted = request.says("pty", not request.words and os.isatty(0))
     return {"terminal": terminal_size()} if wanted else {}
 
@@ -136,7 +137,7 @@ def _step(request: Request, job: jobs.Job, host: str) -> dict[str, Any]:
     variables |= passed
     filled = program.OF_THE_HOST | ({} if "PATH" in variables else {"PATH": program.DEFAULT_PATH})
     blobs = payloads.Blobs()
-    fields = {
+    fields: Any = {
         "directory": directory if os.path.isabs(directory) else job.view["directory"],
         "environment": blobs.key(payloads.pack_environment(variables)),
         "templates": blobs.key(json.dumps({"variables": filled}).encode()),

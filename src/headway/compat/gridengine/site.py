@@ -14,10 +14,11 @@ if TYPE_CHECKING:
     from typing import Any
 
     from headway.compat.gridengine.complexes import Value
+    from headway.protocol.drafts import Shape
 
     View = dict[str, Any]
 
-_LAYOUTS: dict[str, View] = {"smp": {"nodes": 1}, "mpi": {"spread": "fill"}}
+_LAYOUTS: dict[str, Shape] = {"smp": {"nodes": 1}, "mpi": {"spread": "fill"}}
 _ARCHES = {"x86_64": "amd64", "aarch64": "arm64", "i686": "x86", "ppc64le": "ppc64el"}
 _STATES = {"overloaded": "a", "unreachable": "au", "draining": "d", "drained": "d", "down": "adu"}
 
@@ -106,9 +107,9 @@ class Site:
         return {"@allhosts": list(self.hosts), **groups}
 
     @cached_property
-    def environments(self) -> dict[str, View]:
+    def environments(self) -> dict[str, Shape]:
         """Parallel environments, each with the fields that it gives a job's shape."""
-        layouts: dict[str, View] = self.settings["layouts"]
+        layouts: dict[str, Shape] = self.settings["layouts"]
         return _LAYOUTS | layouts
 
     def queues_named(self, text: str) -> list[str]:

@@ -17,7 +17,7 @@ from headway.model.templates import literal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from headway.protocol import drafts
 
 SIGKILL, _SIGUSR2 = 9, 12
 ARC = "headway"  # as in `launchers`, which is slow to import
@@ -69,7 +69,7 @@ class Program:
         self._request, self._site = request, site
         self.blobs = payloads.Blobs()
         notify = "notify" in request.given
-        self.fields: dict[str, Any] = {
+        self.fields: drafts.Program = {
             "directory": request.directory,
             "runs": "once",
             "append": True,
@@ -88,11 +88,17 @@ class Program:
             self.command = command_line(request, self._shell, request.words)
         else:
             self.command = [self._shell, "-l"]
-        self.fields |= {"streams": True} if request.interactive else self._streams()
+        if request.interactive:
+            self.fields["streams"] = True
+        else:
+            self.fields |= self._streams()
         self._set_variables(parallel_environment, script)
 
-    def _streams(self) -> dict[str, str]:
-        streams = {"output": self._output("o"), "input": self._template(self._for_any_host("i"))}
+    def _streams(self) -> drafts.Program:
+        streams: drafts.Program = {
+            "output": self._output("o"),
+            "input": self._template(self._for_any_host("i")),
+        }
         return streams if self._request.says("j") else streams | {"error": self._output("e")}
 
     def _output(self, key: str) -> str:

@@ -125,7 +125,7 @@ def _merged(sources: list[Given]) -> Given:
 def _read_script(path: str) -> bytes:
     try:
         if path == "-":
-            script = sys.stdin.buffer.read(limits.SCRIPT_BYTES + 1) if sys.stdin else b""
+            script = sys.stdin.buffer.read(limits.SCRIPT_BYTES + 1)
         else:
             with open(path, "rb") as file:
                 script = file.read(limits.SCRIPT_BYTES + 1)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from headway.compat.gridengine.complexes import Complex, Value
+    from headway.protocol import drafts
 
 NOTICE_SECONDS = 60  # from SIGUSR1 or SIGUSR2 to SIGKILL
 _SIGUSR1 = 10
@@ -27,8 +28,8 @@ class Shaping:
 
     def __init__(self, request: Request, site: Site) -> None:
         self._given, self._site, self._warn = request.given, site, request.table.warn
-        self.shape: dict[str, Any] = {"cpus": 1, "needs": [], "require": []}
-        self.program: dict[str, Any] = {}
+        self.shape: drafts.Shape = {"cpus": 1, "needs": [], "require": []}
+        self.program: drafts.Program = {}
         self.environment = ""  # the parallel one
         self.hard = site.complexes.read(self._given.every("l")) if "l" in self._given else {}
         soft = self._given.every("soft l")
@@ -181,4 +182,4 @@ class Shaping:
             if sides := [own[key] for key in (f"s_{name}", f"h_{name}") if key in own]:
                 times = self.shape.get("procs", 1) if name == "cpu" else 1
                 hard = int(own[f"h_{name}"] * times) if f"h_{name}" in own else None
-                self.program.setdefault("limits", []).append([name, int(min(sides) * times), hard])
+                self.program.setdefault("limits", []).append((name, int(min(sides) * times), hard))

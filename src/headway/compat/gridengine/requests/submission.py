@@ -14,6 +14,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from headway.protocol import drafts
+
 _AT_ONCE_SECONDS = 3
 
 
@@ -30,7 +32,7 @@ class Submission:
         program = Program(request, site, shaping.environment)
         self.blobs = program.blobs.by_key()
         self.facts = labels.facts_of(request, shaping, of_the_submitter(request))
-        self.job: dict[str, Any] = {
+        self.job: drafts.Submission = {
             "name": name,
             "command": program.command,
             "shape": shaping.shape,
@@ -49,10 +51,10 @@ class Submission:
                 raise values.not_a_number(given["ar"])
             shaping.shape["reservation"] = reservation
 
-    def _rules(self) -> dict[str, Any]:
+    def _rules(self) -> drafts.Rules:
         if self._request.interactive:
             return {"attached": True, "rerun": False}
-        rules = {"rerun": self._request.says("r"), "forgiving": True}
+        rules: drafts.Rules = {"rerun": self._request.says("r"), "forgiving": True}
         return rules | {"requeue_on_exit": labels.EXIT_AGAIN, "hold_on_exit": labels.EXIT_ERROR}
 
     def _priority(self) -> int:
@@ -73,7 +75,7 @@ class Submission:
             raise Invalid("job rejected: 0 is an invalid task id")
         return values.range_text(*tasks) + (f"%{cap}" if cap else "")
 
-    def _after(self, key: str) -> list[dict[str, Any]]:
+    def _after(self, key: str) -> list[drafts.Dependency]:
         """Names are looked up now, and jobs that are gone are no obstacle."""
         if not (texts := self._request.given.listed(key)):
             return []
@@ -82,7 +84,8 @@ class Submission:
         if key == "hold_jid_ad" and not self._request.tasks:
             option = '"-hold_jid_ad" option with an array job (using "-t" option)'
             raise Invalid(f"Can only specify {option}")
-        finder, after = jobs.Finder(self._site.connection, texts), []
+        finder = jobs.Finder(self._site.connection, texts)
+        after: list[drafts.Dependency] = []
         for text in texts:
             if text[0].isdigit() and not text.isdigit() and not finder.named(text):
                 raise Invalid(f'denied: job "{text[:40]}" not found')
