@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without cached bytecode, every command that a test or a benchmark starts is compiled afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup test test-clients test-providers faults lint demo reference peers bench
+.PHONY: setup test test-clients test-providers test-upgrade faults lint demo reference peers bench
 
 setup: .venv/ready
 
@@ -15,6 +15,10 @@ setup: .venv/ready
 # Most tests wait for real processes, so more workers than cores still saves time.
 test: setup
 	$(BIN)/pytest --numprocesses 4 --dist worksteal
+
+# Release 0.1, from git's history, is upgraded to this checkout with jobs running.
+test-upgrade: setup
+	$(BIN)/pytest --numprocesses 2 tests/upgrade/rolling.py
 
 # The fault simulation, for many more seeds than the tests run.
 faults: setup

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     )
     from headway.simulation.api import TraceJob, generate_trace, read_trace, simulate
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Cluster",

@@ -47,11 +47,25 @@ class Rig:
         send = lambda node, message: self.sent.append(message)  # noqa: E731
         self.engine = Engine(self.store, send, ("tcp://127.0.0.1:1",), NOW, 0.0)
 
-    def hello(self, hello=None):
+    def hello(self, hello=None, version=link.VERSION):
         self._session, self._seq = f"s{len(self.sent)}", 0
         hello = hello or link.Hello(0, "boot", Hardware(10**6, 2**40))
-        self.hear(link.Up(self._session, 0, (hello,), link.VERSION))
-        self.hear(link.Up(self._session, 0, (hello,), link.VERSION, self.sent[-1].challenge))
+        self.hear(link.Up(self._session, 0, (hello,), version))
+        self.hear(link.Up(self._session, 0, (hello,), version, self.sent[-1].challenge))
+
+    def orders(self, kind):
+        batches = [each for each in self.sent if isinstance(each, link.Down)]
+        return [order for batch in batches for order in batch.orders if isinstance(order, kind)]
+
+    def submit(self, **fields):
+        job = {"name": "a", "command": ["true"], **fields}
+        return self.ask(op="submit", jobs=[job])["result"]["ids"][0]
+
+    def show(self, job, **fields):
+        return self.ask(op="show", job=str(job), **fields)["result"]
+
+    def node(self):
+        return self.ask(op="nodes")["result"]["nodes"][0]
 
     def report(self, *reports):
         self._seq += 1

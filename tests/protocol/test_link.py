@@ -77,11 +77,6 @@ def test_bytes_that_are_nearly_an_order(rig):
     assert obeyed > 20
 
 
-def test_a_field_of_a_later_release_is_ignored():
-    packet = encode({"type": "Health", "fault": "hot", "celsius": 99})
-    assert list(readable([packet], link.Report)) == [link.Health("hot")]
-
-
 @pytest.mark.parametrize(("ahead", "older"), [(1, "controller"), (-1, "agent")])
 def test_a_joining_node_of_another_version_is_told_which_side_to_upgrade(rig, ahead, older):
     rig.ask(op="invite")

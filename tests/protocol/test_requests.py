@@ -85,9 +85,22 @@ def test_bytes_that_are_nearly_a_request(rig):
     assert codes["bad-request"] and codes["granted"] and not codes["internal"]
 
 
-@pytest.mark.parametrize(("ahead", "older"), [(1, "controller"), (-1, "client")])
-def test_a_client_of_another_version_is_told_which_side_to_upgrade(rig, ahead, older):
-    header = {"version": frames.VERSION + ahead, "seq": 7, "request": {"op": "of another day"}}
+def test_the_oldest_client_is_served_and_unknown_fields_are_ignored(rig):
+    job = {"name": "a", "command": ["true"], "shape": {"later": 1}, "program": {"later": 1}}
+    request = {"op": "submit", "jobs": [job | {"later": 1}], "later": 1}
+    header = {"version": frames.OLDEST, "seq": 7, "request": request, "later": 1}
+    assert rig.send(json.dumps(header).encode())["result"] == {"ids": [1]}
+
+
+@pytest.mark.parametrize(
+    ("version", "older", "code"),
+    [
+        (frames.VERSION + 1, "controller", "protocol-version"),
+        (frames.OLDEST - 1, "client", "client-too-old"),
+    ],
+)
+def test_a_client_of_another_version_is_told_which_side_to_upgrade(rig, version, older, code):
+    header = {"version": version, "seq": 7, "request": {"op": "of another day"}}
     reply = rig.send(json.dumps(header).encode())
-    assert (reply["seq"], code_of(reply)) == (7, "protocol-version")
+    assert (reply["seq"], code_of(reply)) == (7, code)
     assert reply["error"]["hint"] == f"Upgrade Headway where the {older} runs."

@@ -55,6 +55,12 @@ def full_batch():
     )
 
 
+def test_a_commit_waits_for_the_disk(tmp_path):
+    with closing(open_database(str(tmp_path / "a.db"))) as database:
+        Store(database).commit(full_batch(), 1.0)
+        assert database.rows(sa.text("PRAGMA synchronous")) == [(2,)]  # FULL
+
+
 def test_what_is_committed_comes_back_on_another_connection(store, location):
     store.commit(full_batch(), 1.0)
     store.commit(Batch(records={("counter", "gone"): None}), 2.0)

@@ -1,5 +1,6 @@
 """Typed messages over a Unix socket that never blocks, under any event loop."""
 
+import contextlib
 import socket
 import struct
 from collections.abc import Callable, Iterator
@@ -99,7 +100,7 @@ class Channel:
         received, messages, used = self._received, [], 0
         received += _landing[:count]
         for start, used in whole_frames(received):
-            messages += self._decoder.decode(received[start:used])
+            messages += self._decode(received[start:used])
         del received[:used]
         if messages:
             self._on_messages(self, messages)
@@ -111,6 +112,17 @@ class Channel:
             self._watcher.remove_reader(self.socket.fileno())
             self._watcher.remove_writer(self.socket.fileno())
             self.socket.close()
+
+    def _decode(self, frame: bytearray) -> list[Any]:
+        """Leaves out what a later release has sent and this one cannot read."""
+        try:
+            return list(self._decoder.decode(frame))
+        except msgspec.ValidationError:
+            messages: list[Any] = []
+            for raw in msgspec.msgpack.decode(frame, type=list[msgspec.Raw]):
+                with contextlib.suppress(msgspec.ValidationError):
+                    messages += self._decoder.decode(_encode([raw]))
+            return messages
 
     def _resume(self) -> None:
         if self._write():

@@ -170,7 +170,7 @@ class Agent:
         self._timer_at = math.inf
         self._act(self._session.tick(clock()))
 
-    def _on_message(self, message: link.ToAgent) -> None:
+    def _on_message(self, message: link.ToAgent | link.Unreadable) -> None:
         match message:
             case link.Down() | link.Resync():
                 was_established = self._session.established
@@ -181,6 +181,8 @@ class Agent:
                 self._relays.answer(message)
             case link.Call():
                 self._calls.call(message)
+            case link.Unreadable():
+                self._act(self._session.unreadable(message))
             case link.Dismiss(reason):
                 self._end(Refused(reason, code="dismissed"))
 

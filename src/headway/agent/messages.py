@@ -1,7 +1,8 @@
 """What an agent, its supervisors and its errands say to each other.
 
 Supervisors outlive an upgrade, and the spool stores some of these (`spool.Entry`).
-So fields may be added, with defaults; anything else needs a new `spool.VERSION`.
+So fields may be added, with defaults; anything else needs a new `spool.VERSION`. A kind of message
+that a supervisor does not know is skipped, but ends one of release 0.1, and so its job.
 """
 
 import time
@@ -33,7 +34,7 @@ def job_part(part: Part) -> Part:
 # To a supervisor
 
 
-class Setup(Message, frozen=True):
+class Setup(Message, frozen=True, tag="Setup"):
     """An agent's first message on a connection, and sent again when the hooks change."""
 
     node: str
@@ -46,13 +47,13 @@ class Setup(Message, frozen=True):
     hook_timeout: float = 300.0
 
 
-class Blobs(Message, frozen=True):
+class Blobs(Message, frozen=True, tag="Blobs"):
     """For each `Work` that follows, until the next of these."""
 
     blobs: dict[str, bytes]
 
 
-class Work(Message, frozen=True):
+class Work(Message, frozen=True, tag="Work"):
     """A launch, with what the agent chose for it. In the spool it says that the part has begun."""
 
     launch: link.Launch
@@ -62,21 +63,21 @@ class Work(Message, frozen=True):
     job_supervisor: str = ""  # for a later step, the directory of step 0's supervisor
 
 
-class Lease(Message, frozen=True):
+class Lease(Message, frozen=True, tag="Lease"):
     until: float | None  # by `clock`
 
 
-class Ask(Message, frozen=True):
+class Ask(Message, frozen=True, tag="Ask"):
     call: int
     request: streams.Read | streams.Write | streams.Resize
     data: bytes = b""
 
 
-class Retire(Message, frozen=True):
+class Retire(Message, frozen=True, tag="Retire"):
     """Nothing more will come."""
 
 
-class Join(Message, frozen=True):
+class Join(Message, frozen=True, tag="Join"):
     """From a step's supervisor to the job's, so that the job rules its steps without the agent.
 
     The step starts at `Admit`, obeys the stops and signals that follow, and hangs up when it ends.
@@ -86,7 +87,7 @@ class Join(Message, frozen=True):
     pid: int
 
 
-class Admit(Message, frozen=True):
+class Admit(Message, frozen=True, tag="Admit"):
     pass
 
 
@@ -99,7 +100,7 @@ ToSupervisor = (
 # From a supervisor
 
 
-class Greeting(Message, frozen=True):
+class Greeting(Message, frozen=True, tag="Greeting"):
     """The answer to the first `Setup`. Each unacknowledged `Result` and any `Fence` follow."""
 
     pid: int
@@ -107,18 +108,18 @@ class Greeting(Message, frozen=True):
     streams: tuple[Part, ...] = ()
 
 
-class Result(Message, frozen=True):
+class Result(Message, frozen=True, tag="Result"):
     ended: link.Ended
     fault: str = ""  # of the node's, found while cleaning up
 
 
-class Usage(Message, frozen=True):
+class Usage(Message, frozen=True, tag="Usage"):
     part: Part
     cpu_seconds: float
     peak_memory: int
 
 
-class Reply(Message, frozen=True):
+class Reply(Message, frozen=True, tag="Reply"):
     """To an `Ask` or an errand."""
 
     call: int = 0
@@ -134,7 +135,7 @@ def unknown_part(request: streams.NodeRequest) -> dict[str, int | bool]:
     return {"end": False, "unknown": True} if isinstance(request, streams.Read) else {}
 
 
-class Dropped(Message, frozen=True):
+class Dropped(Message, frozen=True, tag="Dropped"):
     """The part's streams are gone."""
 
     part: Part
@@ -146,13 +147,13 @@ FromSupervisor = Greeting | Result | Usage | Reply | Dropped | link.Fence
 # Only in the spool
 
 
-class Spawned(Message, frozen=True):
+class Spawned(Message, frozen=True, tag="Spawned"):
     """The first processes of the part that is running, as pid and start time."""
 
     processes: tuple[tuple[int, int], ...]
 
 
-class Withdrawn(Message, frozen=True):
+class Withdrawn(Message, frozen=True, tag="Withdrawn"):
     """The part did not begin after all."""
 
     part: Part
@@ -161,18 +162,18 @@ class Withdrawn(Message, frozen=True):
 # Errands: what the agent needs done with a user's rights. `user` is None for the agent's own.
 
 
-class ReadPiece(Message, frozen=True):
+class ReadPiece(Message, frozen=True, tag="ReadPiece"):
     user: str | None
     path: str
     offset: int
 
 
-class RemoveTree(Message, frozen=True):
+class RemoveTree(Message, frozen=True, tag="RemoveTree"):
     user: str | None
     path: str
 
 
-class RunNotify(Message, frozen=True):
+class RunNotify(Message, frozen=True, tag="RunNotify"):
     user: str | None
     program: Program
     environment: bytes

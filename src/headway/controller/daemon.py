@@ -211,7 +211,7 @@ class Controller:
         if route := self._routes.get(node):
             self._network.send(route, message)
 
-    def _on_message(self, sender: Sender, message: link.ToController) -> None:
+    def _on_message(self, sender: Sender, message: link.ToController | link.Unreadable) -> None:
         answer = partial(self._network.send, sender.route)
         name = self._engine.state.node_keys.get(sender.key)
         if sender.key == self._own_key:  # a standby, which reads that key from the store
@@ -227,6 +227,9 @@ class Controller:
             self._routes[name] = sender.route
             address = sender.address or self._own_address if message.seq == 0 else ""
             self._engine.hear(name, address, message)
+            self._turn_soon()
+        elif isinstance(message, link.Unreadable):
+            self._engine.hear_garbled(name, message)
             self._turn_soon()
         elif isinstance(message, link.Attach):
             self._stream_relay.attach(name, sender.route)

@@ -49,6 +49,7 @@ class Engine:
         self._send = send
         self._controllers = controllers
         self._reports: list[tuple[str, str, link.Up]] = []
+        self._unreadable: dict[str, link.Unreadable] = {}  # by node
         self._enrolments: list[Enrolment] = []
         self._writes: list[Ticket] = []
         self._reads: deque[Ticket] = deque()
@@ -72,6 +73,9 @@ class Engine:
 
     def hear(self, node: str, address: str, up: link.Up) -> None:
         self._reports.append((node, address, up))
+
+    def hear_garbled(self, node: str, unreadable: link.Unreadable) -> None:
+        self._unreadable[node] = unreadable
 
     def enrol(self, enrolment: Enrolment) -> None:
         self._enrolments.append(enrolment)
@@ -126,6 +130,10 @@ class Engine:
 
     def _apply_reports(self) -> None:
         cluster, received, self._reports = self.state.cluster, self._reports, []
+        while self._unreadable:
+            name, unreadable = self._unreadable.popitem()
+            if name in cluster.nodes:
+                reports.on_report(cluster, cluster.nodes[name], unreadable)
         for name, address, up in received:
             if (node := cluster.nodes.get(name)) is None:
                 continue
@@ -133,7 +141,7 @@ class Engine:
                 self._send(name, refusal)
                 continue
             if up.seq == 0:
-                node.address = address
+                node.address, node.outdated = address, up.version < link.VERSION
             for report in up.reports:
                 reports.on_report(cluster, node, report)
 

@@ -172,9 +172,11 @@ class Monitor:
             states = Counter(dict.fromkeys(("up", "drained", "unreachable", "down"), 0))
             cpus = gpus = memory = 0
             for node in self._cluster.nodes.values():
-                in_service = "up" if node.reachable else "unreachable"
-                states[in_service if node.service == "open" else node.service] += 1
-                if node.service != "down":
+                if node.service == "down":
+                    states["down"] += 1
+                else:  # draining a dead node must not clear the alert for it
+                    answering = "up" if node.takes_jobs else "drained"
+                    states[answering if node.reachable else "unreachable"] += 1
                     cpus += node.hardware.cpus
                     gpus += len(node.hardware.gpus) * WHOLE_GPU
                     memory += node.hardware.memory

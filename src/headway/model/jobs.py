@@ -2,6 +2,7 @@
 
 These records are stored as JSON, by field name and without their defaults. So a field may be
 added, with a default; renaming one or changing a default needs a migration.
+`tests/upgrade/formats.txt` lists them, and a test holds the code to it.
 """
 
 from enum import StrEnum
@@ -31,7 +32,7 @@ class State(StrEnum):
 LIVE = frozenset({State.PENDING, State.RUNNING})
 
 
-class Value(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+class Value(Struct, frozen=True, omit_defaults=True, gc=False):
     """A record that never changes, so that equal ones can be shared."""
 
 

@@ -57,10 +57,11 @@ class Node(Record):
     reported_by: str = ""  # the user on whose word it was drained
     ends_at: float | None = None  # a borrowed machine takes no job that would outlast this
     provider: str = ""
+    outdated: bool = False  # its agent is of an earlier release: it keeps its jobs, and gets none
 
     @property
     def takes_jobs(self) -> bool:
-        return self.reachable and self.service == "open"
+        return self.reachable and self.service == "open" and not self.outdated
 
 
 class Reservation(Record):

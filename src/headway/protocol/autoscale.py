@@ -9,7 +9,7 @@ from msgspec import Struct
 from headway.model.providers import Pilot
 
 
-class News(Struct, frozen=True, forbid_unknown_fields=True):
+class News(Struct, frozen=True):
     tag: str
     id: str = ""
     ended: bool = False
@@ -17,7 +17,7 @@ class News(Struct, frozen=True, forbid_unknown_fields=True):
     doubtful: bool = False  # as in `Pilot`
 
 
-class Provide(Struct, frozen=True, tag_field="op", tag="provide", forbid_unknown_fields=True):
+class Provide(Struct, frozen=True, tag_field="op", tag="provide"):
     """Result: an `Orders`."""
 
     provider: str

@@ -3,6 +3,10 @@
 A request's header is {"version", "seq", "id", "token", "request": {"op", ...}}. `seq` pairs it
 with its reply, since replies may come in any order; `id` makes a repeated request harmless. A
 reply's header is {"seq", "result"} or {"seq", "error": {"kind", "code", "message", "hint"}}.
+
+The controller ignores the fields that it does not know. So that no request is changed in silence,
+it refuses a client of a later `VERSION`: raise that with each release that adds to the requests.
+It serves earlier clients back to `OLDEST`, such as those that running jobs have started.
 """
 
 import os
@@ -11,7 +15,8 @@ from collections.abc import Callable
 
 from headway.model import errors, limits
 
-VERSION = 1
+VERSION = 2
+OLDEST = 1
 LENGTHS = struct.Struct("!II")
 
 

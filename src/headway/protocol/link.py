@@ -14,6 +14,10 @@ first batch must echo the challenge of a `Resync`, and each challenge opens one 
 
 The second socket carries calls, which are retried by whoever made them: clients' requests on their
 way up, and stream and log calls on their way down. Bulk data therefore never delays a heartbeat.
+
+Peers of different releases ignore the fields that they do not know, so a field may be added, with
+a default. Raise `VERSION` when an agent that ignored it would run a job wrongly. An agent of a
+lower version keeps its jobs and its lease, and is sent nothing but `UPKEEP`.
 """
 
 from typing import Literal
@@ -24,20 +28,32 @@ from headway.model.config import HooksConfig
 from headway.model.jobs import Allocation, Program, Target
 from headway.model.nodes import Hardware, Load
 
-VERSION = 1
+VERSION = 2
 
 # (job, attempt, step): with the node, it names one supervisor's work. Step 0 is the job's own.
 Part = tuple[int, int, int]
 
 
-class Message(Struct, frozen=True, tag=True, omit_defaults=True, gc=False):
-    """Unknown fields are ignored, so that one may be added without a new VERSION."""
+class Message(Struct, frozen=True, tag_field="type", omit_defaults=True, gc=False):
+    """Each kind spells its tag out, since that is on the wire and in the spool for good."""
+
+
+class Unreadable(Message, frozen=True, tag="Unreadable"):
+    """Stands in for an order or a report that cannot be decoded, and keeps what can.
+
+    An agent also sends it as a report, to say that it could not read an order.
+    """
+
+    kind: str = ""  # its tag
+    problem: str = ""
+    part: Part | None = None
+    sent_at: float | None = None
 
 
 # Orders, from the controller
 
 
-class Configure(Message, frozen=True):
+class Configure(Message, frozen=True, tag="Configure"):
     """The answer to `Hello`, and sent again when the configuration changes."""
 
     heartbeat: float  # seconds between heartbeats
@@ -49,14 +65,14 @@ class Configure(Message, frozen=True):
     controllers: tuple[str, ...] = ()  # every address at which a controller may be found
 
 
-class Renewed(Message, frozen=True):
+class Renewed(Message, frozen=True, tag="Renewed"):
     """The answer to `Hello` and to each `Heartbeat`."""
 
     sent_at: float  # echoed: the lease runs from then
     lease: float | None  # None: there is none, or it is suspended until a later renewal
 
 
-class Launch(Message, frozen=True):
+class Launch(Message, frozen=True, tag="Launch"):
     """Goes to every node of the job or step, also to those where nothing is to run at first.
 
     Step 0 owns the prolog, the epilog and TMPDIR on its node, and is not reported as ended until
@@ -85,7 +101,7 @@ class Launch(Message, frozen=True):
     gpus: int = 0  # thousandths for each process; if 0, each sees all of its slice's cards
 
 
-class Stop(Message, frozen=True):
+class Stop(Message, frozen=True, tag="Stop"):
     """Send the stop signal, then SIGKILL after the grace. An unknown part is reported as unused."""
 
     part: Part
@@ -93,30 +109,30 @@ class Stop(Message, frozen=True):
     grace: float | None = None  # instead of the program's
 
 
-class Recall(Message, frozen=True):
+class Recall(Message, frozen=True, tag="Recall"):
     """Report a launch as unused if it still waits for its slot; otherwise leave it alone."""
 
     part: Part
 
 
-class Signal(Message, frozen=True):
+class Signal(Message, frozen=True, tag="Signal"):
     part: Part  # with step 0, `target` picks among all the job's steps on the node
     signal: int
     target: Target = "all"
 
 
-class Retime(Message, frozen=True):
+class Retime(Message, frozen=True, tag="Retime"):
     part: Part
     time: float | None  # the new limit, counted from the part's start
 
 
-class Acknowledge(Message, frozen=True):
+class Acknowledge(Message, frozen=True, tag="Acknowledge"):
     """These ends are on disk, so the spool may forget them."""
 
     parts: tuple[Part, ...]
 
 
-class Fenced(Message, frozen=True):
+class Fenced(Message, frozen=True, tag="Fenced"):
     """Every node of the part has reached fence `number`. It may be said more than once."""
 
     part: Part
@@ -124,11 +140,11 @@ class Fenced(Message, frozen=True):
     entries: dict[str, str] = {}
 
 
-class CheckHealth(Message, frozen=True):
+class CheckHealth(Message, frozen=True, tag="CheckHealth"):
     """Try the spool and run the health check, then report `Health`."""
 
 
-class Notify(Message, frozen=True):
+class Notify(Message, frozen=True, tag="Notify"):
     """Run `program.notify` as the user, in the program's directory and environment."""
 
     user: str
@@ -148,13 +164,16 @@ Order = (
     | Fenced
     | CheckHealth
     | Notify
+    | Unreadable
 )
+# The orders that every release understands. They look after what runs, and start nothing.
+UPKEEP = (Configure, Renewed, Stop, Recall, Signal, Retime, Acknowledge, Fenced, CheckHealth)
 
 
 # Reports, from an agent
 
 
-class Hello(Message, frozen=True):
+class Hello(Message, frozen=True, tag="Hello"):
     """Followed by `Ended` for each unacknowledged end, and each running part's latest `Fence`.
 
     If the incarnation is the one that the controller knows, a part that is missing here never
@@ -170,7 +189,7 @@ class Hello(Message, frozen=True):
     ends_in: float | None = None  # seconds until a borrowed machine is taken away
 
 
-class Heartbeat(Message, frozen=True):
+class Heartbeat(Message, frozen=True, tag="Heartbeat"):
     """Sent at once whenever `lease` has changed, and otherwise as `Configure` says."""
 
     sent_at: float
@@ -179,7 +198,7 @@ class Heartbeat(Message, frozen=True):
     usage: tuple[tuple[Part, float, int], ...] = ()  # CPU seconds and peak memory so far
 
 
-class Ended(Message, frozen=True):
+class Ended(Message, frozen=True, tag="Ended"):
     """Every process of the part is gone from this node. Ends of one slot are reported in order."""
 
     part: Part
@@ -209,7 +228,7 @@ class Ended(Message, frozen=True):
     peak_memory: int = 0
 
 
-class Fence(Message, frozen=True):
+class Fence(Message, frozen=True, tag="Fence"):
     """This node's share of a part on several nodes has reached fence `number`.
 
     Fence 0 comes after the prolog and before any process starts, so that all ranks start or none.
@@ -221,19 +240,19 @@ class Fence(Message, frozen=True):
     entries: dict[str, str] = {}
 
 
-class Health(Message, frozen=True):
+class Health(Message, frozen=True, tag="Health"):
     """The answer to `CheckHealth`; or, unasked, a fault such as a failed epilog."""
 
     fault: str = ""
 
 
-Report = Hello | Heartbeat | Ended | Fence | Health
+Report = Hello | Heartbeat | Ended | Fence | Health | Unreadable
 
 
 # The session
 
 
-class Up(Message, frozen=True):
+class Up(Message, frozen=True, tag="Up"):
     session: str
     seq: int
     reports: tuple[Report, ...]
@@ -241,7 +260,7 @@ class Up(Message, frozen=True):
     challenge: str = ""
 
 
-class Down(Message, frozen=True):
+class Down(Message, frozen=True, tag="Down"):
     session: str
     seq: int
     epoch: int
@@ -249,14 +268,14 @@ class Down(Message, frozen=True):
     blobs: dict[str, bytes] = {}  # those that these orders' programs name
 
 
-class Resync(Message, frozen=True):
+class Resync(Message, frozen=True, tag="Resync"):
     """The controller does not know this session, or has missed a part of it."""
 
     session: str
     challenge: str = ""  # for the next one
 
 
-class Dismiss(Message, frozen=True):
+class Dismiss(Message, frozen=True, tag="Dismiss"):
     """The agent or the enrolment is refused for good. The agent gives the reason and exits."""
 
     reason: str
@@ -265,11 +284,11 @@ class Dismiss(Message, frozen=True):
 # Calls. Their headers and replies are those of `headway.protocol.frames`.
 
 
-class Attach(Message, frozen=True):
+class Attach(Message, frozen=True, tag="Attach"):
     """Sent on the second socket with each heartbeat and new session: calls go to its sender."""
 
 
-class Relay(Message, frozen=True):
+class Relay(Message, frozen=True, tag="Relay"):
     """A client's request, from the node's Unix socket. The node vouches for `user`."""
 
     call: int
@@ -278,7 +297,7 @@ class Relay(Message, frozen=True):
     data: bytes = b""
 
 
-class Call(Message, frozen=True):
+class Call(Message, frozen=True, tag="Call"):
     """A request of `headway.protocol.streams`, which the controller has found to be allowed."""
 
     call: int
@@ -287,7 +306,7 @@ class Call(Message, frozen=True):
     data: bytes = b""
 
 
-class Answer(Message, frozen=True):
+class Answer(Message, frozen=True, tag="Answer"):
     """To a `Relay` or a `Call`."""
 
     call: int
@@ -298,14 +317,14 @@ class Answer(Message, frozen=True):
 # Joining, on a connection that uses an invitation's key
 
 
-class Enrol(Message, frozen=True):
+class Enrol(Message, frozen=True, tag="Enrol"):
     name: str
     key: str  # the new node's public key, in Z85
     hardware: Hardware
     version: int
 
 
-class Enrolled(Message, frozen=True):
+class Enrolled(Message, frozen=True, tag="Enrolled"):
     user: str | None  # as Node.user
 
 

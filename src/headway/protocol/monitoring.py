@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 _Short = Annotated[str, Meta(max_length=256)]
 
 
-class _Request(Struct, frozen=True, tag_field="op", forbid_unknown_fields=True, gc=False):
+class _Request(Struct, frozen=True, tag_field="op", gc=False):
     pass
 
 

@@ -92,7 +92,7 @@ class Changes(Value, frozen=True):
     labels: Labels = ()  # each replaces the label of its name
 
 
-class Request(Struct, frozen=True, tag_field="op", forbid_unknown_fields=True, gc=False):
+class Request(Struct, frozen=True, tag_field="op", gc=False):
     pass
 
 

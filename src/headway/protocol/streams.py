@@ -22,7 +22,7 @@ _Number = Annotated[int, Meta(ge=0, le=2**62)]
 _Length = Annotated[int, Meta(ge=0, le=65535)]
 
 
-class NodeRequest(Struct, frozen=True, tag_field="op", forbid_unknown_fields=True):
+class NodeRequest(Struct, frozen=True, tag_field="op"):
     node: str
     job: _Number
     attempt: _Number

@@ -10,7 +10,7 @@ import zmq
 from zmq.utils.monitor import recv_monitor_message
 
 from headway.agent.identity import Identity
-from headway.protocol import link
+from headway.protocol import decoding, link
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,6 @@ _LONGEST_PAUSE_SECONDS = 0.5
 _PING_MILLISECONDS, _PONG_MILLISECONDS = 2000, 4000
 
 encode = msgspec.msgpack.Encoder().encode
-decode = msgspec.msgpack.Decoder(link.ToAgent).decode
 
 Socket = zmq.Socket[bytes]
 
@@ -68,7 +67,7 @@ class Dialer:
         identity: Identity,
         on_up: Callable[[], None],
         on_down: Callable[[], None],
-        on_message: Callable[[link.ToAgent], None],
+        on_message: Callable[[link.ToAgent | link.Unreadable], None],
     ) -> None:
         self._endpoints = identity.controllers
         self._keys = (identity.controller_key, identity.public, identity.secret)
@@ -153,11 +152,7 @@ class Dialer:
 
     def _receive(self, socket: Socket) -> None:
         while _readable(socket):
-            try:
-                message = decode(socket.recv(zmq.NOBLOCK))
-            except msgspec.DecodeError as error:
-                log.error("Cannot read the controller's message (%s). Is it newer?", error)
-                continue
+            message = decoding.to_agent(socket.recv(zmq.NOBLOCK))
             self._pause, self._complaint = 0.0, ""
             self._on_message(message)
 

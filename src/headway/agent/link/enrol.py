@@ -3,7 +3,6 @@
 import os
 import time
 
-import msgspec
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
@@ -13,7 +12,7 @@ from headway.agent.identity import Identity
 from headway.agent.link import dialer
 from headway.model import hostlist
 from headway.model.errors import Forbidden, Invalid, Refused, Unreachable
-from headway.protocol import invitation, link
+from headway.protocol import decoding, invitation, link
 from headway.protocol.home import Home
 
 _ANSWER_SECONDS = 10.0
@@ -102,9 +101,8 @@ def _ask(
     while (left := deadline - time.monotonic()) > 0:
         ready = zmq.select([socket, monitor], [], [], left)[0]
         if socket in ready:
-            try:
-                answer = dialer.decode(socket.recv())
-            except msgspec.DecodeError:
+            answer = decoding.to_agent(socket.recv())
+            if isinstance(answer, link.Unreadable):
                 return link.Dismiss("The controller's answer cannot be read. Upgrade this node.")
             if isinstance(answer, link.Enrolled | link.Dismiss):
                 return answer

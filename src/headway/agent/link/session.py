@@ -158,6 +158,14 @@ class Session:
         self.report(*self.parts.end(ended, fault))
         return [link.Stop(step) for step in self.parts.steps_of(ended.part)]
 
+    def unreadable(self, order: link.Unreadable) -> list[Action]:
+        """The controller drains the node on hearing this, and runs a lost launch elsewhere."""
+        self.report(link.Unreadable(order.kind, order.problem))
+        if order.kind != "Launch" or order.part is None or order.part in self.parts:
+            return []
+        message = "The node could not read the order to start it."
+        return self.ended(link.Ended(order.part, "node-fault", message=message))
+
     def reached(self, fence: link.Fence) -> None:
         self.report(*self.parts.reach(fence))
 
@@ -226,4 +234,6 @@ class Session:
                 return [order] if order.part in self.parts.live else []
             case link.CheckHealth():
                 return [order]
+            case link.Unreadable():
+                return self.unreadable(order)
         return []

@@ -6,6 +6,7 @@ from headway.cluster.nodes import leases, service
 from headway.cluster.state import Cluster, part_of
 from headway.model.jobs import Job, Run, Step
 from headway.model.nodes import Node
+from headway.model.text import printable
 from headway.protocol import link
 
 
@@ -28,6 +29,8 @@ def on_report(cluster: Cluster, node: Node, report: link.Report) -> None:
         barriers.on_barrier(cluster, node.name, report)
     elif isinstance(report, link.Hello):
         _on_hello(cluster, node, report)
+    elif isinstance(report, link.Unreadable):
+        _on_unreadable(cluster, node, report)
     elif report.fault:
         service.suspect(cluster, node, report.fault)
     elif node.suspect:
@@ -71,13 +74,34 @@ def _on_hello(cluster: Cluster, node: Node, hello: link.Hello) -> None:
         elif restarted:
             message = f"{node.name} came back without it, as after a reboot."
             attempts.on_ended(cluster, node.name, link.Ended(part, "lost", message=message))
-        elif run.outcome or _recalled(cluster, job):
+        elif run.outcome or _recalled(cluster, job) or _must_move(node, run):
             orders.append(link.Stop(part))
         elif isinstance(run, Step):
             orders.append(runs.launch_of_step(cluster, job, run))
         else:
             orders.append(runs.launch_of(cluster, job, job.assigned or job.attempts[-1]))
     orders += (link.Stop(part, grace=0) for part in sorted(known))
+
+
+def _on_unreadable(cluster: Cluster, node: Node, report: link.Unreadable) -> None:
+    """Its jobs go on, so a greeting or a heartbeat still renews its lease."""
+    what = printable(f"{report.kind or 'a message'}: {report.problem}"[:300])
+    service.set_aside(
+        cluster,
+        node,
+        f"It and the controller do not understand each other ({what}). "
+        "Give both the same release, then resume it.",
+    )
+    if report.sent_at is not None and report.kind in ("Hello", "Heartbeat"):
+        if report.kind == "Hello":
+            cluster.grants[node.name] = [node.lease]
+        if node.name in cluster.grants:
+            leases.renew(cluster, node, report.sent_at, None)
+
+
+def _must_move(node: Node, run: Run) -> bool:
+    """Whether a launch that never arrived is taken back. Others wait for the node's upgrade."""
+    return node.outdated and len(run.slices) == 1 and not isinstance(run, Step)
 
 
 def _recalled(cluster: Cluster, job: Job) -> bool:

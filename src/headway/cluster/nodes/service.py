@@ -44,6 +44,13 @@ def suspect(cluster: Cluster, node: Node, fault: str) -> None:
         cluster.out.remarks.append(f"{node.name} is drained: {fault}")
 
 
+def set_aside(cluster: Cluster, node: Node, fault: str) -> None:
+    """Drain a node for a fault that no health check would find, until an operator resumes it."""
+    if (node.service, "fault") in states.TRANSITIONS:
+        _change(cluster, node, "fault", fault)
+        cluster.out.remarks.append(f"{node.name} is drained: {fault}")
+
+
 def report_failed(cluster: Cluster, node: Node, user: str, reason: str, trusted: bool) -> None:
     """Drain a node on a user's word. One who is no operator can keep only one node out."""
     if (node.service, "fault") not in states.TRANSITIONS:

@@ -6,6 +6,7 @@ from headway.cluster.state import Cluster
 from headway.controller.context import Context
 from headway.controller.handlers import submit
 from headway.controller.views import jobs as views
+from headway.model import hostlist
 from headway.model.jobs import LIVE, Job, State
 from headway.model.text import counted
 from headway.protocol.requests import DryRun, Plan, Why
@@ -41,7 +42,7 @@ def _explain(cluster: Cluster, job: Job) -> Generator[None, None, dict[str, obje
         return _view(Forecast(start=cluster.now, slices=job.assigned.slices), causes)
     forecast = yield from cluster.scheduler.forecast(job, cluster.now)
     if not causes:
-        return _view(forecast, [])
+        return _view(forecast, _outdated_nodes(cluster, job) if forecast.causes else [])
     # Only a time to begin has a known end; no smaller request would get past any of these.
     timed = [cause.code for cause in causes] == ["begin"] and forecast.start is not None
     start = max(forecast.start or 0, job.begin or 0) if timed else None
@@ -75,6 +76,19 @@ def _own_causes(cluster: Cluster, job: Job) -> list[Cause]:
                 Cause("array-cap", f"The array may run {counted(cap, 'task')} at a time.")
             )
     return causes
+
+
+def _outdated_nodes(cluster: Cluster, job: Job) -> list[Cause]:
+    names = {node.name for node in cluster.nodes.values() if node.outdated}
+    if names:
+        names &= set(cluster.scheduler.partitions().get(job.shape.partition, ()))
+        names = (names & set(job.shape.on) if job.shape.on else names) - set(job.shape.exclude)
+    if not names:
+        return []
+    nodes = hostlist.fold(name for name in cluster.nodes if name in names)
+    which = "this node" if len(names) == 1 else "these nodes"
+    message = f"No job starts on {nodes}, where Headway is older: upgrade {which}."
+    return [Cause("node-outdated", message, facts={"nodes": nodes})]
 
 
 def _view(forecast: Forecast, first: list[Cause]) -> dict[str, object]:

@@ -5,7 +5,7 @@ import logging
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import zmq
@@ -13,12 +13,11 @@ from zmq.utils import z85
 
 from headway.model import limits
 from headway.model.errors import Invalid, Refused
-from headway.protocol import link
+from headway.protocol import decoding, link
 from headway.protocol.local import LocalServer
 
 log = logging.getLogger(__name__)
 
-_DECODER: "msgspec.msgpack.Decoder[Any]" = msgspec.msgpack.Decoder(link.ToController)
 _encode = msgspec.msgpack.Encoder().encode
 _AT_A_GO = 2000  # messages, before the rest of the controller has its turn
 
@@ -82,7 +81,7 @@ class Network:
         self,
         secret_key: str,
         admits: Callable[[str], bool],
-        on_message: Callable[[Sender, link.ToController], None],
+        on_message: Callable[[Sender, link.ToController | link.Unreadable], None],
     ) -> None:
         self._admits = admits
         self._on_message = on_message
@@ -142,11 +141,7 @@ class Network:
             whole = not frame.more
             while router.getsockopt(zmq.RCVMORE):
                 router.recv(copy=False)
-            try:
-                message = _DECODER.decode(frame.buffer if whole else b"")
-            except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-                log.warning("A node sent a malformed message: %.200s", error)
-                continue
+            message = decoding.to_controller(frame.buffer if whole else b"")
             key = str(frame.get("User-Id"))
             self._on_message(Sender(route, key, frame), message)
         self._drain_soon()

@@ -14,6 +14,7 @@ _BATCH_BYTES = 8 << 20
 
 class _Session(Struct):
     id: str
+    version: int
     received: int = 0
     sent: int = 0
 
@@ -26,20 +27,18 @@ class Sessions:
         self._era = secrets.token_hex(8)  # so that no other controller's challenges are ours
         self._opened: Counter[str] = Counter()
 
-    def admit(self, node: str, up: link.Up) -> link.Resync | link.Dismiss | None:
+    def admit(self, node: str, up: link.Up) -> link.Resync | None:
         """None if the batch is the next of its session, and otherwise what to answer."""
         session = self._by_node.get(node)
         if session is not None and (session.id, session.received) == (up.session, up.seq):
             session.received += 1
             return None
         challenge = f"{self._era}-{self._opened[node]}"
-        if up.seq == 0:
-            if up.version != link.VERSION:
-                return wrong_version(up.version)
-            if up.challenge == challenge and up.reports and isinstance(up.reports[0], link.Hello):
-                self._by_node[node] = _Session(up.session, received=1)
-                self._opened[node] += 1
-                return None
+        greets = up.reports and isinstance(up.reports[0], link.Hello | link.Unreadable)
+        if up.seq == 0 and up.challenge == challenge and greets:
+            self._by_node[node] = _Session(up.session, up.version, received=1)
+            self._opened[node] += 1
+            return None
         return link.Resync(up.session, challenge)
 
     def drop(self, node: str) -> None:
@@ -55,6 +54,8 @@ class Sessions:
         """Without a session the orders are dropped: the next `Hello` makes up for them."""
         if (session := self._by_node.get(node)) is None:
             return
+        if session.version < link.VERSION:  # the rest is sent again once it has been upgraded
+            orders = [order for order in orders if isinstance(order, link.UPKEEP)]
         start, size, seen = 0, 0, None
         blobs: dict[str, bytes] = {}
         for place, order in enumerate(orders, 1):
@@ -63,9 +64,10 @@ class Sessions:
             if isinstance(order, link.Launch | link.Notify) and order.program is not seen:
                 seen = order.program
                 for digest in digests(seen):
-                    if digest not in blobs:
-                        blobs[digest] = blob(digest) or b""
-                        size += len(blobs[digest])
+                    # One that is missing stays so, and the node fails the launch for it.
+                    if digest not in blobs and (data := blob(digest)) is not None:
+                        blobs[digest] = data
+                        size += len(data)
             if size > _BATCH_BYTES or place == len(orders):
                 yield link.Down(session.id, session.sent, epoch, tuple(orders[start:place]), blobs)
                 session.sent += 1

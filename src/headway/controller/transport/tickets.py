@@ -77,13 +77,13 @@ def decode(caller: Caller, raw_header: bytes, reply: Reply) -> Ticket | None:
     try:
         header = _HEADER.decode(raw_header)
         seq = header.seq
-        if header.version == frames.VERSION:
+        if frames.OLDEST <= header.version <= frames.VERSION:
             return Ticket(caller, header, _REQUEST.decode(header.request), reply)
         older = "controller" if header.version > frames.VERSION else "client"
         error = Invalid(
             f"The client speaks protocol {header.version} and the controller {frames.VERSION}.",
             f"Upgrade Headway where the {older} runs.",
-            "protocol-version",
+            "protocol-version" if older == "controller" else "client-too-old",
         )
     except (msgspec.DecodeError, UnicodeError, RecursionError) as problem:
         error = Invalid(f"The request is malformed: {str(problem)[:300]}.", code="bad-request")

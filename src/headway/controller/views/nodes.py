@@ -5,6 +5,8 @@ from headway.controller.views.jobs import View, cards
 from headway.model.jobs import WHOLE_GPU, State
 from headway.model.nodes import Node
 
+UPGRADE = "upgrade this node: its Headway is older than the controller's"
+
 
 def node_view(cluster: Cluster, node: Node, reservation: int | None) -> View:
     scheduler, hardware = cluster.scheduler, node.hardware
@@ -14,8 +16,11 @@ def node_view(cluster: Cluster, node: Node, reservation: int | None) -> View:
         state: str = "draining" if node.service == "drained" and jobs else node.service
     elif not node.reachable:
         state = "unreachable"
+    elif node.outdated:
+        state = "draining" if jobs else "drained"
     else:
         state = "overloaded" if alarm else "up"
+    reasons = (UPGRADE if node.outdated else "", node.reason or alarm)
     load = cluster.loads.get(node.name)
     uses = dict(enumerate(load.cards)) if load else {}
     gpus = []
@@ -39,7 +44,7 @@ def node_view(cluster: Cluster, node: Node, reservation: int | None) -> View:
         "address": node.address,
         "state": state,
         "reachable": node.reachable,
-        "reason": node.reason or alarm,
+        "reason": "; ".join(filter(None, reasons)),
         "cpus": hardware.cpus,
         "free_cpus": max(0, free["cpus"]),
         "memory": hardware.memory,
