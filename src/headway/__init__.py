@@ -18,21 +18,26 @@ if TYPE_CHECKING:
         TimedOut,
         Unreachable,
     )
+    from headway.scheduling.api import BackfillScan, Candidate, HostSelection, Order
     from headway.simulation.api import TraceJob, generate_trace, read_trace, simulate
 
 __version__ = "0.2.0"
 
 __all__ = [
+    "BackfillScan",
+    "Candidate",
     "Cluster",
     "Forbidden",
     "HeadwayError",
     "Here",
     "Host",
+    "HostSelection",
     "Info",
     "Invalid",
     "Job",
     "JobSpec",
     "NotFound",
+    "Order",
     "Refused",
     "Reservation",
     "TimedOut",
@@ -52,6 +57,7 @@ _MODULES = (
     "client.handles",
     "client.cluster",
     "client.inside",
+    "scheduling.api",
     "simulation.api",
 )
 

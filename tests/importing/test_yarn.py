@@ -6,7 +6,8 @@ from headway.cli.admin.config_import import convert
 from headway.compat.yarn import values
 from headway.model import config
 from headway.model.errors import Forbidden, Invalid
-from headway.scheduling import access, amounts
+from headway.scheduling.queues import access
+from headway.scheduling.resources import amounts
 from tests.harness import SHARED, needs_shared
 from tests.scheduling.rig import GIB, Rig, vectors
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from headway.model.errors import Invalid
 from headway.model.policy import Policy
-from headway.scheduling.attributes import Catalog
+from headway.scheduling.resources.attributes import Catalog
 from tests.model.fuzzing import accepted, near_misses, seeded
 
 requirement = Catalog(Policy()).requirement

@@ -6,6 +6,7 @@ import pytest
 
 from headway.model import config
 from headway.model.errors import Invalid
+from headway.scheduling.order.function import FunctionOrder
 from headway.scheduling.scheduler import check
 from tests.scheduling.rig import ONE_QUEUE, Rig, nodes_of, policy, start_of
 
@@ -172,7 +173,7 @@ def test_predictive_keeps_priorities_and_the_order_of_equal_jobs():
 
 
 def test_history_stays_bounded(monkeypatch):
-    monkeypatch.setattr("headway.scheduling.prediction._MOST_ENTRIES", 20)
+    monkeypatch.setattr("headway.scheduling.order.predictor._MOST_ENTRIES", 20)
     rig, stored = Rig("", [1]), {}
     for limit in range(1, 100):
         rig.run(runs=1, time=limit)
@@ -182,7 +183,7 @@ def test_history_stays_bounded(monkeypatch):
 
 
 def test_an_order_can_be_plugged_in():
-    rig = Rig(policy(more=ONE_QUEUE), [1], order=lambda job, now: -job.id)
+    rig = Rig(policy(more=ONE_QUEUE), [1], order=FunctionOrder(lambda job, now: -job.id))
     jobs = [rig.submit(1) for _ in range(4)]
     rig.schedule()
     rig.advance()

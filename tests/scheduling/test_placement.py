@@ -5,7 +5,7 @@ import pytest
 from headway.model.errors import Forbidden, HeadwayError, NotFound, Refused
 from headway.model.jobs import ALL_CPUS, Need, Shape, Slice
 from headway.model.nodes import Card, CardUse, Hardware, Load, Reservation
-from headway.scheduling.steps import place_step
+from headway.scheduling.placement.steps import place_step
 from tests.scheduling.rig import GIB, Rig, nodes_of, policy, start_of
 
 BACKFILLS = pytest.mark.parametrize("backfill", ["none", "easy", "conservative"])

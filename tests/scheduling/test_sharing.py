@@ -8,7 +8,7 @@ import pytest
 from headway.model import config
 from headway.model.errors import Forbidden, HeadwayError, Invalid, Refused
 from headway.model.jobs import Rules
-from headway.scheduling import shares
+from headway.scheduling.queues import shares
 from headway.scheduling.scheduler import check
 from tests.scheduling.rig import GIB, Rig, policy, start_of
 

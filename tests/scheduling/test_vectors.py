@@ -5,8 +5,10 @@ import pytest
 from headway.model.errors import Invalid, Refused
 from headway.model.jobs import ALL_CPUS, Attempt, Job, Shape, Slice
 from headway.model.nodes import Load
-from headway.scheduling import amounts, layout, shares
-from headway.scheduling.timeline import Slot, Timeline
+from headway.scheduling.backfill.gaps import GapSearch
+from headway.scheduling.queues import shares
+from headway.scheduling.resources import amounts, layout
+from headway.scheduling.resources.hosts import Booking
 from tests.scheduling.rig import ONE_QUEUE, Rig, nodes_of, policy, start_of, vectors
 
 POLICIES = {
@@ -72,14 +74,14 @@ def test_estimate(given, expected):
 @cases("earliest_start")
 def test_earliest_start(given, expected):
     rig = Rig(policy(backfill="conservative"), [given["cores"]] * given["nodes"])
-    core = rig.scheduler._current()
-    timeline = Timeline(core)
+    state = rig.scheduler._current()
     for each in given["booked"]:
         slices = tuple(Slice(f"n{host + 1}", 1, each["cores"]) for host in each["hosts"])
-        timeline.book(Slot(each["start"], each["end"], slices, core.machines.parts(slices)[0]))
+        parts = state.inventory.parts(slices)[0]
+        state.timeline.plan(Booking(each["start"], each["end"], slices, parts))
     nodes, cores, seconds = given["query"]
-    form = core.backlog.kind("ann", rig.draft(nodes=nodes, cpus=cores).shape).form
-    start, slices = timeline.earliest(form, seconds, given["now"])
+    request = state.pending.user_request("ann", rig.draft(nodes=nodes, cpus=cores).shape).compiled
+    start, slices = GapSearch(state).earliest(request, seconds, given["now"])
     assert {"start": start, "hosts": [int(each.node[1:]) - 1 for each in slices]} == expected
 
 

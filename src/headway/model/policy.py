@@ -6,6 +6,8 @@
 import math
 from typing import Literal
 
+from msgspec.structs import force_setattr
+
 from headway.model.nodes import Scalar
 from headway.model.settings import Bytes, Hosts, Seconds, Section
 
@@ -28,11 +30,19 @@ def _fraction(key: str, value: float | None) -> None:
         raise ValueError(f"{key} must be from 0 to 1, not {value}")
 
 
+def _fold_case(section: Section, *keys: str) -> None:
+    for key in keys:
+        if word := getattr(section, key):
+            force_setattr(section, key, word.strip().lower())
+
+
 class SchedulerConfig(Section, frozen=True):
-    order: Literal["predictive", "fifo"] = "predictive"
-    backfill: Literal["none", "easy", "conservative", "unprotected"] = "easy"
+    """Other packages can add orders, backfill rules and host selections, so those are any word."""
+
+    order: str = "predictive"
+    backfill: str = "easy"
     backfill_depth: int | None = None  # conservative books 1,000; the others look at every job
-    host_selection: Literal["best-fit", "first-fit", "round-robin", "least-loaded"] = "best-fit"
+    host_selection: str = "best-fit"
     whole_nodes: bool = False
     padding: Seconds = Seconds(0)
     patience: Seconds = Seconds(18 * 3600)  # a job is overdue after this and part of the backlog
@@ -41,6 +51,7 @@ class SchedulerConfig(Section, frozen=True):
 
     def __post_init__(self) -> None:
         _at_least(0, backfill_depth=self.backfill_depth)
+        _fold_case(self, "order", "backfill", "host_selection")
 
 
 class LoadConfig(Section, frozen=True):
@@ -97,7 +108,7 @@ class QueueConfig(LimitsConfig, frozen=True):
     min: Amounts = {}
     max_per_job: Amounts = {}
     max_per_child: Amounts = {}  # for children that are not configured
-    order: Literal["drf", "fair", "fifo", "usage", "predictive"] | None = None
+    order: str | None = None
     parent: bool = False  # holds queues, not jobs, although none is configured in it
     submit: tuple[str, ...] | None = None
     admins: tuple[str, ...] = ()
@@ -108,6 +119,7 @@ class QueueConfig(LimitsConfig, frozen=True):
 
     def __post_init__(self) -> None:
         _at_least(0, max_running=self.max_running, weight=self.weight)
+        _fold_case(self, "order")
         _fraction("fair_share_threshold", self.fair_share_threshold)
 
 

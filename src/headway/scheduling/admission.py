@@ -10,36 +10,37 @@ from headway.model import hostlist, limits, units
 from headway.model.errors import Forbidden, Invalid, Refused, did_you_mean
 from headway.model.jobs import ALL_CPUS, WHOLE_GPU, Allocation, Need, Shape
 from headway.model.text import counted
-from headway.scheduling import access, layout
-from headway.scheduling.amounts import CPUS, GPUS, Use, resolve, spelt
-from headway.scheduling.core import Core
-from headway.scheduling.forms import Form
-from headway.scheduling.hosts import Host
-from headway.scheduling.queues import Queue
+from headway.scheduling.queues import access
+from headway.scheduling.queues.queue import Queue
+from headway.scheduling.resources import layout
+from headway.scheduling.resources.amounts import CPUS, GPUS, Use, resolve, spelt
+from headway.scheduling.resources.hosts import Host
+from headway.scheduling.resources.request import CompiledRequest
+from headway.scheduling.state import SchedulerState
 
 
 def admit(
-    core: Core, user: str, groups: Sequence[str], asked: str, shape: Shape, now: float
+    state: SchedulerState, user: str, groups: Sequence[str], asked: str, shape: Shape, now: float
 ) -> tuple[str, Shape]:
-    queue = access.place(core.policy, user, groups, asked)
-    shape = complete(core, shape)
+    queue = access.place(state.policy, user, groups, asked)
+    shape = complete(state, shape)
     if shape.reservation is not None:
-        check_reservation(core, user, shape, now)
-    form = core.backlog.kind(user, shape).form
-    if form.admitted[0] != core.machines.version:
-        form.admitted = core.machines.version, check_fits(core, form)
-    check_limits(core, user, core.tree.leaf(queue), form.admitted[1])
+        check_reservation(state, user, shape, now)
+    request = state.pending.user_request(user, shape).compiled
+    if request.admitted[0] != state.inventory.version:
+        request.admitted = state.inventory.version, check_fits(state, request)
+    check_limits(state, user, state.tree.leaf(queue), request.admitted[1])
     return queue, shape
 
 
-def complete(core: Core, shape: Shape) -> Shape:
+def complete(state: SchedulerState, shape: Shape) -> Shape:
     """Completing it again changes nothing."""
-    machines = core.machines
+    inventory = state.inventory
     _check_numbers(shape)
-    _check_needs(core, shape)
-    name = shape.partition or machines.default_partition
-    if not (partition := machines.partitions.get(name)):
-        hint = did_you_mean(name[:128], list(machines.partitions))
+    _check_needs(state, shape)
+    name = shape.partition or inventory.default_partition
+    if not (partition := inventory.partitions.get(name)):
+        hint = did_you_mean(name[:128], list(inventory.partitions))
         raise Refused(f"There is no partition {name[:60]!r}.", hint, "unknown-partition")
     time = shape.time or partition.default_time or partition.max_time
     if time and partition.max_time and time > partition.max_time:
@@ -58,7 +59,7 @@ def complete(core: Core, shape: Shape) -> Shape:
         cpus = math.ceil(each * partition.default_cpus_per_gpu) if gpus.per != "cpu" else 1
     if partition.default_memory:
         needs.setdefault("memory", Need("memory", int(partition.default_memory), "cpu"))
-    for need in core.catalog.defaults:
+    for need in state.catalog.defaults:
         needs.setdefault(need.name, need)
     shape = replace(
         shape,
@@ -123,10 +124,10 @@ def _check_layout(shape: Shape) -> None:
         raise _bad(f"This job both asks for {both[0]} and excludes it.")
 
 
-def _check_needs(core: Core, shape: Shape) -> None:
-    catalog, seen = core.catalog, set()
+def _check_needs(state: SchedulerState, shape: Shape) -> None:
+    catalog, seen = state.catalog, set()
     for need in shape.needs:
-        if need.name not in catalog.places:
+        if need.name not in catalog.indexes:
             catalog.find(need.name)
             hint = "Use --require for it, or set consumable = true in its declaration."
             raise Invalid(f"The attribute {need.name} is not a consumable.", hint, "not-consumable")
@@ -151,8 +152,8 @@ def _check_needs(core: Core, shape: Shape) -> None:
             raise Refused(f"Jobs may not ask for {attribute.name}.", code="not-requestable")
 
 
-def check_reservation(core: Core, user: str, shape: Shape, now: float) -> None:
-    found = core.calendar.reservations.get(shape.reservation or 0)
+def check_reservation(state: SchedulerState, user: str, shape: Shape, now: float) -> None:
+    found = state.timeline.reservations.get(shape.reservation or 0)
     if found is None or (found.ends_at is not None and found.ends_at <= now):
         hint = "See `headway reservations`."
         raise Refused(f"There is no reservation {shape.reservation}.", hint, "unknown-reservation")
@@ -160,7 +161,7 @@ def check_reservation(core: Core, user: str, shape: Shape, now: float) -> None:
         message = f"{user} may not run jobs in reservation {found.id}."
         raise Forbidden(message, f"It belongs to {found.owner}.", "reservation-forbidden")
     left = math.inf if found.ends_at is None else found.ends_at - max(now, found.starts_at)
-    if shape.time and shape.time + core.policy.scheduler.padding > left:
+    if shape.time and shape.time + state.policy.scheduler.padding > left:
         raise Refused(
             f"This job asks for {units.format_duration(shape.time)}, but reservation {found.id} "
             f"has {units.format_duration(left)} left.",
@@ -169,39 +170,39 @@ def check_reservation(core: Core, user: str, shape: Shape, now: float) -> None:
         )
 
 
-def check_fits(core: Core, form: Form) -> Allocation:
+def check_fits(state: SchedulerState, request: CompiledRequest) -> Allocation:
     """Where it would run if the cluster were empty and all its nodes were up."""
-    machines, shape = core.machines, form.shape
+    inventory, shape = state.inventory, request.shape
     for name in (*shape.on, *shape.include, *shape.prefer, *shape.exclude):
-        if name not in machines.named:
-            hint = did_you_mean(name[:253], list(machines.named)[:1000])
+        if name not in inventory.named:
+            hint = did_you_mean(name[:253], list(inventory.named)[:1000])
             raise Refused(f"There is no node {name[:60]!r}.", hint, "unknown-node")
-    mask = core.placer.named_for(form)
+    mask = state.placer.named_for(request)
     if shape.reservation is not None:
-        mask &= machines.by_name(core.calendar.reservations[shape.reservation].nodes)
+        mask &= inventory.by_name(state.timeline.reservations[shape.reservation].nodes)
     for text in shape.require:
-        mask &= machines.able(text)
-    _check_pool(core, form.pooled)
-    forced = [machines.named[name] for name in shape.include]
+        mask &= inventory.able(text)
+    _check_pool(state, request.pooled)
+    forced = [inventory.named[name] for name in shape.include]
     if unfit := [host.name for host in forced if not host.bit & mask]:
         raise _never(f"The node {unfit[0]} does not suit this job.", "Leave it out.")
-    others = mask & ~machines.by_name(shape.include)
+    others = mask & ~inventory.by_name(shape.include)
 
     def hosts() -> Iterator[Host]:
-        return chain(forced, core.placer.frugal(form, others))
+        return chain(forced, state.placer.frugal(request, others))
 
     offers = ((host, host.capacity) for host in hosts())
-    if slices := form.arrange(offers, form.procs, strict=True):
-        if form.pooled:
-            _check_pool(core, core.machines.parts(slices)[0][-1][1])
+    if slices := request.arrange(offers, request.procs, strict=True):
+        if request.pooled:
+            _check_pool(state, state.inventory.parts(slices)[0][-1][1])
         return slices
-    raise _why_not(core, form, list(hosts()))
+    raise _why_not(state, request, list(hosts()))
 
 
-def _check_pool(core: Core, use: Use) -> None:
-    for place, amount in use:
-        if amount > (total := core.machines.pool.capacity[place]):
-            asked = spelt(core.catalog.resources[place], amount)
+def _check_pool(state: SchedulerState, use: Use) -> None:
+    for index, amount in use:
+        if amount > (total := state.inventory.pool.capacity[index]):
+            asked = spelt(state.catalog.resources[index], amount)
             message = f"This job needs {asked}, but the cluster has {total:,}."
             raise _never(message, "Ask for less with --use.")
 
@@ -210,20 +211,20 @@ def _never(message: str, hint: str) -> Refused:
     return Refused(message, hint, "never-fits")
 
 
-def _why_not(core: Core, form: Form, hosts: list[Host]) -> Refused:
-    shape = form.shape
+def _why_not(state: SchedulerState, request: CompiledRequest, hosts: list[Host]) -> Refused:
+    shape = request.shape
     where = f"in partition {shape.partition}"
     if shape.on or shape.exclude or shape.require or shape.reservation is not None:
         where = f"that suits it {where}"
     if not hosts:
-        return _no_hosts(core, form)
-    procs = shape.procs_per_node or (-(-form.procs // form.nodes) if form.nodes else 1)
-    best = max(hosts, key=lambda host: (form.room(host, host.capacity), host.capacity))
-    if form.room(best, best.capacity) < procs:
-        for place, amount in [(CPUS, procs * form.cpus), *form.on(procs)]:
-            most = max(_capacity(form, host, place) for host in hosts)
+        return _no_hosts(state, request)
+    procs = shape.procs_per_node or (-(-request.procs // request.nodes) if request.nodes else 1)
+    best = max(hosts, key=lambda host: (request.room(host, host.capacity), host.capacity))
+    if request.room(best, best.capacity) < procs:
+        for index, amount in [(CPUS, procs * request.cpus), *request.on(procs)]:
+            most = max(_capacity(request, host, index) for host in hosts)
             if amount > most:
-                name = core.catalog.resources[place]
+                name = state.catalog.resources[index]
                 return _never(
                     f"This job needs {spelt(name, amount)} on one node, but the largest node "
                     f"{where} has {spelt(name, most)}.",
@@ -231,75 +232,77 @@ def _why_not(core: Core, form: Form, hosts: list[Host]) -> Refused:
                     "or choose another partition.",
                 )
         asked = " and ".join(
-            spelt(core.catalog.resources[place], amount)
-            for place, amount in [(CPUS, procs * form.cpus), *form.on(procs)]
+            spelt(state.catalog.resources[index], amount)
+            for index, amount in [(CPUS, procs * request.cpus), *request.on(procs)]
         )
         return _never(f"No node {where} has {asked} together.", "Ask for less.")
-    rooms = [form.room(host, host.capacity) for host in hosts]
-    if form.nodes:
+    rooms = [request.room(host, host.capacity) for host in hosts]
+    if request.nodes:
         able = sum(room >= procs for room in rooms)
         return _never(
-            f"This job needs {counted(form.nodes, 'node')} with room for {procs:,} of its "
+            f"This job needs {counted(request.nodes, 'node')} with room for {procs:,} of its "
             f"processes each, but {able:,} {where} {'has' if able == 1 else 'have'} that.",
             "Ask for fewer nodes, or choose another partition.",
         )
     return _never(
-        f"This job needs {form.procs:,} processes of {counted(form.cpus, 'CPU')} each, but the "
-        f"nodes {where.replace('suits', 'suit')} have room for {sum(rooms):,}.",
+        f"This job needs {request.procs:,} processes of {counted(request.cpus, 'CPU')} each, but "
+        f"the nodes {where.replace('suits', 'suit')} have room for {sum(rooms):,}.",
         "Ask for fewer processes, or choose another partition.",
     )
 
 
-def _capacity(form: Form, host: Host, place: int) -> int:
+def _capacity(request: CompiledRequest, host: Host, index: int) -> int:
     return (
-        WHOLE_GPU * len(host.cards(form.shape.gpu_model)) if place == GPUS else host.capacity[place]
+        WHOLE_GPU * len(host.cards(request.shape.gpu_model))
+        if index == GPUS
+        else host.capacity[index]
     )
 
 
-def _no_hosts(core: Core, form: Form) -> Refused:
-    machines, shape = core.machines, form.shape
-    mask, where = machines.partition(shape.partition), f"in partition {shape.partition}"
+def _no_hosts(state: SchedulerState, request: CompiledRequest) -> Refused:
+    inventory, shape = state.inventory, request.shape
+    mask, where = inventory.partition(shape.partition), f"in partition {shape.partition}"
     if not mask:
         return _never(f"There is no node {where}.", "Add one with `headway up` or `headway join`.")
     for text in shape.require:
-        if not mask & machines.able(text):
+        if not mask & inventory.able(text):
             return _never(
                 f"No node {where} can meet {text!r}.", "`headway nodes` shows what they have."
             )
-    gpus = dict(form.least).get(GPUS)
-    if gpus and not any(host.cards(shape.gpu_model) for host in machines.each(mask)):
+    gpus = dict(request.least).get(GPUS)
+    if gpus and not any(host.cards(shape.gpu_model) for host in inventory.each(mask)):
         model = f" of the model {shape.gpu_model!r}" if shape.gpu_model else ""
         message = f"This job needs {spelt('gpus', gpus)}{model}, but the nodes {where} have 0."
         return _never(message, "`headway nodes` shows what they have.")
     hint = "Loosen --on, --exclude or --require, or choose another partition."
-    if core.catalog.forced:
-        hint += f" Some nodes take only jobs that ask for {' or '.join(core.catalog.forced)}."
-    names = hostlist.fold(host.name for host in machines.each(mask))[:200]
+    if state.catalog.forced:
+        hint += f" Some nodes take only jobs that ask for {' or '.join(state.catalog.forced)}."
+    names = hostlist.fold(host.name for host in inventory.each(mask))[:200]
     return _never(f"None of the nodes {where} ({names}) suits this job.", hint)
 
 
-def check_limits(core: Core, user: str, leaf: Queue, slices: Allocation) -> None:
+def check_limits(state: SchedulerState, user: str, leaf: Queue, slices: Allocation) -> None:
     """Refuse a job that is by itself over a limit of its queues or its user."""
-    tree, names = core.tree, core.catalog.resources
+    tree, names = state.tree, state.catalog.resources
     if not any(each.limited for each in tree.accounts(leaf, user)) and not any(
         queue.config.max_per_job for queue in leaf.chain
     ):
         return
-    capacity = core.machines.totals(core.machines.capacity)
-    amounts = dict(core.machines.parts(slices)[1])
+    capacity = state.inventory.totals(state.inventory.capacity)
+    amounts = dict(state.inventory.parts(slices)[1])
     bounds = []
     for account in tree.accounts(leaf, user):
         resolved = dict(account.max)  # a maximum below the minimum has been raised to it
-        for place, most in resolve(account.written_max, names, capacity):
-            bounds.append((account.title, place, max(most, resolved[place])))
+        for index, most in resolve(account.written_max, names, capacity):
+            bounds.append((account.title, index, max(most, resolved[index])))
     for queue in leaf.chain:
         each = resolve(queue.config.max_per_job, names, capacity)
-        bounds += [(f"one job in {queue.title}", place, most) for place, most in each]
-    for title, place, most in bounds:
-        if amounts.get(place, 0) > most:
+        bounds += [(f"one job in {queue.title}", index, most) for index, most in each]
+    for title, index, most in bounds:
+        if amounts.get(index, 0) > most:
             raise Refused(
-                f"This job needs {spelt(names[place], amounts[place])}, but {title} may hold "
-                f"at most {spelt(names[place], most)}.",
+                f"This job needs {spelt(names[index], amounts[index])}, but {title} may hold "
+                f"at most {spelt(names[index], most)}.",
                 "Ask for less, or choose another queue with --queue.",
                 "over-limit",
             )

@@ -37,8 +37,8 @@ class Forecast(Value, frozen=True):
     changes: tuple[Change, ...] = ()
 
 
-class Booking(Value, frozen=True):
-    """A planned start."""
+class PlannedStart(Value, frozen=True):
+    """When and where a booking will let a waiting job start."""
 
     job: int
     start: float

@@ -7,23 +7,21 @@ from headway.model.errors import Invalid, Refused
 from headway.model.jobs import Job, Shape
 from headway.model.nodes import Load, Node, Reservation, Scalar
 from headway.model.policy import Policy
-from headway.scheduling import (
-    access,
-    admission,
-    ahead,
-    causes,
-    checks,
-    demand,
-    forecast,
-    queues,
-    views,
-)
-from headway.scheduling.backlog import Order
-from headway.scheduling.core import Core, over_limit
-from headway.scheduling.decisions import Booking, Forecast, Preemption
-from headway.scheduling.dispatch import Dispatcher, Start
-from headway.scheduling.hosts import INFINITY, Run
-from headway.scheduling.prediction import Predictor
+from headway.scheduling import admission, autoscale, checks, invariants, prefetch
+from headway.scheduling.backfill.registry import BACKFILL_RULES
+from headway.scheduling.decisions import Forecast, PlannedStart, Preemption
+from headway.scheduling.explain import causes, views
+from headway.scheduling.explain.forecast import forecast
+from headway.scheduling.order.base import Order
+from headway.scheduling.order.predictor import Predictor
+from headway.scheduling.placement import reservations
+from headway.scheduling.queues import access
+from headway.scheduling.queues.queue import over_limit
+from headway.scheduling.queues.running import RunningJob
+from headway.scheduling.queues.tree import USAGE_PREFIX
+from headway.scheduling.resources.hosts import INFINITY
+from headway.scheduling.scheduling_pass import SchedulingPass, Start
+from headway.scheduling.state import SchedulerState
 
 _MOST_ADMITTED = 100_000
 _HALF_LIVES_KEPT = 30  # after which the past usage of a queue that nobody has used is dropped
@@ -32,9 +30,9 @@ _HALF_LIVES_KEPT = 30  # after which the past usage of a queue that nobody has u
 def check(policy: Policy) -> None:
     """Raise Invalid for a policy that a live cluster cannot have, whatever its state."""
     checks.check_policy(policy)
-    if policy.scheduler.backfill == "unprotected":
+    if not BACKFILL_RULES.find(name := policy.scheduler.backfill).live:
         raise Invalid(
-            "scheduler.backfill cannot be 'unprotected' on a live cluster: a wide job could "
+            f"scheduler.backfill cannot be {name!r} on a live cluster: a wide job could "
             "wait for ever.",
             "It is for `headway simulate`; use easy.",
             "bad-config",
@@ -42,7 +40,10 @@ def check(policy: Policy) -> None:
 
 
 class Scheduler:
-    """`order`, if given, ranks the jobs of every queue in place of the configured order."""
+    """The one way into this package. Events note what has changed, and `schedule` acts on it.
+
+    `order`, if given, ranks the jobs of every queue in place of the configured order.
+    """
 
     def __init__(self, policy: Policy, now: float, order: Order | None = None) -> None:
         checks.check_policy(policy)
@@ -53,8 +54,8 @@ class Scheduler:
         self._nodes: dict[str, Node] = {}
         self._loads: dict[str, Load] = {}
         self._reservations: dict[int, Reservation] = {}
-        self._core = Core(policy, self._predictor, self._reservations, order, now)
-        self._dispatcher = Dispatcher(self._core)
+        self._state = SchedulerState(policy, self._predictor, self._reservations, order, now)
+        self._pass = SchedulingPass.first(self._state)
         self._admitted: dict[tuple[str, tuple[str, ...], str, Shape], tuple[str, Shape]] = {}
         self._shapes: dict[Shape, Shape] = {}
         self._changed = False  # since the last pass
@@ -63,60 +64,62 @@ class Scheduler:
 
     def configure(self, policy: Policy, now: float) -> None:
         check(policy)
-        checks.check_change(self._core, policy)
+        checks.check_change(self._state, policy)
         self.policy = policy
         self._rebuild(now)
 
     def _rebuild(self, now: float) -> None:
-        old, old_claims = self._core, self._dispatcher.preemptor
-        core = self._core = Core(self.policy, self._predictor, self._reservations, self._order, now)
-        self._dispatcher = Dispatcher(core)
-        self._outdated, self._changed, core.hosts_changed = False, True, True
+        old, old_claims = self._state, self._pass.preemptor
+        state = self._state = SchedulerState(
+            self.policy, self._predictor, self._reservations, self._order, now
+        )
+        self._pass = SchedulingPass.first(state)
+        self._outdated, self._changed, state.hosts_changed = False, True, True
         self._admitted.clear()
         for node in sorted(self._nodes.values(), key=lambda node: node.number):
-            core.machines.set_node(node)
-            core.machines.report_load(node.name, self._loads.get(node.name))
-        core.take_over(old, now)
-        self._dispatcher.preemptor.take_over(old_claims, now)
+            state.inventory.set_node(node)
+            state.inventory.report_load(node.name, self._loads.get(node.name))
+        state.take_over(old, now)
+        self._pass.preemptor.take_over(old_claims, now)
 
-    def _current(self, now: float | None = None) -> Core:
+    def _current(self, now: float | None = None) -> SchedulerState:
         """The state, with every index up to date."""
-        now = self._core.machines.now if now is None else now
+        now = self._state.inventory.now if now is None else now
         if self._outdated:
             self._rebuild(now)
-        self._core.catch_up(now)
-        return self._core
+        self._state.catch_up(now)
+        return self._state
 
     def set_node(self, node: Node, now: float) -> None:
-        core = self._core
-        machines, known = core.machines, core.machines.named.get(node.name)
+        state = self._state
+        inventory, known = state.inventory, state.inventory.named.get(node.name)
         if known is None:
             self._outdated |= node.number < self._last_number
             self._last_number = max(self._last_number, node.number)
         elif (known.hardware, known.user) != (node.hardware, node.user):
             self._admitted.clear()
-        if node.user is not None and node.user not in machines.owners:
-            self._outdated = True  # this user's jobs no longer share their forms with others'
-        self._nodes[node.name], machines.now = node, now
-        if machines.set_node(node):
-            self._changed = core.hosts_changed = True
+        if node.user is not None and node.user not in inventory.owners:
+            self._outdated = True  # this user's jobs no longer share their requests with others'
+        self._nodes[node.name], inventory.now = node, now
+        if inventory.set_node(node):
+            self._changed = state.hosts_changed = True
 
     def remove_node(self, name: str, now: float) -> None:
-        machines = self._core.machines
-        machines.remove_node(name)
+        inventory = self._state.inventory
+        inventory.remove_node(name)
         self._nodes.pop(name, None)
         self._loads.pop(name, None)
         self._admitted.clear()
-        self._outdated |= len(machines.hosts) > 2 * len(machines.named) + 64
-        self._changed = self._core.hosts_changed = True
+        self._outdated |= len(inventory.hosts) > 2 * len(inventory.named) + 64
+        self._changed = self._state.hosts_changed = True
 
     def report_load(self, name: str, load: Load | None, now: float) -> None:
         if load is None:
             self._loads.pop(name, None)
         elif name in self._nodes:
             self._loads[name] = load
-        self._core.machines.now = now
-        self._changed |= self._core.machines.report_load(name, load)
+        self._state.inventory.now = now
+        self._changed |= self._state.inventory.report_load(name, load)
 
     def admit(
         self, user: str, groups: Sequence[str], queue: str, shape: Shape, now: float
@@ -129,7 +132,7 @@ class Scheduler:
             self._rebuild(now)
         if len(self._admitted) >= _MOST_ADMITTED or len(self._shapes) >= _MOST_ADMITTED:
             self._admitted, self._shapes = {}, {}
-        queue, shape = admission.admit(self._core, user, groups, queue, shape, now)
+        queue, shape = admission.admit(self._state, user, groups, queue, shape, now)
         admitted = queue, self._shapes.setdefault(shape, shape)
         if shape.reservation is None:  # or the answer would depend on the time
             self._admitted[key] = admitted
@@ -140,37 +143,38 @@ class Scheduler:
 
     def enqueue(self, job: Job, now: float, count: int = 1) -> None:
         """The job, or so many of an array's tasks, may start. It keeps its place if it has one."""
-        backlog = self._core.backlog
-        if job.id in backlog.due:
+        pending = self._state.pending
+        if job.id in pending.due:
             self._recount(job, count, now)
         elif count > 0:
-            self._core.machines.now = now
-            backlog.add(job, count, now)
+            self._state.inventory.now = now
+            pending.add(job, count, now)
             self._changed = True
 
     def withdraw(self, job: Job, now: float) -> None:
-        if job.id in self._core.backlog.due:
+        if job.id in self._state.pending.due:
             self._recount(job, 0, now)
 
     def _recount(self, job: Job, count: int, now: float) -> None:
-        backlog = self._core.backlog
-        if count != backlog.count(job):
-            backlog.set_count(backlog.lane_of_waiting(job), job, max(count, 0))
-            self._dispatcher.trim(job, now)
+        pending = self._state.pending
+        if count != pending.count(job):
+            pending.set_count(pending.class_of_waiting(job), job, max(count, 0))
+            self._pass.trim(job, now)
             self._changed = True
 
     def schedule(self, now: float, start: Start) -> list[Preemption]:
         """One pass. `start` is called for each job that gets its resources."""
         if not self._changed and (self.wake_at is None or now < self.wake_at):
             return []
-        if not (self._core.backlog.due or self.policy.preemption.enabled):
+        if not (self._state.pending.due or self.policy.preemption.enabled):
             self._changed, self.wake_at = False, None
-            self._dispatcher.sweep.blocked.clear()
+            self._pass.scan.blocked.clear()
             return []
         self._current(now)
         self._changed = False
-        orders = self._dispatcher.run(now, start)
-        wake_at = self._dispatcher.wake_at
+        self._pass = self._pass.following(now)
+        orders = self._pass.run(start)
+        wake_at = self._pass.wake_at
         self.wake_at = wake_at if wake_at < INFINITY else None
         return orders
 
@@ -178,67 +182,67 @@ class Scheduler:
         """Book a job that is running already, whether or not it fits."""
         self.release(job, now, learn=False)
         attempt = job.attempts[-1]
-        self._core.adopt(job, attempt.slices, attempt.started_at, now)
-        if self._dispatcher.plan:
-            self._dispatcher.plan.clear()
+        self._state.adopt(job, attempt.slices, attempt.started_at, now)
+        self._pass.plan.clear()
         self._changed = True
 
     def check_move(self, job: Job, queue: str) -> None:
-        core = self._current()
-        if run := core.runs.get(job.id):
-            gained = tuple(each for each in core.tree.leaf(queue).chain if each not in run.accounts)
+        state = self._current()
+        if run := state.running.get(job.id):
+            gained = tuple(
+                each for each in state.tree.leaf(queue).chain if each not in run.accounts
+            )
             if over := over_limit(gained, run.amounts):
-                cause = causes.limit_cause(core, *over)
+                cause = causes.limit_cause(state, *over)
                 raise Refused(
                     f"Job {job.label} cannot move to {queue}.", cause.message, "over-limit"
                 )
 
     def release(self, job: Job, now: float, learn: bool = True) -> None:
-        core = self._core
-        if run := core.runs.pop(job.id, None):
-            core.vacate(run, now)
+        state = self._state
+        if run := state.running.pop(job.id, None):
+            state.vacate(run, now)
             self._changed = True
             if learn:
                 self._learn(run, now)
-            if self._dispatcher.plan:
-                self._dispatcher.plan.round += 1
+            self._pass.plan.round += 1
 
-    def _learn(self, run: Run, now: float) -> None:
+    def _learn(self, run: RunningJob, now: float) -> None:
         attempt = run.job.attempts[-1]
         ended_at = now if attempt.ended_at is None else attempt.ended_at
-        self._predictor.learn(run.kind.keys, max(0.0, ended_at - attempt.started_at))
-        backlog = self._core.backlog
-        if backlog.by_user.get(run.kind.user):
-            backlog.informed[run.kind.user] = None
+        self._predictor.learn(run.user_request.keys, max(0.0, ended_at - attempt.started_at))
+        pending = self._state.pending
+        if pending.by_user.get(run.user_request.user):
+            pending.informed[run.user_request.user] = None
 
     def next_in_slot(self, running: Job, now: float) -> Job | None:
         """The waiting job that would get exactly these slices next. It counts as started."""
-        core = self._current(now)
-        run = core.runs.get(running.id)
-        if not run or not (lane := ahead.next_lane(self._dispatcher, run)):
+        state = self._current(now)
+        run = state.running.get(running.id)
+        if not run or not (job_class := prefetch.next_class(self._pass, run)):
             return None
-        job = lane.head
-        core.backlog.take(lane, job, now)
-        if self._dispatcher.plan:
-            self._dispatcher.trim(job, now)
-        self._changed |= not lane.blocks  # others may have been waiting behind it
+        job = job_class.head
+        state.pending.take(job_class, job, now)
+        if self._pass.plan.jobs:
+            self._pass.trim(job, now)
+        self._changed |= not job_class.blocks  # others may have been waiting behind it
         return job
 
     def slot_is_contested(self, running: Job) -> bool:
-        run = self._current().runs.get(running.id)
-        if not run or ahead.contested(self._dispatcher, run):
+        run = self._current().running.get(running.id)
+        if not run or prefetch.contested(self._pass, run):
             return True
-        return not self._changed and ahead.idle_elsewhere(self._dispatcher, run)
+        return not self._changed and prefetch.idle_elsewhere(self._pass, run)
 
     def hand_over(self, old: Job, new: Job, now: float) -> None:
         """`old` has ended, and `new` has begun on its slices."""
-        core = self._core
-        run = core.runs.get(old.id)
+        state = self._state
+        run = state.running.get(old.id)
         alike = (old.user, old.queue, old.shape) == (new.user, new.queue, new.shape)
-        if run and alike and not run.leaving and run.leaf.order in ("fifo", "predictive"):
+        if run and alike and not run.leaving and not run.leaf.order.follows_usage:
             self._learn(run, now)
-            core.hand_over(run, new, new.attempts[-1].started_at)
-            self._changed |= len(core.backlog.lanes) > 1
+            state.hand_over(run, new, new.attempts[-1].started_at)
+            self._changed |= len(state.pending.classes) > 1
         else:
             self.release(old, now)
             self.adopt(new, now)
@@ -252,8 +256,8 @@ class Scheduler:
         self._replan()
 
     def _replan(self) -> None:
-        self._core.machines.version += 1
-        self._changed = self._core.hosts_changed = True
+        self._state.inventory.version += 1
+        self._changed = self._state.hosts_changed = True
 
     def pick_for_reservation(
         self,
@@ -265,51 +269,55 @@ class Scheduler:
         now: float,
     ) -> list[str]:
         end = INFINITY if ends_at is None else ends_at
-        return self._current(now).calendar.pick(count, among, starts_at, end, user, now)
+        return reservations.pick(
+            self._current(now).timeline, count, among, starts_at, end, user, now
+        )
 
     def available_nodes(self, user: str, now: float) -> list[str]:
-        return [host.name for host in self._current(now).calendar.available(user, now)]
+        return [
+            host.name for host in reservations.available(self._current(now).timeline, user, now)
+        ]
 
-    def wanted(self, offers: Sequence[demand.Offer], now: float) -> dict[str, bool]:
-        return demand.wanted(self._current(now), offers, now)
+    def wanted(self, offers: Sequence[autoscale.NodeOffer], now: float) -> dict[str, bool]:
+        return autoscale.wanted(self._current(now), offers, now)
 
     def reason(self, job: Job) -> str:
         """The code of the main cause for which a queued job waits."""
         self._current()
-        return causes.reason(self._dispatcher, job)
+        return causes.reason(self._pass, job)
 
     def forecast(self, job: Job, now: float) -> Generator[None, None, Forecast]:
         """Yields after each small stretch of work; the scheduler may be used in between."""
         self._current(now)
-        return (yield from forecast.forecast(self._dispatcher, self._loads, job, now))
+        return (yield from forecast(self._pass, self._loads, job, now))
 
-    def bookings(self) -> list[Booking]:
+    def bookings(self) -> list[PlannedStart]:
         self._current()
-        return [each for each in self._dispatcher.bookings() if each.start < INFINITY]
+        return [each for each in self._pass.planned_starts() if each.start < INFINITY]
 
     def free(self, name: str) -> dict[str, int]:
-        return views.free(self._core, name)
+        return views.free(self._state, name)
 
     def free_cards(self, name: str) -> list[int]:
-        return views.free_cards(self._core, name)
+        return views.free_cards(self._state, name)
 
     def alarm(self, name: str, now: float) -> str:
-        return self._core.machines.gauge.alarm(views.host(self._core, name), now)
+        return self._state.inventory.gauge.alarm(views.host(self._state, name), now)
 
     def partitions(self) -> dict[str, list[str]]:
         return views.partitions(self._current())
 
     def default_partition(self) -> str:
-        return self._core.machines.default_partition
+        return self._state.inventory.default_partition
 
     def attributes(self, name: str, now: float) -> dict[str, Scalar]:
-        return views.attributes(self._core, name)
+        return views.attributes(self._state, name)
 
     def scaling(self, name: str, attribute: str) -> float:
-        return views.scaling(self._core, name, attribute)
+        return views.scaling(self._state, name, attribute)
 
     def attribute_table(self) -> list[dict[str, Any]]:
-        return views.attribute_table(self._core)
+        return views.attribute_table(self._state)
 
     def queues(self, now: float) -> list[dict[str, Any]]:
         return views.queues(self._current(now), now)
@@ -317,23 +325,23 @@ class Scheduler:
     def take_learned(self) -> dict[str, list[float] | None]:
         """What has changed since the last call. None means that the entry is to be deleted."""
         changed, self._predictor.changed = self._predictor.changed, {}
-        tree = self._core.tree
+        tree = self._state.tree
         for queue in tree.used:
-            changed[queues.PREFIX + queue.name] = [queue.decayed, queue.decayed_at]
+            changed[USAGE_PREFIX + queue.name] = [queue.decayed, queue.decayed_at]
         tree.used.clear()
         return changed
 
     def restore_learned(self, entries: Mapping[str, list[float] | None]) -> None:
         self._predictor.restore(entries)
-        self._core.backlog.informed |= dict.fromkeys(self._core.backlog.by_user)
-        forgotten = self._core.machines.now - _HALF_LIVES_KEPT * self.policy.sharing.half_life
+        self._state.pending.informed |= dict.fromkeys(self._state.pending.by_user)
+        forgotten = self._state.inventory.now - _HALF_LIVES_KEPT * self.policy.sharing.half_life
         for key, entry in entries.items():
-            if key.startswith(queues.PREFIX) and entry and len(entry) >= 2:
+            if key.startswith(USAGE_PREFIX) and entry and len(entry) >= 2:
                 if entry[1] < forgotten:
                     self._predictor.changed[key] = None
                 else:
-                    self._core.tree.remember(key.removeprefix(queues.PREFIX), entry[0], entry[1])
+                    self._state.tree.remember(key.removeprefix(USAGE_PREFIX), entry[0], entry[1])
 
     def check_invariants(self) -> None:
         self._current()
-        checks.check_invariants(self._dispatcher)
+        invariants.check_invariants(self._pass)

@@ -19,6 +19,8 @@ from headway.model.errors import HeadwayError
 from headway.model.jobs import Job
 from headway.model.nodes import Node
 from headway.protocol.link import Ended, Stop
+from headway.scheduling.order.base import Candidate
+from headway.scheduling.order.function import FunctionOrder
 from headway.scheduling.scheduler import Scheduler
 from headway.simulation.results import Replay
 from headway.simulation.scenario import Fitter, Scenario, groups_of
@@ -81,12 +83,12 @@ class Driver:
         self._launches = self._idle_passes = 0
         self._order = order
         now = self._future[-1].submitted_at if self._future else 0
-        scheduler = Scheduler(scenario.config, now, self._rank if order else None)
+        scheduler = Scheduler(scenario.config, now, FunctionOrder(self._rank) if order else None)
         self.cluster = Cluster(scenario.config, now, scheduler)
         for name, hardware in scenario.nodes.items():
             membership.add(self.cluster, Node(name, hardware, local=True, reachable=True))
 
-    def _rank(self, job: Job, now: float) -> float:
+    def _rank(self, job: Candidate, now: float) -> float:
         assert self._order is not None
         asked = self._accepted[job.id - 1]
         view = WaitingJob(asked.id, asked.user, asked.submitted_at, asked.cpus, asked.time_limit)

@@ -17,7 +17,7 @@ from headway.model.jobs import WHOLE_GPU, Need, Rules, Shape
 from headway.model.nodes import Card, Hardware
 from headway.model.policy import PlacementRule, SchedulerConfig, SharingConfig
 from headway.protocol.requests import Submission
-from headway.scheduling import access
+from headway.scheduling.queues import access
 from headway.simulation.trace import NativeJob, TraceJob
 
 Nodes = dict[str, Hardware]

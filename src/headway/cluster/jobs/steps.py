@@ -9,7 +9,7 @@ from headway.model.errors import Refused
 from headway.model.jobs import Allocation, Job, Outcome, Program, Shape, State, Step
 from headway.model.text import counted
 from headway.protocol.link import Ended
-from headway.scheduling.steps import place_step
+from headway.scheduling.placement.steps import place_step
 
 MOST_AT_ONCE = 4096  # of one job
 

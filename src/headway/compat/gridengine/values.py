@@ -152,7 +152,7 @@ def pattern(text: str) -> Callable[[str], bool]:
     """Wildcards joined by `|`, `&` and `!`."""
     if not set(text) & set("*?[|&!("):
         return text.__eq__
-    from headway.scheduling.patterns import compile_pattern
+    from headway.scheduling.resources.patterns import compile_pattern
 
     matches = compile_pattern(text)
     return lambda word: word == text or matches([word])

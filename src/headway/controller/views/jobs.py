@@ -21,7 +21,7 @@ from headway.model.jobs import (
     State,
     Step,
 )
-from headway.scheduling.layout import cpus_of_ranks
+from headway.scheduling.resources.layout import cpus_of_ranks
 
 View = dict[str, Any]
 

@@ -1,0 +1,19 @@
+"""The rules that `scheduler.backfill` can name."""
+
+from headway.model.plugins import Registry
+from headway.scheduling.backfill.conservative import Conservative
+from headway.scheduling.backfill.easy import Easy
+from headway.scheduling.backfill.none import NoBackfill
+from headway.scheduling.backfill.scan import BackfillScan
+from headway.scheduling.backfill.unprotected import Unprotected
+
+BACKFILL_RULES: Registry[BackfillScan] = Registry(
+    "headway.backfill_rules",
+    BackfillScan,
+    {
+        "easy": Easy,
+        "conservative": Conservative,
+        "none": NoBackfill,
+        "unprotected": Unprotected,
+    },
+)

@@ -1,0 +1,1 @@
+"""Who is next within a queue. Each order is one file, named in `registry`."""

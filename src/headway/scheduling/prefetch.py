@@ -1,0 +1,101 @@
+"""Whether a waiting job can be promised a busy slot without changing what a pass would decide."""
+
+from headway.scheduling.queues.queue import JobClass, over_limit
+from headway.scheduling.queues.running import RunningJob
+from headway.scheduling.resources.hosts import INFINITY
+from headway.scheduling.scheduling_pass import SchedulingPass
+
+SHORT_SECONDS = 1.0
+_PARTING_SECONDS = 60.0  # before a borrowed host goes: ample for what was sent ahead to drain
+
+
+def contested(last: SchedulingPass, run: RunningJob) -> bool:
+    """Whether anything but the next job of its own kind has a call on this run's resources."""
+    state = last.state
+    user_request, leaf = run.user_request, run.leaf
+    if len(run.slices) != 1 or run.slices[0].procs != 1 or run.leaving or not run.parts:
+        return True
+    if state.predictor.measured(user_request.keys) >= SHORT_SECONDS or last.preemptor.claims:
+        return True
+    host, request, waiting = run.parts[0][0], user_request.compiled, state.tree.root.waiting
+    if not state.placer.mask(request) & host.bit or request.shape.prefer:
+        return True
+    if host.ends_at is not None:
+        longest = user_request.limit if user_request.limit < INFINITY else 0
+        if host.ends_at < state.inventory.now + longest + _PARTING_SECONDS:
+            return True
+    if request.most > 1 or request.shape.reservation is not None or leaf.order.volatile:
+        return True
+    if any(window.mask & host.bit for window in state.timeline.windows.values()):
+        return True
+    for part, use in run.parts:
+        if any(
+            part.free[index] < 0 or part.ceiling.get(index, amount) < amount
+            for index, amount in use
+        ):
+            return True
+    for account in run.accounts:
+        if account.limited and (
+            account.running > account.max_running
+            or any(account.usage[index] > most for index, most in account.max)
+        ):
+            return True
+    if waiting and state.tree.only_leaf() is not leaf:
+        return True
+    if not leaf.ranked:
+        return False
+    if leaf.order.follows_usage and len(leaf.ranked) > 1:
+        return True
+    return _outranked(last, run)
+
+
+def _outranked(last: SchedulingPass, run: RunningJob) -> bool:
+    state, leaf, job = last.state, run.leaf, run.job
+    own = state.pending.class_of(job)
+    if any(due[-1] is not own for due in leaf.overdue[:2]):
+        return True
+    if len(leaf.ranked) > 1 and any(each is not own for each, _, _ in last.plan.jobs.values()):
+        return True
+    other = next(
+        (
+            entry
+            for entry in leaf.ranked[:2]
+            if entry[-1].user_request is not run.user_request or entry[0] != -job.priority
+        ),
+        None,
+    )
+    if other is None:
+        return False
+    # What was sent ahead has left the queue, so the running job stands in for it.
+    stand_in = state.pending.candidate(
+        job, run.user_request, state.predicted(run.user_request, leaf)
+    )
+    return other[:2] < (-job.priority, leaf.order.rank(stand_in, state.inventory.now))
+
+
+def idle_elsewhere(last: SchedulingPass, run: RunningJob) -> bool:
+    """Whether a job like this one could start at once in another slot."""
+    state, request = last.state, run.user_request.compiled
+    return (
+        request.total_cpus <= state.inventory.free_cpus
+        and not over_limit(run.accounts, run.amounts)
+        and state.placer.place(
+            request,
+            state.placer.mask(request)
+            & ~state.timeline.closed(None, state.inventory.now, run.user_request.limit),
+        )
+        is not None
+    )
+
+
+def next_class(last: SchedulingPass, run: RunningJob) -> JobClass | None:
+    """The class whose head would get this run's resources if it ended now."""
+    if not run.leaf.ranked:
+        return None
+    job_class, user_request = run.leaf.ranked[0][-1], run.user_request
+    if (job_class.user_request.user, job_class.user_request.shape) != (
+        user_request.user,
+        user_request.shape,
+    ):
+        return None
+    return None if contested(last, run) or idle_elsewhere(last, run) else job_class

@@ -1,0 +1,269 @@
+"""The waiting jobs, in their classes and in order."""
+
+from bisect import bisect_left, insort
+
+from msgspec.structs import replace
+
+from headway.model.jobs import Job, Shape
+from headway.model.policy import Policy
+from headway.scheduling.order.base import Candidate
+from headway.scheduling.order.predictor import Predictor, keys_of
+from headway.scheduling.queues.queue import Due, JobClass, Queue, Ranked, age
+from headway.scheduling.queues.running import RunningJob
+from headway.scheduling.queues.tree import QueueTree
+from headway.scheduling.resources.amounts import GPUS
+from headway.scheduling.resources.hosts import INFINITY
+from headway.scheduling.resources.inventory import Inventory
+from headway.scheduling.resources.request import CompiledRequest, UserRequest
+
+_MOST_REQUESTS = 100_000
+_REFRESHED_CLASSES = 16  # of one user, each time that something is learnt about them
+_NOTICED = 0.1  # a prediction that changes by less than this part moves no class
+_BACKLOG_PART = 0.5  # of the work ahead of a job, added to its patience
+_MOST_PATIENCE = 8  # times the configured one
+_OVERDUE = 1e12  # seconds taken off a rank: more than any handicap
+
+
+class PendingJobs:
+    """Every job that may start. It keeps each leaf's classes ranked as jobs come, go and age."""
+
+    def __init__(
+        self, policy: Policy, inventory: Inventory, tree: QueueTree, predictor: Predictor
+    ) -> None:
+        self.config = policy.scheduler
+        self.inventory = inventory
+        self.tree = tree
+        self.predictor = predictor
+        self.due: dict[int, float] = {}  # by id: when each waiting job is overdue
+        self.counts: dict[int, int] = {}  # by id, where more than one task may start
+        self.classes: dict[tuple[str, str, Shape, int, int], JobClass] = {}
+        self.requests: list[tuple[int, int, CompiledRequest]] = []  # those that wait, by their CPUs
+        self.dues: list[Due] = []  # of the classes that are not yet overdue
+        self.overdue: dict[Queue, None] = {}  # leaves with classes that are
+        self.by_user: dict[str, dict[JobClass, None]] = {}  # the classes with predictions
+        self.informed: dict[str, None] = {}  # users of whom something has been learnt since
+        self.array_cpus: dict[int, int] = {}  # what each array holds, in leaves that share fairly
+        self._volatile: dict[JobClass, None] = {}  # ranked anew for every pass
+        self._user_requests: dict[tuple[str, Shape], UserRequest] = {}
+        self._compiled: dict[tuple[str, Shape], CompiledRequest] = {}
+        self._serial = 0
+        # Jobs with limits: the CPU-seconds that wait, and over those that run the sums of CPUs
+        # and of CPUs x end. Together they give the work ahead at any moment.
+        self._work = self._running_cpus = self._running_ends = 0.0
+
+    def user_request(self, user: str, shape: Shape) -> UserRequest:
+        user_request = self._user_requests.get((user, shape))
+        if user_request is None:
+            if len(self._user_requests) >= _MOST_REQUESTS:
+                self._user_requests.clear()
+                self._compiled = {
+                    (request.user, request.shape): request for *_, request in self.requests
+                }
+            key = user if user in self.inventory.owners else "", replace(shape, time=None)
+            if not (request := self._compiled.get(key)):
+                indexes = self.inventory.catalog.indexes
+                request = self._compiled[key] = CompiledRequest(
+                    key[1], key[0], indexes, self.config.whole_nodes
+                )
+            limit = shape.time + self.config.padding if shape.time else INFINITY
+            gpus = dict(request.least).get(GPUS, 0) if request.needs else 0
+            keys = keys_of(user, shape.time, request.total_cpus, gpus)
+            user_request = self._user_requests[user, shape] = UserRequest(
+                user, shape, request, limit, keys
+            )
+        return user_request
+
+    def class_of(self, job: Job) -> JobClass | None:
+        """The class in which this job stands, or would."""
+        key = job.queue, job.user, job.shape, job.priority
+        return self.classes.get((*key, job.id)) or self.classes.get((*key, 0))
+
+    def class_of_waiting(self, job: Job) -> JobClass:
+        job_class = self.class_of(job)
+        assert job_class is not None, "a job must be withdrawn before it is changed"
+        return job_class
+
+    def count(self, job: Job) -> int:
+        return self.counts.get(job.id, 1) if job.id in self.due else 0
+
+    def add(self, job: Job, count: int, now: float, due: float | None = None) -> None:
+        leaf = self.tree.leaf(job.queue)
+        alone = leaf.order.volatile or (job.array is not None and leaf.order.follows_usage)
+        key = job.queue, job.user, job.shape, job.priority, job.id if alone else 0
+        self.due[job.id] = self._patience(job.submitted_at, now) if due is None else due
+        if count != 1:
+            self.counts[job.id] = count
+        job_class = self.classes.get(key)
+        if job_class is None:
+            user_request = self.user_request(job.user, job.shape)
+            job_class = self.classes[key] = JobClass(
+                job, user_request, leaf, self.tree.accounts(leaf, job.user), now
+            )
+            job_class.key = key
+            self._open(job_class)
+        else:
+            job_class.add(job)
+            if age(job) < age(job_class.head):
+                self._rerank(job_class)
+        self._demand(job_class, count)
+
+    def set_count(self, job_class: JobClass, job: Job, count: int) -> None:
+        """At zero the job leaves."""
+        self._demand(job_class, count - self.counts.pop(job.id, 1))
+        if count > 1:
+            self.counts[job.id] = count
+        elif count <= 0:
+            del self.due[job.id]
+            job_class.remove(job)
+            if not job_class.blocks:
+                self._close(job_class)
+            elif job.id == job_class.head.id:
+                self._rerank(job_class)
+
+    def take(self, job_class: JobClass, job: Job, now: float) -> None:
+        """The job, or one of its tasks, is starting."""
+        left = self.counts.get(job.id, 1) - 1
+        self.set_count(job_class, job, left)
+        if left:
+            job_class.booking = None
+            # An array that is getting its turns is not overdue, however long ago it was submitted.
+            if self.due[job.id] <= now + self.config.patience / 2:
+                self.due[job.id] = now + self.config.patience
+                self._rerank(job_class)
+
+    def _patience(self, submitted_at: float, now: float) -> float:
+        work = self._work + self._running_ends - now * self._running_cpus
+        ahead = max(work, 0) / (self.inventory.capacity[0] or 1)
+        patience: float = self.config.patience
+        return submitted_at + min(patience + _BACKLOG_PART * ahead, _MOST_PATIENCE * patience)
+
+    def _demand(self, job_class: JobClass, change: int) -> None:
+        request = job_class.request
+        for queue in job_class.leaf.chain:
+            queue.pending_jobs += change
+            for index, amount in request.least:
+                queue.pending[index] += change * amount
+        if job_class.limit < INFINITY:
+            self._work += change * request.total_cpus * job_class.limit
+        self.tree.stale[job_class.leaf] = None
+
+    def note_run(self, run: RunningJob, sign: int) -> None:
+        cpus = sign * run.amounts[0][1]
+        if run.end < INFINITY:
+            self._running_cpus += cpus
+            self._running_ends += cpus * run.end
+        array = run.job.array_id
+        if array is not None and run.leaf.order.follows_usage:
+            if held := self.array_cpus.pop(array, 0) + cpus:
+                self.array_cpus[array] = held
+            key = (
+                run.leaf.name,
+                run.user_request.user,
+                run.user_request.shape,
+                run.job.priority,
+                array,
+            )
+            if job_class := self.classes.get(key):
+                self._rerank(job_class)
+
+    def _open(self, job_class: JobClass) -> None:
+        request, user_request = job_class.request, job_class.user_request
+        if job_class.leaf.order.predicts:
+            job_class.prediction = self.predictor.predict(user_request.keys, user_request.limit)
+            self.by_user.setdefault(user_request.user, {})[job_class] = None
+        if job_class.leaf.order.volatile:
+            self._volatile[job_class] = None
+        if not request.limits:
+            self._serial += 1
+            request.entry = request.total_cpus, self._serial, request
+            insort(self.requests, request.entry)
+        insort(request.limits, user_request.limit)
+        insort(request.predictions, job_class.prediction)
+        self._rank(job_class)
+
+    def _close(self, job_class: JobClass) -> None:
+        request, user_request = job_class.request, job_class.user_request
+        self._unrank(job_class)
+        del self.classes[job_class.key]
+        del request.limits[bisect_left(request.limits, user_request.limit)]
+        del request.predictions[bisect_left(request.predictions, job_class.prediction)]
+        if not request.limits and request.entry:
+            del self.requests[bisect_left(self.requests, request.entry)]
+        if job_class.leaf.order.predicts:
+            del self.by_user[user_request.user][job_class]
+        self._volatile.pop(job_class, None)
+        del job_class.ranked, job_class.due  # they refer back, and would keep it until a collection
+        job_class.booking = None
+
+    def rank(self, job_class: JobClass, job: Job) -> tuple[int, float, int]:
+        """Where a job of this class stands in its leaf."""
+        order, now = job_class.leaf.order, self.inventory.now
+        if order.promotes_overdue and (due := self.due.get(job.id, INFINITY)) <= now:
+            return -job.priority, due - _OVERDUE, job.id
+        rank = order.rank(self.candidate(job, job_class.user_request, job_class.prediction), now)
+        return -job.priority, rank, job.id
+
+    def candidate(self, job: Job, user_request: UserRequest, predicted: float) -> Candidate:
+        cpus, limit = user_request.compiled.total_cpus, user_request.limit
+        held = self.array_cpus.get(job.id, 0)
+        return Candidate(job.id, job.user, job.submitted_at, cpus, limit, predicted, held)
+
+    def _rank(self, job_class: JobClass) -> None:
+        job, leaf = job_class.head, job_class.leaf
+        ranked: Ranked = (*self.rank(job_class, job), job_class)
+        index = bisect_left(leaf.ranked, ranked)
+        leaf.ranked.insert(index, ranked)
+        if index < self.tree.cursors.get(leaf, 0):
+            self.tree.cursors[leaf] = index
+        job_class.ranked, job_class.due = ranked, (self.due[job.id], job.id, job_class)
+        if job_class.due[0] <= self.inventory.now:
+            insort(leaf.overdue, job_class.due)
+            self.overdue[leaf] = None
+        else:
+            insort(self.dues, job_class.due)
+
+    def _unrank(self, job_class: JobClass) -> None:
+        leaf = job_class.leaf
+        index = bisect_left(leaf.ranked, job_class.ranked)
+        del leaf.ranked[index]
+        if index < self.tree.cursors.get(leaf, 0):
+            self.tree.cursors[leaf] -= 1
+        index = bisect_left(self.dues, job_class.due)
+        if index < len(self.dues) and self.dues[index] is job_class.due:
+            del self.dues[index]
+        else:
+            del leaf.overdue[bisect_left(leaf.overdue, job_class.due)]
+            if not leaf.overdue:
+                del self.overdue[leaf]
+
+    def _rerank(self, job_class: JobClass) -> None:
+        self._unrank(job_class)
+        if job_class.head is not job_class.blocks[0][0]:
+            job_class.head, job_class.booking = job_class.blocks[0][0], None
+        self._rank(job_class)
+        self.tree.stale[job_class.leaf] = None
+
+    def refresh(self, now: float) -> None:
+        """Bring the order up to date with the time, and with what has been learnt."""
+        while self.dues and self.dues[0][0] <= now:
+            self._rerank(self.dues[0][-1])
+        if self.informed:
+            for user in self.informed:
+                self._predict_again(self.by_user.get(user, {}))
+            self.informed.clear()
+        for job_class in self._volatile:
+            self._rerank(job_class)
+        self.tree.settle(now)
+
+    def _predict_again(self, classes: dict[JobClass, None]) -> None:
+        turn = [job_class for job_class, _ in zip(classes, range(_REFRESHED_CLASSES), strict=False)]
+        for job_class in turn:
+            del classes[job_class]
+            classes[job_class] = None  # to the back, so that the next turn reaches others
+            predicted = self.predictor.predict(job_class.user_request.keys, job_class.limit)
+            if abs(predicted - job_class.prediction) > _NOTICED * job_class.prediction:
+                predictions = job_class.request.predictions
+                del predictions[bisect_left(predictions, job_class.prediction)]
+                insort(predictions, predicted)
+                job_class.prediction = predicted
+                self._rerank(job_class)

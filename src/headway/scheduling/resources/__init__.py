@@ -1,0 +1,1 @@
+"""What the nodes have, what a job takes, and who holds what until when."""
