@@ -1,9 +1,7 @@
 """The manual's examples run, its links lead somewhere, and it names all that is offered."""
 
 import re
-import subprocess
 import sys
-from pathlib import Path
 
 import click
 import msgspec.inspect
@@ -13,32 +11,8 @@ import headway
 from headway.cli.main import headway_command
 from headway.model.config import Config, parse
 from headway.scheduling.scheduler import check
-from tests.harness import PATIENCE, needs_root
-
-ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-
-
-def text_of(page):
-    return (ROOT / page).read_text(encoding="utf-8")
-
-
-def blocks(page, language):
-    return re.findall(rf"(?ms)^```{language}\n(.*?)^```$", text_of(page))
-
-
-def follow(site, script, program=("bash", "-ec")):
-    done = subprocess.run(
-        [*program, script],
-        cwd=site.dir,
-        env=site.env,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=4 * PATIENCE,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+from tests.harness import needs_root
+from tests.manual import PAGES, ROOT, blocks, follow, text_of
 
 
 def test_the_readme(new_site):
@@ -114,5 +88,5 @@ def test_everything_that_is_offered_is_named():
         options = headway_command.get_command(context, name).params
         flags = [each.opts[0] for each in options if isinstance(each, click.Option)]
         assert missing(flags, "docs/jobs.md", "docs/commands.md") == []
-    assert missing(headway.__all__, "docs/python.md") == []
+    assert missing(headway.__all__, "docs/python.md", "docs/policies.md") == []
     assert missing(keys_of(msgspec.inspect.type_info(Config)), *PAGES) == []

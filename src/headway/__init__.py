@@ -18,7 +18,7 @@ if TYPE_CHECKING:
         TimedOut,
         Unreachable,
     )
-    from headway.scheduling.api import BackfillScan, Candidate, HostSelection, Order
+    from headway.scheduling.api import BackfillScan, Candidate, EasyBackfill, HostSelection, Order
     from headway.simulation.api import TraceJob, generate_trace, read_trace, simulate
 
 __version__ = "0.2.0"
@@ -27,6 +27,7 @@ __all__ = [
     "BackfillScan",
     "Candidate",
     "Cluster",
+    "EasyBackfill",
     "Forbidden",
     "HeadwayError",
     "Here",

@@ -17,6 +17,7 @@ from headway.model.jobs import WHOLE_GPU, Need, Rules, Shape
 from headway.model.nodes import Card, Hardware
 from headway.model.policy import PlacementRule, SchedulerConfig, SharingConfig
 from headway.protocol.requests import Submission
+from headway.scheduling.order.registry import ORDERS
 from headway.scheduling.queues import access
 from headway.simulation.trace import NativeJob, TraceJob
 
@@ -47,14 +48,22 @@ class Scenario(Struct, frozen=True):
 def configured(config: Config | None, policy: str | None) -> Config:
     """A policy replaces the order and the backfill, and leaves the rest as configured."""
     config = config or _ONE_QUEUE
-    if policy is not None and policy not in POLICIES:
-        hint = did_you_mean(policy, list(POLICIES))
-        raise Invalid(f"There is no policy {policy[:40]!r}.", hint, "unknown-policy")
-    preset = POLICIES[policy] if policy else config.scheduler
+    preset = config.scheduler if policy is None else _preset(policy)
     scheduler = replace(config.scheduler, order=preset.order, backfill=preset.backfill)
     if scheduler.backfill == "conservative" and scheduler.backfill_depth is None:
         scheduler = replace(scheduler, backfill_depth=_EVERY_JOB)
     return replace(config, scheduler=scheduler)
+
+
+def _preset(policy: str) -> SchedulerConfig:
+    """One of `POLICIES`, or any order with EASY backfill."""
+    name = policy.lower()
+    if name in POLICIES:
+        return POLICIES[name]
+    if name in ORDERS.names():
+        return SchedulerConfig(order=name)
+    hint = did_you_mean(name, list(dict.fromkeys([*POLICIES, *ORDERS.names()])))
+    raise Invalid(f"There is no policy {policy[:40]!r}.", hint, "unknown-policy")
 
 
 def sized_nodes(config: Config | None) -> Nodes:

@@ -1,6 +1,6 @@
 """Conservative backfilling: every job gets a booking, and none may delay another's."""
 
-from headway.scheduling.backfill.easy import Easy
+from headway.scheduling.backfill.easy import EasyBackfill
 from headway.scheduling.backfill.gaps import GapSearch
 from headway.scheduling.backfill.plan import Plan, PlannedBooking
 from headway.scheduling.backfill.scan import Launch
@@ -16,7 +16,7 @@ _LATE = 60.0  # seconds that a booking waits for a job which overstays, before a
 _STEPS = 20  # of planning in one pass, for each job of the depth
 
 
-class Conservative(Easy):
+class ConservativeBackfill(EasyBackfill):
     """A job that cannot be planned, since it waits for jobs without a limit, is left to EASY."""
 
     frees_hosts_for_consumables = False

@@ -12,7 +12,7 @@ from headway.scheduling.resources.hosts import INFINITY, Booking, Host
 from headway.scheduling.resources.request import CompiledRequest
 
 
-class Easy(BackfillScan):
+class EasyBackfill(BackfillScan):
     """Each blocked job gets a `Shadow`: the earliest room for it, which no later job may touch."""
 
     frees_hosts_for_consumables = True

@@ -1,8 +1,8 @@
 """The rules that `scheduler.backfill` can name."""
 
 from headway.model.plugins import Registry
-from headway.scheduling.backfill.conservative import Conservative
-from headway.scheduling.backfill.easy import Easy
+from headway.scheduling.backfill.conservative import ConservativeBackfill
+from headway.scheduling.backfill.easy import EasyBackfill
 from headway.scheduling.backfill.none import NoBackfill
 from headway.scheduling.backfill.scan import BackfillScan
 from headway.scheduling.backfill.unprotected import Unprotected
@@ -11,8 +11,8 @@ BACKFILL_RULES: Registry[BackfillScan] = Registry(
     "headway.backfill_rules",
     BackfillScan,
     {
-        "easy": Easy,
-        "conservative": Conservative,
+        "easy": EasyBackfill,
+        "conservative": ConservativeBackfill,
         "none": NoBackfill,
         "unprotected": Unprotected,
     },

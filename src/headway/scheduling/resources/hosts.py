@@ -7,7 +7,7 @@ import re
 
 from headway.model.jobs import WHOLE_GPU, Allocation
 from headway.model.nodes import Hardware, Scalar
-from headway.scheduling.resources.amounts import UNBOUNDED, Use
+from headway.scheduling.resources.amounts import CPUS, MEMORY, UNBOUNDED, Use
 from headway.scheduling.resources.attributes import Catalog
 
 INFINITY = float("inf")
@@ -37,6 +37,14 @@ class Host:
         self.ceiling: dict[int, int] = {}  # the most that its load lets it offer
         self.score = 0.0  # by the load formula
         self._cards: dict[str, list[int]] = {}
+
+    @property
+    def free_cpus(self) -> int:
+        return self.free[CPUS]
+
+    @property
+    def free_memory(self) -> int:
+        return self.free[MEMORY]
 
     def equip(self, hardware: Hardware) -> None:
         self.hardware, self._cards = hardware, {}
