@@ -77,8 +77,8 @@ def test_names_are_read_in_any_case():
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ('scheduler.order = "fifi"', "scheduler.order cannot be 'fifi'. Did you mean fifo"),
-        ('scheduler.backfill = "eazy"', "scheduler.backfill cannot be 'eazy'. Did you mean easy"),
+        ('scheduler.order = "fifi"', "scheduler.order cannot be 'fifi'. Did you mean 'fifo'"),
+        ('scheduler.backfill = "eazy"', "backfill cannot be 'eazy'. Did you mean 'easy'"),
         ('scheduler.order = "missing"', "no_such_module:Order does not load"),
         ('queues.a.order = "stranger"', "builtins:dict is not a subclass of headway.Order"),
     ],
