@@ -77,7 +77,7 @@ class Room:
         return self.site
 
     def token(self, *options):
-        return self.site.out("invite", *options).split()[-1]
+        return self.site.out("invite", *options).split()[1]
 
     def plug_in(self, name):
         """A machine with a home of its own, which has not joined yet."""
@@ -96,7 +96,7 @@ class Room:
         return site
 
     def join(self, *names, cpus=2):
-        token = self.token()
+        token = self.token("--uses", len(names))
         for name in names:
             site = self.sites.get(name) or self.plug_in(name)
             site.out("join", token, "--name", name, "--cpus", cpus)

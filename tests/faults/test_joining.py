@@ -1,13 +1,15 @@
 """Another machine joins with the line that `invite` prints, and with nothing less."""
 
 import os
+import subprocess
 import time
 
 import msgspec
+import pytest
 import zmq
 
 from headway.protocol import invitation
-from tests.faults.machines import needs_namespaces
+from tests.faults.machines import CONTROLLER_ADDRESS, needs_namespaces
 from tests.harness import until
 
 pytestmark = needs_namespaces
@@ -15,9 +17,8 @@ pytestmark = needs_namespaces
 
 def test_an_agent_in_another_network_namespace_joins_and_runs_jobs(room):
     site, far = room.up(), room.plug_in("far")
-    line = site.out("invite").split()
-    assert line[0] == "headway"
-    far.out(*line[1:], "--name", "far", "--cpus", 2)
+    line = f"{site.out('invite').strip()} --name far --cpus 2"
+    subprocess.run([*far.prefix, "sh", "-c", line], env=far.env, check=True)
 
     job = site.sh("readlink /proc/self/ns/net", output="where").wait()
 
@@ -50,3 +51,44 @@ def test_a_wrong_or_expired_token_gets_nothing(room):
 
     assert site.api.nodes() == []
     assert far.agent_pid("far") is None
+
+
+def test_the_printed_line_puts_the_token_in_no_programs_arguments(room, tmp_path):
+    line = room.up().out("invite")
+    (tmp_path / "headway").write_text('#!/bin/sh\necho "$@"; /bin/cat\n')
+    (tmp_path / "headway").chmod(0o755)
+    said = subprocess.check_output(["/bin/sh"], input=line, env={"PATH": tmp_path}, text=True)
+    arguments, token = said.splitlines()
+    assert arguments == "join -" and invitation.read(token).controllers
+
+
+def _with_hosts(machine, directory, text):
+    (directory / f"hosts.{machine.pid}").write_text(f"127.0.0.1 localhost\n{text}\n")
+    machine.sh(f"mount --bind {directory}/hosts.{machine.pid} /etc/hosts")
+
+
+def test_a_name_that_debian_lists_as_loopback_is_reached_from_elsewhere(room, tmp_path):
+    far = room.plug_in("far")
+    _with_hosts(room.hub, tmp_path, "127.0.1.1 head")
+    room.site.up("--nodes", 0, "--listen", "head:7117")
+
+    _with_hosts(room.machines["far"], tmp_path, "127.0.1.1 head")
+    assert "head means this machine" in far.refusal("join", room.token())
+    (tmp_path / f"hosts.{room.machines['far'].pid}").write_text(f"{CONTROLLER_ADDRESS} head\n")
+    room.join("far")
+    assert room.site.out("run", "--", "printenv", "HEADWAY_NODE") == "far\n"
+
+
+@pytest.mark.parametrize("listen", ["head:7117", "[2001:db8::1]:7117"])
+def test_a_network_with_only_ipv6(room, tmp_path, listen):
+    room.plug_in("far")
+    for machine, cable, end in ((room.hub, "to-far", 1), (room.machines["far"], "cable", 2)):
+        machine.sh(
+            f"ip -4 address flush {cable}; ip address add 2001:db8::{end}/64 dev {cable} nodad"
+        )
+        _with_hosts(machine, tmp_path, "2001:db8::1 head")
+    site = room.site.up("--name", "near", "--listen", listen)
+    room.join("far")
+    said = site.out("run", "--nodes", 2, "--", "printenv", "MASTER_ADDR").split()
+    assert said == [listen.removesuffix(":7117").strip("[]")] * 2
+    assert room.node("far")["address"] == "2001:db8::2"

@@ -1,5 +1,7 @@
 """Nothing acknowledged is lost, and nothing runs twice, whichever daemon is killed."""
 
+import contextlib
+import sqlite3
 import subprocess
 import threading
 from collections import Counter
@@ -121,7 +123,7 @@ def test_an_attached_job_keeps_its_streams_through_restarts(new_site):
 def test_a_vanished_node_is_noticed_its_job_is_rerun_and_it_rejoins(new_site):
     config = '[cluster]\nnode_timeout = "2s"\nlease = "3s"'
     site, far = new_site().up("--nodes", 1, "--listen", "127.0.0.1:0", config=config), new_site()
-    far.out(*site.out("invite").split()[1:], "--name", "far")
+    far.out("join", "--name", "far", stdin=site.out("invite"))
     text = f"echo $$ > pid.$HEADWAY_ATTEMPT; [ $HEADWAY_ATTEMPT = 2 ] && exit; {GATE}"
     site.out("node", "drain", "n1")
     job = site.sh(text)
@@ -134,3 +136,28 @@ def test_a_vanished_node_is_noticed_its_job_is_rerun_and_it_rejoins(new_site):
     assert [each["cause"] for each in job.info().attempts] == ["node-lost", "exit"]
     far.up()
     assert far.out("run", "--on", "far", "--", "printenv", "HEADWAY_NODE") == "far\n"
+
+
+def test_a_notice_is_delivered_although_the_daemons_die_as_it_runs(new_site):
+    site = new_site().up("--nodes", 1)
+    site.sh("true", notify=f"echo $$ >> began; {GATE}; echo $HEADWAY_JOB_STATE >> told")
+    first = until(lambda: site.read("began"))
+    kill(site.controller_pid())
+    site.kill_leftovers()
+    until(lambda: not is_alive(first))
+    site.open_gate()
+    site.up()
+    eventually(lambda: site.read("told"), "completed\n")
+
+
+def test_a_job_whose_script_is_missing_from_the_store_fails(new_site):
+    site = new_site().up("--nodes", 1)
+    (site.dir / "script").write_text("#!/bin/sh\ntrue\n")
+    job = site.out("submit", "--hold", "script").strip()
+    site.out("down")
+    with contextlib.closing(sqlite3.connect(site.home.store)) as store, store:
+        store.execute("DELETE FROM blobs WHERE NOT is_environment")
+    site.up().out("release", job)
+    ended = site.api.job(job).wait()
+    assert (ended.state, ended.cause) == ("failed", "launch")
+    assert "no longer stored" in ended.message

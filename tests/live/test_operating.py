@@ -96,7 +96,7 @@ def test_a_login_node_passes_commands_on_until_it_is_removed(new_site):
     site, login = new_site().up("--nodes", 1), new_site()
     assert "--listen" in site.refusal("invite")
     site.up("--listen", "127.0.0.1:0")
-    token = site.out("invite").split()[-1]
+    token = site.out("invite").split()[1]
     assert "already has a node" in login.refusal("join", token, "--name", "n1")
     assert "not a complete token" in login.refusal("join", token[:40], code=2)
     login.out("join", "-", "--name", "login", "--cpus", 0, stdin=token)

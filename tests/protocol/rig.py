@@ -35,7 +35,7 @@ class Rig:
     def __init__(self, path=":memory:"):
         self.store = Store(Database(path))
         opening.begin_epoch(self.store, Home("/nowhere"), "root", shared=True)
-        self.sent = []
+        self.sent, self.user, self.now = [], "root", NOW
         self.restart()
 
     def add_node(self):
@@ -45,7 +45,7 @@ class Rig:
 
     def restart(self):
         send = lambda node, message: self.sent.append(message)  # noqa: E731
-        self.engine = Engine(self.store, send, ("tcp://127.0.0.1:1",), NOW, 0.0)
+        self.engine = Engine(self.store, send, ("tcp://127.0.0.1:1",), self.now, 0.0)
 
     def hello(self, hello=None, version=link.VERSION):
         self._session, self._seq = f"s{len(self.sent)}", 0
@@ -76,17 +76,21 @@ class Rig:
         self.turn()
 
     def turn(self):
-        self.engine.turn(NOW, 0.0)
+        self.engine.turn(self.now, 0.0)
         while self.engine.has_reads and not self.engine.resting:
             self.engine.read_some()
 
     def send(self, header):
         """The reply, or None if the request is kept waiting."""
         replies = []
-        if ticket := tickets.decode(Caller("root"), header, lambda text, _: replies.append(text)):
+        if ticket := tickets.decode(
+            Caller(self.user), header, lambda text, _: replies.append(text)
+        ):
             self.engine.ask(ticket)
             self.turn()
             if not replies:  # one without any patience is answered in the next
+                self.turn()
+            while not replies and ticket.later and ticket.later.free:  # a look-up of groups
                 self.turn()
         return json.loads(replies[0]) if replies else None
 

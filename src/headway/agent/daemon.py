@@ -181,6 +181,10 @@ class Agent:
                 self._relays.answer(message)
             case link.Call():
                 self._calls.call(message)
+            case link.Piece():
+                self._session.receiving(clock())
+            case link.Extend():
+                self._act(self._session.extend(message))
             case link.Unreadable():
                 self._act(self._session.unreadable(message))
             case link.Dismiss(reason):
@@ -212,7 +216,7 @@ class Agent:
                 case messages.Lease():
                     self._pool.renew(action)
                 case Announce():
-                    self._dialer.send(link.Attach())
+                    self._dialer.send(link.Attach(link.VERSION))
                 case Redial():
                     self._dialer.redial("has fallen silent")
                 case link.Configure():
@@ -288,6 +292,9 @@ class Agent:
         if self._node.user not in (None, order.user):
             return
         user, seconds = order.user if self._node.user is None else None, self._config.hook_timeout
-        errand = messages.RunNotify(user, order.program, environment, order.variables, seconds)
+        variables = order.variables | {"HEADWAY_HOME": self._pool.setup.home}
+        errand = messages.RunNotify(user, order.program, environment, variables, seconds)
         if error := (await self._forks.errand(errand, seconds + 5)).error:
             log.warning("A notice for %s failed: %s", order.user, error["message"])
+        self._session.notified(order.key, ran=not error or error["code"] != "node-busy")
+        self._act([])

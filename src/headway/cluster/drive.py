@@ -2,7 +2,7 @@
 
 from heapq import heappop
 
-from headway.cluster.jobs import actions, attempts, dependencies, prefetch, queueing, runs
+from headway.cluster.jobs import actions, attempts, dependencies, notices, prefetch, queueing, runs
 from headway.cluster.nodes import leases, reports, reservations, vacancies
 from headway.cluster.state import Cluster, sensors_by_node
 from headway.model.config import Config
@@ -22,6 +22,7 @@ def advance(cluster: Cluster) -> list[Job]:
         cluster.swept_at = cluster.steady
         leases.sweep(cluster)
         reservations.sweep(cluster)
+        notices.sweep(cluster)
         _drop_vanished_clients(cluster)
     started: list[Job] = []
 

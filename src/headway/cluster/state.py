@@ -15,7 +15,7 @@ from headway.model import hostlist
 from headway.model.config import Config
 from headway.model.jobs import Job, Run, Step
 from headway.model.nodes import Load, Node, Reservation
-from headway.protocol.link import Fence, Order, Part
+from headway.protocol.link import Fence, Notify, Order, Part
 from headway.scheduling.scheduler import Scheduler
 
 # What an attached client keeps alive: a job, a job's step, or a reservation.
@@ -25,13 +25,23 @@ Held = tuple[Literal["job", "step", "reservation"], int, int]
 class Outbox:
     """What has changed since the driver last took it, and the orders that follow from that."""
 
-    __slots__ = ("acknowledged", "jobs", "nodes", "orders", "remarks", "reservations", "steps")
+    __slots__ = (
+        "acknowledged",
+        "jobs",
+        "nodes",
+        "notices",
+        "orders",
+        "remarks",
+        "reservations",
+        "steps",
+    )
 
     def __init__(self) -> None:
         self.jobs: dict[int, Job] = {}
         self.steps: dict[Part, Step] = {}
         self.nodes: dict[str, Node | None] = {}  # None: removed
         self.reservations: dict[int, Reservation | None] = {}
+        self.notices: dict[str, Notify | None] = {}
         self.orders: defaultdict[str, list[Order]] = defaultdict(list)
         self.acknowledged: defaultdict[str, list[Part]] = defaultdict(list)
         self.remarks: list[str] = []  # for the log
@@ -72,6 +82,7 @@ class Cluster:
         self.steps: dict[int, dict[int, Step]] = {}  # likewise, by job and number
         self.nodes: dict[str, Node] = {}
         self.reservations: dict[int, Reservation] = {}
+        self.notices: dict[str, Notify] = {}  # that no node has run yet
         self.last_job = 0
         self.last_reservation = 0
 
@@ -83,6 +94,7 @@ class Cluster:
         self.last_slot = 0
         self.vacancies: dict[str, Node] = {}  # every node that a provider may have
         self.longest_job: dict[str, float] = {}  # by provider, if its nodes have an end
+        self.unfinished: Counter[str] = Counter()  # jobs by user; an array is one
         self.running = 0  # jobs and tasks
         self.timers: list[tuple[float, int]] = []  # a heap of times at which to look at a job
 
@@ -96,6 +108,7 @@ class Cluster:
         self.usage: dict[str, dict[Part, tuple[float, int]]] = {}  # by node, of what still runs
         self.clients: dict[Held, float] = {}  # steady time at which the lease lapses
         self.barriers: dict[Part, dict[str, Fence]] = {}
+        self.notices_sent: dict[str, tuple[str, float]] = {}  # to which node, and the steady time
         self.swept_at = 0.0
         self.stopping = False  # leases are suspended, for a planned stop
         self.unsuspended: set[str] = set()  # nodes that have yet to confirm that
@@ -118,6 +131,19 @@ class Cluster:
     def node_changed(self, node: Node) -> None:
         self.out.nodes[node.name] = node
         self.scheduler.set_node(node, self.now)
+
+    def run_changed(self, job: Job, run: Run) -> None:
+        if isinstance(run, Step):
+            self.out.steps[part_of(job, run)] = run
+        else:
+            self.out.jobs[job.id] = job
+
+    def live_run(self, part: Part) -> tuple[Job, Run] | None:
+        """The attempt or step that a node's report is about, unless that is over."""
+        if (job := self.jobs.get(part[0])) is None:
+            return None
+        runs = (self.steps.get(job.id, {}).get(part[2]), job.assigned, *job.attempts[-1:])
+        return next(((job, r) for r in runs if r and r.live and part_of(job, r) == part), None)
 
     def attach(self, held: Held) -> None:
         self.clients[held] = self.steady + self.config.cluster.client_lease

@@ -1,26 +1,12 @@
-"""What a handler has to work with: who is asking, what they may do, and a way to wait."""
+"""What a handler has to work with: who is asking, and what they may do."""
 
-import grp
-import os
-import pwd
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from headway.cluster.state import Held
+from headway.controller import groups
 from headway.controller.state import PersistentState
 from headway.model.errors import Forbidden
 from headway.model.jobs import Job
-
-
-class Later(Exception):
-    """Raised by a handler, to be run again once `ready()` or once `seconds` have passed.
-
-    The second time, `Context.patient` is false if the time has run out.
-    """
-
-    def __init__(self, ready: Callable[[], bool], seconds: float, recalls: bool = False) -> None:
-        self.ready = ready
-        self.seconds = seconds
-        self.recalls = recalls  # nothing is sent ahead meanwhile
 
 
 class Caller:
@@ -47,11 +33,8 @@ class Context:
         return self.user in (self.state.settings.owner, "root") or self.user in operators
 
     def groups(self, user: str) -> Sequence[str]:
-        """Looked up here, never taken from a request, and remembered for a minute."""
-        known = _GROUPS.get(user)
-        if known is None or abs(self.cluster.now - known[0]) > 60:
-            known = _GROUPS[user] = (self.cluster.now, _look_up_groups(user))
-        return known[1]
+        """Never taken from a request. This may raise `Later`, so ask before changing anything."""
+        return groups.of(user, self.cluster.now)
 
     def may_change(self, job: Job) -> bool:
         if job.user == self.user or self.is_operator:
@@ -71,24 +54,6 @@ class Context:
         if not self.is_operator:
             hint = "Operators are named under [cluster] in headway.toml."
             raise Forbidden(f"Only an operator can {what}.", hint, "not-operator")
-
-
-_GROUPS: dict[str, tuple[float, tuple[str, ...]]] = {}
-
-
-def _look_up_groups(user: str) -> tuple[str, ...]:
-    """The primary group first."""
-    try:
-        primary = pwd.getpwnam(user).pw_gid
-    except KeyError:
-        return ()
-    names = []
-    for gid in dict.fromkeys([primary, *os.getgrouplist(user, primary)]):
-        try:
-            names.append(grp.getgrgid(gid).gr_name)
-        except KeyError:
-            names.append(str(gid))
-    return tuple(names)
 
 
 def _not_yours(job: Job, hint: str) -> Forbidden:

@@ -21,7 +21,7 @@ from headway.controller.transport import tickets
 from headway.controller.transport.network import Network, Sender, hang_up_on
 from headway.controller.transport.stream_relay import StreamRelay
 from headway.model.errors import Forbidden, HeadwayError
-from headway.protocol import frames, link, streams
+from headway.protocol import addresses, frames, link, streams
 from headway.protocol.home import Home
 from headway.protocol.local import LocalServer, Peer
 from headway.protocol.requests import ApplyConfig, Request, Stop
@@ -74,7 +74,7 @@ class Controller:
         except HeadwayError:
             self._network.close()
             raise
-        self._own_address = endpoints[0][6:].rpartition(":")[0] if endpoints else "127.0.0.1"
+        self._own_address = addresses.host_of(endpoints[0]) if endpoints else "127.0.0.1"
         self._ticked_at = time.monotonic()
         self._next_turn: asyncio.Handle | None = None
         self._turn_is_due = False
@@ -208,7 +208,8 @@ class Controller:
         return bool(state.credential("invitation", key, time.time()))
 
     def _send(self, node: str, message: link.ToAgent) -> None:
-        if route := self._routes.get(node):
+        routes = self._stream_relay.routes if isinstance(message, link.Extend) else self._routes
+        if route := routes.get(node):
             self._network.send(route, message)
 
     def _on_message(self, sender: Sender, message: link.ToController | link.Unreadable) -> None:

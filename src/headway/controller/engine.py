@@ -13,8 +13,9 @@ import msgspec
 from headway.cluster import drive
 from headway.cluster.nodes import membership, reports
 from headway.cluster.state import Outbox
-from headway.controller.context import Caller, Later
+from headway.controller.context import Caller
 from headway.controller.handlers import table
+from headway.controller.later import Later
 from headway.controller.state import PersistentState
 from headway.controller.store import pruning
 from headway.controller.store.database import StoreFailed
@@ -155,6 +156,8 @@ class Engine:
         if state.node_keys.get(asked.key) != asked.name:  # else our answer was lost
             if asked.key in state.node_keys or len(asked.key) != 40:
                 return link.Dismiss("That key cannot be used.")
+            if invitation.uses == 0:
+                return link.Dismiss("The token has been used. Run `headway invite` again.")
             node = Node(asked.name, asked.hardware, key=asked.key, user=invitation.user)
             node.provider, node.lease = invitation.provider, 0.0
             try:
@@ -162,6 +165,9 @@ class Engine:
             except HeadwayError as error:
                 return link.Dismiss(str(error))
             state.node_keys[node.key] = node.name
+            if invitation.uses:
+                invitation.uses -= 1
+                state.set_credential(key, invitation)
         return link.Enrolled(invitation.user)
 
     def _write(self, ticket: Ticket) -> bytes | HeadwayError | None:
@@ -187,7 +193,7 @@ class Engine:
         return result
 
     def _park(self, ticket: Ticket, later: Later) -> None:
-        ticket.later = later
+        ticket.later, ticket.work = later, None
         if ticket.deadline is None:
             ticket.deadline = self.state.cluster.steady + later.seconds
         self._parked.append(ticket)
@@ -200,7 +206,10 @@ class Engine:
             reads = table.TABLE[type(ticket.request)].effect is table.Effect.READS
             if reads != (writes is None) or not (ticket.deadline <= steady or ticket.later.ready()):
                 self._parked.append(ticket)
-            elif writes is None:
+                continue
+            if ticket.later.free:
+                ticket.deadline = None
+            if writes is None:
                 self._reads.append(ticket)
             else:
                 writes[ticket] = None

@@ -12,15 +12,18 @@ from headway.cluster.state import Cluster, Outbox
 from headway.controller.autoscale import Autoscaler
 from headway.controller.monitoring import Monitor
 from headway.controller.store import pruning
+from headway.controller.store.quota import StoredBytes
 from headway.controller.store.records import Credential, Settings
 from headway.controller.store.store import Batch, Store
 from headway.model import config, indices
 from headway.model.errors import Invalid, NotFound
 from headway.model.jobs import Job, Program
 from headway.model.nodes import Node, Reservation
+from headway.protocol.link import Notify
 from headway.protocol.requests import Selector
 
 _CACHED_BLOB_BYTES = 32 << 20
+_SMALL_BLOB_BYTES = 64 << 10
 
 
 class PersistentState:
@@ -52,6 +55,8 @@ class PersistentState:
             store.live_jobs(),
             store.live_steps(),
         )
+        cluster.notices = store.records("notice", Notify)
+        self.stored = StoredBytes(store.records("stored", list[int]))
         self._counters = (cluster.last_job, cluster.last_reservation)
         self.node_keys = {node.key: node.name for node in cluster.nodes.values()}
         self.monitor = Monitor(cluster)
@@ -67,6 +72,9 @@ class PersistentState:
             records["node", name] = node
         for number, reservation in out.reservations.items():
             records["reservation", str(number)] = reservation
+        for key, notice in out.notices.items():
+            records["notice", key] = notice
+        self.stored.add_ended(batch, cluster.now)
         if self._counters != (counters := (cluster.last_job, cluster.last_reservation)):
             records["counter", "job"], records["counter", "reservation"] = counters
             self._counters = counters
@@ -87,11 +95,11 @@ class PersistentState:
             self.credentials[key] = credential
 
     def new_invitation(
-        self, user: str | None, expires_at: float, provider: str = ""
+        self, user: str | None, expires_at: float, provider: str = "", uses: int = 1
     ) -> tuple[str, str]:
         """Its public key, and the secret one, which is not kept."""
         public, secret = (key.decode() for key in zmq.curve_keypair())
-        self.set_credential(public, Credential("invitation", user, expires_at, provider))
+        self.set_credential(public, Credential("invitation", user, expires_at, provider, uses))
         return public, secret
 
     def credential(self, kind: str, key: str, now: float) -> Credential | None:
@@ -152,6 +160,10 @@ class PersistentState:
             self._cache(digest, data)
         return digest
 
+    def is_stored(self, digest: str, size: int) -> bool:
+        """A small blob that has not been seen lately counts as new, which spares a query."""
+        return digest in self._saved_blobs or (size > _SMALL_BLOB_BYTES and bool(self.blob(digest)))
+
     def blob(self, digest: str) -> bytes | None:
         if digest in self._blobs:
             self._blobs.move_to_end(digest)
@@ -176,6 +188,8 @@ class PersistentState:
                 self.set_credential(key, None)
         programs = {job.program for job in cluster.jobs.values()}
         programs.update(step.program for steps in cluster.steps.values() for step in steps.values())
+        programs.update(notice.program for notice in cluster.notices.values())
+        self.stored.expire(self.batch, cluster.config.history.keep, cluster.now)
         in_use = {digest for program in programs for digest in digests(program)}
         return pruning.prune(self.store.database, in_use, cluster.config.history.keep, cluster.now)
 

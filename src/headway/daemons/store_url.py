@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import closing
+from getpass import getpass
 
 from headway.model.errors import Invalid, Refused
 from headway.protocol import pidlock
@@ -34,7 +35,9 @@ def checked(home: Home, given: str, lasting: bool = False) -> str:
 def _read(given: str) -> str:
     from headway.controller.store.database import is_url
 
-    url = (sys.stdin.readline() if given == "-" else given).strip()
+    if given == "-":
+        given = getpass("URL of the store: ") if sys.stdin.isatty() else sys.stdin.readline()
+    url = given.strip()
     if not is_url(url):
         hint = "Write it like postgresql://USER@HOST/DATABASE."
         raise Invalid("The store must be a PostgreSQL URL.", hint, "bad-store")

@@ -11,7 +11,7 @@ from headway.model import limits
 from headway.model.errors import Invalid, did_you_mean
 from headway.model.policy import Policy
 from headway.model.providers import ProviderConfig
-from headway.model.settings import Seconds, Section
+from headway.model.settings import Bytes, Seconds, Section
 
 
 class ClusterConfig(Section, frozen=True):
@@ -21,6 +21,9 @@ class ClusterConfig(Section, frozen=True):
     leader_timeout: Seconds = Seconds(6)  # on PostgreSQL, before a standby takes over
     operators: tuple[str, ...] = ()
     users_may_reserve: bool = False  # a reservation passes the queue and its limits by
+    # So that one user's runaway loop cannot fill the controller's memory or disk.
+    max_jobs_per_user: Annotated[int, msgspec.Meta(ge=1)] = 2_000_000  # that have not ended
+    max_stored_per_user: Bytes = Bytes(20 << 30)
 
     def __post_init__(self) -> None:
         if min(self.node_timeout, self.client_lease, self.leader_timeout) < 1:

@@ -174,6 +174,15 @@ class Outcome(Value, frozen=True):
     by: str = ""  # the user who asked for it
 
 
+class DueSignal(Value, frozen=True):
+    """A signal that a node has yet to confirm."""
+
+    node: str
+    serial: int
+    signal: int
+    target: Target
+
+
 class Run(Record):
     """Processes on one or more nodes, from launch until the last is gone."""
 
@@ -188,6 +197,8 @@ class Run(Record):
     highest_code: int = 0  # over all ranks
     cpu_seconds: float = 0.0
     peak_memory: int = 0  # on the node that used most
+    signals_sent: int = 0
+    signals_due: tuple[DueSignal, ...] = ()
 
 
 class Attempt(Run):

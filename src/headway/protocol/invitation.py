@@ -21,6 +21,11 @@ class Invitation(msgspec.Struct, frozen=True, array_like=True):
         return _PREFIX + packed.decode().rstrip("=")
 
 
+def token_in(line: str) -> str:
+    """Of the line that `headway invite` prints, or of the token alone."""
+    return next((word for word in line.split() if word.startswith(_PREFIX)), line)
+
+
 def read(token: str) -> Invitation:
     try:
         packed = base64.urlsafe_b64decode(token.strip().removeprefix(_PREFIX) + "==")

@@ -119,6 +119,7 @@ class Signal(Message, frozen=True, tag="Signal"):
     part: Part  # with step 0, `target` picks among all the job's steps on the node
     signal: int
     target: Target = "all"
+    serial: int = 0  # rises within a part; it is sent in each session until `Signalled`
 
 
 class Retime(Message, frozen=True, tag="Retime"):
@@ -145,11 +146,16 @@ class CheckHealth(Message, frozen=True, tag="CheckHealth"):
 
 
 class Notify(Message, frozen=True, tag="Notify"):
-    """Run `program.notify` as the user, in the program's directory and environment."""
+    """Run `program.notify` as the user, in the program's directory and environment.
+
+    The controller stores this, and sends it again until a node has answered `Notified`.
+    """
 
     user: str
     program: Program
     variables: dict[str, str]
+    key: str = ""
+    nodes: tuple[str, ...] = ()  # those on which the job ran, which are asked first
 
 
 Order = (
@@ -196,6 +202,7 @@ class Heartbeat(Message, frozen=True, tag="Heartbeat"):
     lease: float | None  # the length of the one that its supervisors now go by
     load: Load | None = None
     usage: tuple[tuple[Part, float, int], ...] = ()  # CPU seconds and peak memory so far
+    behind: bool = False  # a long message is arriving, which would hold the answer up
 
 
 class Ended(Message, frozen=True, tag="Ended"):
@@ -246,7 +253,20 @@ class Health(Message, frozen=True, tag="Health"):
     fault: str = ""
 
 
-Report = Hello | Heartbeat | Ended | Fence | Health | Unreadable
+class Signalled(Message, frozen=True, tag="Signalled"):
+    """The part's signals up to this one have been passed to its supervisor."""
+
+    part: Part
+    serial: int
+
+
+class Notified(Message, frozen=True, tag="Notified"):
+    """The command of a `Notify` has run, with whatever result."""
+
+    key: str
+
+
+Report = Hello | Heartbeat | Ended | Fence | Health | Signalled | Notified | Unreadable
 
 
 # The session
@@ -287,6 +307,8 @@ class Dismiss(Message, frozen=True, tag="Dismiss"):
 class Attach(Message, frozen=True, tag="Attach"):
     """Sent on the second socket with each heartbeat and new session: calls go to its sender."""
 
+    version: int = 1
+
 
 class Relay(Message, frozen=True, tag="Relay"):
     """A client's request, from the node's Unix socket. The node vouches for `user`."""
@@ -314,6 +336,29 @@ class Answer(Message, frozen=True, tag="Answer"):
     data: bytes = b""
 
 
+# Long messages. `headway.protocol.pieces` says why.
+
+
+class Piece(Message, frozen=True, tag="Piece"):
+    """A stretch of an encoded message. The controller answers each with a `Receipt`."""
+
+    offset: int
+    size: int  # of the whole
+    data: bytes
+
+
+class Receipt(Message, frozen=True, tag="Receipt"):
+    """Shows a sender that the line is alive, while its pings wait behind its pieces."""
+
+
+class Extend(Message, frozen=True, tag="Extend"):
+    """A copy of a `Renewed` on the second socket, for an agent that is `behind` on the first."""
+
+    session: str
+    epoch: int
+    renewed: Renewed
+
+
 # Joining, on a connection that uses an invitation's key
 
 
@@ -328,5 +373,5 @@ class Enrolled(Message, frozen=True, tag="Enrolled"):
     user: str | None  # as Node.user
 
 
-ToController = Up | Attach | Relay | Answer | Enrol
-ToAgent = Down | Resync | Dismiss | Call | Answer | Enrolled
+ToController = Up | Attach | Relay | Answer | Enrol | Piece
+ToAgent = Down | Resync | Dismiss | Call | Answer | Enrolled | Piece | Receipt | Extend

@@ -14,6 +14,7 @@ from headway.model import limits
 from headway.model.errors import HeadwayError, Refused
 from headway.protocol import frames
 
+_NAME_SECONDS = 60.0
 _UNANSWERED = 64  # requests of one connection; beyond that its further ones are left unread
 
 
@@ -46,17 +47,28 @@ class Peer(asyncio.Protocol):
         self._transport = transport
         connection = transport.get_extra_info("socket")
         credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-        self.user = user_name(struct.unpack("iII", credentials)[1])
+        name = self._server.name_of(struct.unpack("iII", credentials)[1])
+        if name.done():
+            self._admit(name)
+        else:
+            name.add_done_callback(self._admit)
+
+    def _admit(self, name: asyncio.Future[str]) -> None:
+        if not self.open or name.cancelled():
+            return
+        self.user = name.result()
         # Counted by user, so that one user cannot lock the others out.
         peers = self._server.peers.setdefault(self.user, set())
         peers.add(self)
         if len(peers) > limits.CONNECTIONS:
             message = f"{self.user} has reached the limit of {limits.CONNECTIONS:,} connections."
             self._hang_up(Refused(message, "Close some and try again.", "too-many-connections"))
+        elif self._received:
+            self._deliver()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.open = False
-        self._server.peers[self.user].discard(self)
+        self._server.peers.get(self.user, set()).discard(self)
         self._server.on_close(self)
 
     def data_received(self, data: bytes) -> None:
@@ -84,7 +96,7 @@ class Peer(asyncio.Protocol):
     def _deliver(self) -> None:
         received, start = self._received, frames.LENGTHS.size
         while self.open and len(received) >= start:
-            if self._backed_up or self._unanswered >= _UNANSWERED:
+            if not self.user or self._backed_up or self._unanswered >= _UNANSWERED:
                 self._transport.pause_reading()
                 return
             header_size, data_size = frames.LENGTHS.unpack_from(received)
@@ -119,6 +131,16 @@ class LocalServer:
         self.on_request = on_request
         self.on_close = on_close
         self.peers: dict[str, set[Peer]] = {}
+        self._names: dict[int, tuple[asyncio.Future[str], float]] = {}
+
+    def name_of(self, uid: int) -> asyncio.Future[str]:
+        """Looked up in a thread, so that a slow directory (LDAP) holds up only that user."""
+        loop = asyncio.get_running_loop()
+        name, asked_at = self._names.get(uid, (None, 0.0))
+        if name is None or (name.done() and loop.time() - asked_at > _NAME_SECONDS):
+            name = loop.run_in_executor(None, user_name, uid)
+            self._names[uid] = (name, loop.time())
+        return name
 
     async def listen(self, directory: str) -> asyncio.Server:
         """Serve `directory`/socket. The caller holds the directory's lock."""

@@ -354,6 +354,7 @@ class Invite(Request, frozen=True, tag="invite"):
 
     seconds: Seconds = 3600
     user: Text | None = None  # by default all on a shared cluster, and else its owner
+    uses: Annotated[int, Meta(ge=1, le=limits.HOSTS)] = 1  # how many machines it admits
 
 
 class ApplyConfig(Request, frozen=True, tag="apply-config"):

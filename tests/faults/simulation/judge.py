@@ -40,6 +40,7 @@ class Judge:
         self._alive = defaultdict(list)  # processes, by job
         self._begun = defaultdict(list)  # and all that there have been, by part
         self._launched_at = {}  # by job and attempt
+        self.notified = set()  # jobs
         self._judged = set()  # ended attempts
         self._cancelled = set()  # jobs and whole arrays of which a user has been told so
 
@@ -207,5 +208,7 @@ class Judge:
             demand(cluster.nodes[name].takes_jobs, 5, name, "is not back in service")
             free = cluster.scheduler.free(name)["cpus"]
             demand(free == machine.hardware.cpus, 4, name, "has only", free, "CPUs free")
+        owed = {job.id for job in self.jobs.values() if job.program.notify and not job.array_id}
+        demand(owed <= self.notified, 1, "no notice ran for", owed - self.notified)
         left = (cluster.jobs, cluster.steps, cluster.tasks, cluster.slots, cluster.barriers)
         demand(not any(left), 4, "memory still holds", left)

@@ -3,7 +3,7 @@
 import math
 from functools import partial
 
-from headway.agent.link.session import Redial, Session, Start
+from headway.agent.link.session import Inform, Redial, Session, Start
 from headway.agent.messages import Lease
 from headway.protocol import link
 from tests.faults.simulation.clock import Clocks
@@ -98,6 +98,12 @@ class Machine:
     def reached(self, fence):
         self.wake(lambda: self.session.reached(fence))
 
+    def _notified(self, session, notice):
+        if session is self.session:  # or the command has died with that agent
+            self.world.judge.notified.add(int(notice.variables["HEADWAY_JOB_ID"]))
+            self.world.seen["notices"] += 1
+            session.notified(notice.key, ran=True)
+
     def _receive(self, message):
         actions = self.session.receive(message, self.clocks.steady())
         if self.session.established:  # the controller now knows of any reboot
@@ -137,6 +143,8 @@ class Machine:
                 supervisors.start(action.launch)
             elif isinstance(action, Redial):
                 self._redial()
+            elif isinstance(action, Inform):
+                self._time.after(0.5, self.wake, self._notified, self.session, action.order)
             elif isinstance(action, link.CheckHealth):
                 self.session.report(link.Health(supervisors.spool_fault()))
             else:

@@ -112,11 +112,12 @@ class Users:
             rerun=rng.random() < 0.85,
             attached=not array and rng.random() < 0.05,
         )
+        notify = "tell" if self._count % 4 == 0 else ""
         job = r.Submission(
             f"job{self._count}",
             self._command(seconds or rng.choice((0.05, 1, 5, 12, 25))),
             Shape(**shape),
-            Program(runs=runs, grace=2, fail_together=rng.random() < 0.8),
+            Program(runs=runs, grace=2, fail_together=rng.random() < 0.8, notify=notify),
             rules,
             queue=rng.choice(("", "", "urgent")),
             array=array,

@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 from unittest import mock
 
-from headway.controller import engine
+from headway.controller import engine, groups
 from headway.controller.store.records import Settings
 from headway.controller.store.store import Batch
 from headway.model import config
@@ -77,6 +77,7 @@ class World:
         log = mock.Mock(exception=_fail_loudly, info=self._log, error=self._log)
         with (
             mock.patch.object(engine, "log", log),
+            mock.patch.object(groups, "of", lambda user, now: ()),
             mock.patch.object(config, "parse", _parse_config),
             mock.patch.object(secrets, "token_hex", lambda size: self.rng.randbytes(size).hex()),
         ):
@@ -130,7 +131,7 @@ class World:
         engine = self.controller.engine
         if not engine or engine.resting or self.judge.unfinished() or self.users.unanswered:
             return False
-        return all(
+        return not engine.state.cluster.notices and all(
             engine.state.cluster.nodes[name].takes_jobs
             and machine.session
             and machine.session.established

@@ -10,7 +10,7 @@ import zmq
 from zmq.utils.monitor import recv_monitor_message
 
 from headway.agent.identity import Identity
-from headway.protocol import decoding, link
+from headway.protocol import addresses, decoding, link, pieces
 
 log = logging.getLogger(__name__)
 
@@ -30,13 +30,18 @@ Socket = zmq.Socket[bytes]
 
 
 def dial(
-    context: zmq.Context[Socket], endpoint: str, controller_key: str, public: str, secret: str
+    context: zmq.Context[Socket],
+    endpoint: str,
+    ipv6: bool,
+    controller_key: str,
+    public: str,
+    secret: str,
 ) -> tuple[Socket, Socket]:
     """A socket that is connecting, and the monitor that tells how that goes."""
     socket = context.socket(zmq.DEALER)
     socket.linger = 0
     socket.sndhwm = 0  # sessions and clients' windows bound what is queued
-    socket.ipv6 = "[" in endpoint
+    socket.ipv6 = ipv6
     if endpoint.startswith("tcp:"):
         # ZeroMQ's own thread answers these, so they tell a frozen controller from a busy one.
         socket.heartbeat_ivl, socket.heartbeat_timeout = _PING_MILLISECONDS, _PONG_MILLISECONDS
@@ -69,15 +74,16 @@ class Dialer:
         on_down: Callable[[], None],
         on_message: Callable[[link.ToAgent | link.Unreadable], None],
     ) -> None:
-        self._endpoints = identity.controllers
+        self._ways = addresses.ways_to(identity.controllers)
         self._keys = (identity.controller_key, identity.public, identity.secret)
         self._on_up, self._on_down, self._on_message = on_up, on_down, on_message
         self._loop = asyncio.get_running_loop()
         self._context: zmq.Context[Socket] = zmq.Context()
         self._lines: list[tuple[Socket, Socket]] = []
+        self._assemblies: dict[Socket, pieces.Assembly] = {}
         self._handshakes = self._turn = 0
         self._pause = 0.0
-        self._complaint = ""
+        self._complaints: set[str] = set()
         self._timer = self._loop.call_later(0, self._dial)
 
     def send(self, message: link.ToController) -> None:
@@ -85,17 +91,19 @@ class Dialer:
         if self._handshakes == 2:
             socket = self._lines[0 if isinstance(message, link.Up) else 1][0]
             try:
-                socket.send(encode(message), zmq.NOBLOCK)
+                for packet in pieces.split(encode(message)):
+                    socket.send(packet, zmq.NOBLOCK)
             except zmq.Again:
                 return  # the monitor is about to say why
             # Sending may have used up the edge that announces incoming messages.
             self._loop.call_soon(self._receive, socket)
 
     def redial(self, why: str) -> None:
-        complaint = f"The controller at {self._endpoint} {why}."
-        if complaint != self._complaint and (self._handshakes or len(self._endpoints) == 1):
+        complaint = f"The controller at {self._way[0]} {why}."
+        is_the_only = self._ways[0][0] == self._ways[-1][0]
+        if complaint not in self._complaints and (self._handshakes or is_the_only):
             log.warning("%s Trying again.", complaint)
-            self._complaint = complaint
+            self._complaints.add(complaint)
         self._drop()
         self._on_down()
         self._turn += 1
@@ -104,26 +112,27 @@ class Dialer:
 
     def add_endpoints(self, endpoints: tuple[str, ...]) -> None:
         """`endpoints` begins with those that we know."""
-        self._turn %= len(self._endpoints)
-        self._endpoints = endpoints
+        self._turn %= len(self._ways)
+        self._ways = addresses.ways_to(endpoints)
 
     def close(self) -> None:
         self._drop()
         self._context.term()
 
     @property
-    def _endpoint(self) -> str:
-        return self._endpoints[self._turn % len(self._endpoints)]
+    def _way(self) -> tuple[str, bool]:
+        return self._ways[self._turn % len(self._ways)]
 
     def _dial(self) -> None:
         self._timer = self._loop.call_later(_CONNECT_SECONDS, self.redial, "does not answer")
         for _ in range(2):
             try:
-                socket, monitor = dial(self._context, self._endpoint, *self._keys)
+                socket, monitor = dial(self._context, *self._way, *self._keys)
             except zmq.ZMQError as error:
                 self.redial(f"cannot be dialled: {error}")
                 return
             self._lines.append((socket, monitor))
+            self._assemblies[socket] = pieces.Assembly()
             for each, handler in ((socket, self._receive), (monitor, self._watch)):
                 self._loop.add_reader(each.fileno(), handler, each)
                 self._loop.call_soon(handler, each)
@@ -134,7 +143,7 @@ class Dialer:
             self._loop.remove_reader(socket.fileno())
             self._loop.remove_reader(monitor.fileno())
             hang_up(socket, monitor)
-        self._lines, self._handshakes = [], 0
+        self._lines, self._assemblies, self._handshakes = [], {}, 0
 
     def _watch(self, monitor: Socket) -> None:
         while _readable(monitor):
@@ -153,7 +162,10 @@ class Dialer:
     def _receive(self, socket: Socket) -> None:
         while _readable(socket):
             message = decoding.to_agent(socket.recv(zmq.NOBLOCK))
-            self._pause, self._complaint = 0.0, ""
+            if isinstance(message, link.Piece) and (whole := self._assemblies[socket].add(message)):
+                message = decoding.to_agent(whole)
+            self._pause = 0.0
+            self._complaints.clear()
             self._on_message(message)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import time
+from socket import getaddrinfo
 
 import zmq
 from zmq.utils.monitor import recv_monitor_message
@@ -12,7 +13,7 @@ from headway.agent.identity import Identity
 from headway.agent.link import dialer
 from headway.model import hostlist
 from headway.model.errors import Forbidden, Invalid, Refused, Unreachable
-from headway.protocol import decoding, invitation, link
+from headway.protocol import addresses, decoding, invitation, link
 from headway.protocol.home import Home
 
 _ANSWER_SECONDS = 10.0
@@ -71,12 +72,10 @@ def _keys(directory: str, invited: invitation.Invitation) -> tuple[str, str]:
 
 def _ask_any(invited: invitation.Invitation, request: link.Enrol) -> link.Enrolled | link.Dismiss:
     with zmq.Context() as context:
-        for endpoint in invited.controllers:
+        for way in addresses.ways_to(invited.controllers):
             try:
                 public = zmq.curve_public(invited.secret.encode()).decode()
-                line = dialer.dial(
-                    context, endpoint, invited.controller_key, public, invited.secret
-                )
+                line = dialer.dial(context, *way, invited.controller_key, public, invited.secret)
             except (zmq.ZMQError, ValueError):
                 raise Invalid("This token is damaged.", _ASK_AGAIN, "bad-token") from None
             try:
@@ -86,9 +85,20 @@ def _ask_any(invited: invitation.Invitation, request: link.Enrol) -> link.Enroll
                 dialer.hang_up(*line)
     raise Unreachable(
         f"No controller answers at {', '.join(invited.controllers)}.",
-        "Check that it is up, that it was started with --listen, and that no firewall is between.",
+        _likely_cause(addresses.host_of(invited.controllers[0])),
         "controller-unreachable",
     )
+
+
+def _likely_cause(host: str) -> str:
+    other = "Start it with --listen and a name or an address by which this machine can reach it."
+    try:
+        found = {str(each[4][0]) for each in getaddrinfo(host, None)}
+    except (OSError, UnicodeError):
+        return f"This machine does not know the name {host}. {other}"
+    if all(map(addresses.is_loopback, found)):
+        return f"Check that it is up. If it runs elsewhere, {host} means this machine. {other}"
+    return f"Check that it is up at {', '.join(sorted(found))}, and that no firewall is between."
 
 
 def _ask(

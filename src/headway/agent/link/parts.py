@@ -11,6 +11,7 @@ class PartTracker:
         self.live: set[Part] = set()
         self._ended: dict[Part, list[Report]] = {}
         self._fences: dict[Part, Fence] = {}
+        self._signals: dict[Part, int] = {}  # the serial of the latest
         self._steps: dict[Part, set[Part]] = {}  # the live later steps of each step 0
         self._withheld: dict[Part, list[Report]] = {}  # ends of step 0 that wait for those
 
@@ -39,6 +40,12 @@ class PartTracker:
         self._fences[fence.part] = fence
         return [fence]
 
+    def is_new_signal(self, part: Part, serial: int) -> bool:
+        if part not in self.live or 0 < serial <= self._signals.get(part, 0):
+            return False
+        self._signals[part] = serial
+        return True
+
     def end(self, ended: Ended, fault: str = "") -> list[Report]:
         """What can be reported now. Only the first end of a part counts."""
         part = ended.part
@@ -46,6 +53,7 @@ class PartTracker:
             return []
         self.live.discard(part)
         self._fences.pop(part, None)
+        self._signals.pop(part, None)
         # The fault goes first, so that the node is closed before its resources are free.
         reports: list[Report] = [Health(fault), ended] if fault else [ended]
         if part in self._steps:

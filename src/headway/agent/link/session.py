@@ -17,6 +17,7 @@ from headway.protocol.link import Part
 
 PATIENCE_SECONDS = 5.0  # the least silence that makes us dial again
 _RESYNC_PAUSE_SECONDS = 0.25
+_NOTICES_KEPT = 10_000
 
 Measure = Callable[[], tuple[Load | None, tuple[tuple[Part, float, int], ...]]]
 
@@ -80,9 +81,10 @@ class Session:
         self._id = self._challenge = ""
         self._sessions = self._sent = self._received = 0
         self._reports: list[link.Report] = []
+        self._notices: dict[str, bool] = {}  # the latest, with whether each is done
         self._heartbeat = 1.0
         self._lease: float | None = None
-        self._renewed_from = -math.inf
+        self._renewed_from = self._piece_at = -math.inf
         self._beat_at = self._give_up_at = self._reopen_at = math.inf
 
     @property
@@ -145,10 +147,24 @@ class Session:
                 leases = sum(isinstance(action, Lease) for action in actions)
                 actions[leases:leases] = self._renew(order, now)
             elif isinstance(order, link.Notify):
-                actions.append(Inform(order, message.blobs.get(order.program.environment, b"")))
+                actions += self._inform(order, message.blobs)
             else:
                 actions += self._obey(order, now)
         return actions
+
+    def receiving(self, now: float) -> None:
+        """A piece of a long message has come, so the controller is not silent."""
+        if self._id:
+            self._give_up_at, self._piece_at = now + self._patience, now
+
+    def extend(self, message: link.Extend) -> list[Action]:
+        """It may have overtaken other renewals, so it must not change the lease's length."""
+        renewed = message.renewed
+        is_ours = self.established and (message.session, message.epoch) == (self._id, self.epoch)
+        if not is_ours or renewed.lease is None or renewed.lease != self._lease:
+            return []
+        self._renewed_from = max(self._renewed_from, renewed.sent_at)
+        return [Lease(self._renewed_from + renewed.lease)]
 
     def recovered(self, part: Part) -> None:
         """The spool says that the part has begun. Call this before `connected`."""
@@ -168,6 +184,15 @@ class Session:
 
     def reached(self, fence: link.Fence) -> None:
         self.report(*self.parts.reach(fence))
+
+    def notified(self, key: str, ran: bool) -> None:
+        """Unless the command `ran`, the controller will send the notice again."""
+        self._notices.pop(key, None)
+        if ran:
+            self._notices[key] = True
+            self.report(link.Notified(key))
+        if len(self._notices) > _NOTICES_KEPT:
+            del self._notices[next(iter(self._notices))]
 
     def report(self, *reports: link.Report) -> None:
         if self._id:
@@ -195,7 +220,8 @@ class Session:
 
     def _beat(self, now: float) -> None:
         self._beat_at = now + self._heartbeat
-        self.report(link.Heartbeat(now, self._lease, *self._measure()))
+        behind = now - self._piece_at < self._patience
+        self.report(link.Heartbeat(now, self._lease, *self._measure(), behind))
 
     def _renew(self, renewed: link.Renewed, now: float) -> list[Action]:
         self._give_up_at = now + self._patience
@@ -218,6 +244,14 @@ class Session:
         self.parts.begin(part)
         return [Start(launch, blobs)]
 
+    def _inform(self, order: link.Notify, blobs: dict[str, bytes]) -> list[Action]:
+        if order.key not in self._notices:
+            self._notices[order.key] = False
+            return [Inform(order, blobs.get(order.program.environment, b""))]
+        if self._notices[order.key]:
+            self.report(link.Notified(order.key))
+        return []
+
     def _obey(self, order: link.Order, now: float) -> list[Action]:
         match order:
             case link.Acknowledge(parts):
@@ -230,7 +264,10 @@ class Session:
                 return [order]
             case link.Stop(part) | link.Recall(part) if part not in self.parts:
                 return self.ended(link.Ended(part, "unused"))
-            case link.Stop() | link.Recall() | link.Signal() | link.Retime() | link.Fenced():
+            case link.Signal(part, serial=serial):
+                self.report(link.Signalled(part, serial))
+                return [order] if self.parts.is_new_signal(part, serial) else []
+            case link.Stop() | link.Recall() | link.Retime() | link.Fenced():
                 return [order] if order.part in self.parts.live else []
             case link.CheckHealth():
                 return [order]

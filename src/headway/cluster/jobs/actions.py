@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-from headway.cluster.jobs import arrays, attempts, dependencies, queueing
+from headway.cluster.jobs import arrays, attempts, dependencies, queueing, signals
 from headway.cluster.nodes import vacancies
-from headway.cluster.state import Cluster, part_of
+from headway.cluster.state import Cluster
 from headway.model import indices
 from headway.model.errors import NotFound, Refused, Unreachable
 from headway.model.indices import Indices
 from headway.model.jobs import LIVE, Job, Outcome, Run, State, Target
-from headway.protocol.link import Signal
 
 
 def tasks_of(cluster: Cluster, job: Job, chosen: Indices | None = None) -> list[Job]:
@@ -124,8 +123,7 @@ def signal(cluster: Cluster, job: Job, number: int, target: Target, step: int | 
                 f"Job {each.label} runs on {silent}, which is unreachable.", code="node-unreachable"
             )
     for each, run in reached:
-        for name in run.live:
-            cluster.out.orders[name].append(Signal(part_of(each, run), number, target))
+        signals.send(cluster, each, run, number, target)
 
 
 def comment(cluster: Cluster, job: Job, rank: int, text: str) -> None:

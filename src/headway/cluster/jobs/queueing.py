@@ -1,10 +1,10 @@
 """Keep the scheduler's queue in step with which jobs may start, and let ended jobs go."""
 
+from headway.cluster.jobs import notices
 from headway.cluster.jobs.states import TRANSITIONS
 from headway.cluster.state import Cluster, Tasks
 from headway.model import indices
 from headway.model.jobs import Job, Outcome, State
-from headway.protocol.link import Notify
 
 # An array that did not complete ends in the first of these that any of its tasks did.
 _WORST_FIRST = (State.FAILED, State.OUT_OF_MEMORY, State.TIMEOUT, State.NODE_FAILED)
@@ -80,6 +80,8 @@ def recap(cluster: Cluster, job: Job) -> None:
 def register(cluster: Cluster, job: Job) -> None:
     """Bring a job that has not ended into memory. An array must come before its tasks."""
     cluster.jobs[job.id] = job
+    if job.array_id is None:
+        cluster.unfinished[job.user] += 1
     if job.array is not None:
         cluster.tasks[job.id] = Tasks(indices.count(job.array.waiting))
     elif job.array_id is not None and job.index is not None:
@@ -107,10 +109,12 @@ def close(cluster: Cluster, job: Job, outcome: Outcome, at: float) -> None:
     set_state(cluster, job, outcome.state)
     job.outcome, job.ended_at = outcome, at
     del cluster.jobs[job.id]
+    if job.array_id is None:
+        cluster.unfinished[job.user] -= 1
     if cluster.watchers:
         cluster.announce(job)
     if job.program.notify and job.array_id is None:
-        _notify(cluster, job)
+        notices.post(cluster, job)
     if job.array is None:
         cluster.totals[outcome.state] += 1
     if job.array_id is not None and job.index is not None:
@@ -139,21 +143,3 @@ def review_array(cluster: Cluster, job: Job) -> None:
     else:
         outcome = Outcome(State.COMPLETED)
     close(cluster, job, outcome, cluster.now)
-
-
-def _notify(cluster: Cluster, job: Job) -> None:
-    """Have a node run the job's notice of its end: its last main node, or else any other."""
-    last = [each.node for each in job.attempts[-1].slices] if job.attempts else []
-    for name in (*last, *cluster.nodes):
-        node = cluster.nodes.get(name)
-        if node and node.reachable and node.user in (None, job.user):
-            code = job.attempts[-1].exit_code if job.attempts else None
-            variables = {
-                "HEADWAY_JOB_ID": str(job.id),
-                "HEADWAY_JOB_NAME": job.name,
-                "HEADWAY_JOB_STATE": str(job.state),
-                "HEADWAY_EXIT_CODE": "" if code is None else str(code),
-            }
-            cluster.out.orders[name].append(Notify(job.user, job.program, variables))
-            return
-    cluster.out.remarks.append(f"No node could run the notice of job {job.label}'s end.")

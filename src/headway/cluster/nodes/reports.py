@@ -1,7 +1,7 @@
 """What nodes report, and reconciling with a node that has reconnected."""
 
 from headway.cluster import rewind
-from headway.cluster.jobs import attempts, barriers, runs
+from headway.cluster.jobs import attempts, barriers, notices, runs, signals
 from headway.cluster.nodes import leases, service
 from headway.cluster.state import Cluster, part_of
 from headway.model.jobs import Job, Run, Step
@@ -29,6 +29,10 @@ def on_report(cluster: Cluster, node: Node, report: link.Report) -> None:
         barriers.on_barrier(cluster, node.name, report)
     elif isinstance(report, link.Hello):
         _on_hello(cluster, node, report)
+    elif isinstance(report, link.Signalled):
+        signals.confirm(cluster, node.name, report)
+    elif isinstance(report, link.Notified):
+        notices.confirm(cluster, report.key)
     elif isinstance(report, link.Unreadable):
         _on_unreadable(cluster, node, report)
     elif report.fault:
@@ -80,6 +84,8 @@ def _on_hello(cluster: Cluster, node: Node, hello: link.Hello) -> None:
             orders.append(runs.launch_of_step(cluster, job, run))
         else:
             orders.append(runs.launch_of(cluster, job, job.assigned or job.attempts[-1]))
+        orders += signals.unconfirmed(job, run, node.name)
+    notices.forget_sent(cluster, node.name)
     orders += (link.Stop(part, grace=0) for part in sorted(known))
 
 

@@ -12,7 +12,7 @@ from headway.controller.store.database import Database
 from headway.controller.store.postgres import Postgres, StoreAway
 from headway.controller.store.records import Settings
 from headway.controller.store.store import Store
-from headway.controller.transport import network
+from headway.controller.transport.listening import Port
 from headway.protocol.home import Home, host_name
 
 log = logging.getLogger(__name__)
@@ -24,12 +24,11 @@ def serve(database: Database, duties: Duties) -> None:
     if settings := store.records("cluster", Settings).get("settings"):
         opening.check_kind(duties.home, settings, duties.owner, duties.shared)
     # Held throughout, so that the address is known and ours before our turn comes.
-    placeholder, listen, address = network.reserve(_address(database, duties.home, duties.listen))
-    with closing(placeholder):
-        leadership = Leadership(Postgres(database.url), duties.home, address)
+    with closing(Port(_address(database, duties.home, duties.listen))) as port:
+        leadership = Leadership(Postgres(database.url), duties.home, port.endpoint)
         leadership.start()
         try:
-            asyncio.run(_alternate(store, leadership, duties._replace(listen=listen)))
+            asyncio.run(_alternate(store, leadership, duties._replace(listen=port.address)))
         finally:
             leadership.resign()
 

@@ -6,6 +6,7 @@ import itertools
 import msgspec
 import zmq
 import zmq.asyncio
+from zmq.utils.monitor import parse_monitor_message
 
 from headway.controller.context import Caller
 from headway.controller.failover.leadership import Leadership
@@ -13,13 +14,12 @@ from headway.controller.store.records import Settings
 from headway.controller.transport import tickets
 from headway.controller.transport.network import hang_up_on
 from headway.model.errors import Unreachable
-from headway.protocol import link
+from headway.protocol import addresses, decoding, link, pieces
 from headway.protocol.autoscale import Provide
 from headway.protocol.local import LocalServer, Peer
 from headway.protocol.requests import Stop
 
 _LOOK_SECONDS = 0.05
-_ANSWER = msgspec.msgpack.Decoder(link.Answer)
 
 
 class Standby:
@@ -30,6 +30,7 @@ class Standby:
         self._context = zmq.asyncio.Context()
         self._line: zmq.asyncio.Socket | None = None  # set once the leader has let us in
         self._numbers = itertools.count(1)
+        self._tries = itertools.count()
         self._waiting: dict[int, tickets.Ticket] = {}
 
     async def run(self, directory: str, stopped: asyncio.Event) -> None:
@@ -56,18 +57,20 @@ class Standby:
     async def _stay_on_line(self, leader: str, settings: Settings) -> None:
         """The cluster's own key tells the leader that we may vouch for any user."""
         line = self._context.socket(zmq.DEALER)
-        line.ipv6, line.sndhwm = "[" in leader, 0
+        ways = addresses.ways_to((leader,))
+        line.ipv6, line.sndhwm = ways[next(self._tries) % len(ways)][1], 0
         line.heartbeat_ivl, line.heartbeat_timeout = 1000, 4000
         line.curve_serverkey = line.curve_publickey = settings.public_key.encode()
         line.curve_secretkey = settings.secret_key.encode()
-        events = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED
+        events = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED
         monitor = line.get_monitor_socket(events, f"inproc://leader-{next(self._numbers)}")
         answers = asyncio.create_task(self._pass_answers(line))
         try:
             line.connect(leader)
-            await monitor.recv_multipart()
-            self._line = line
-            await monitor.recv_multipart()
+            first = parse_monitor_message(await monitor.recv_multipart())
+            if first["event"] == zmq.EVENT_HANDSHAKE_SUCCEEDED:
+                self._line = line
+                await monitor.recv_multipart()
         finally:
             self._line = None
             answers.cancel()
@@ -78,9 +81,12 @@ class Standby:
                 self._waiting.popitem()[1].refuse(self._no_leader())
 
     async def _pass_answers(self, line: zmq.asyncio.Socket) -> None:
+        assembly = pieces.Assembly()
         while True:
-            answer = _ANSWER.decode(await line.recv())
-            if ticket := self._waiting.pop(answer.call, None):
+            answer = decoding.to_agent(await line.recv())
+            if isinstance(answer, link.Piece) and (packet := assembly.add(answer)):
+                answer = decoding.to_agent(packet)
+            if isinstance(answer, link.Answer) and (ticket := self._waiting.pop(answer.call, None)):
                 ticket.reply(answer.header, answer.data)
 
     def _on_request(self, peer: Peer, header: bytes, data: bytes) -> None:
@@ -93,7 +99,9 @@ class Standby:
         else:
             number = next(self._numbers)
             self._waiting[number] = ticket
-            self._line.send(msgspec.msgpack.encode(link.Relay(number, peer.user, header, data)))
+            relay = link.Relay(number, peer.user, header, data)
+            for packet in pieces.split(msgspec.msgpack.encode(relay)):
+                self._line.send(packet)
 
     def _no_leader(self) -> Unreachable:
         leader = self._leadership.leader

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 
 from headway.cluster.jobs import actions, prefetch, update
 from headway.cluster.state import Cluster
-from headway.controller.context import Context, Later
+from headway.controller.context import Context
 from headway.controller.handlers import listing, submit
+from headway.controller.later import Later
 from headway.controller.state import digests, unknown
 from headway.controller.store.database import StoreFailed
 from headway.model import indices
@@ -163,6 +164,9 @@ def _act(
         allowed = (each for each in found if suits(each[0]) and context.may_change(each[0]))
         targets = [(each[0].label, each) for each in allowed]
 
+    if isinstance(request, Requeue | Update):  # any waiting must come before the first change
+        for user in dict.fromkeys(job.user for _, (job, _) in targets):
+            context.groups(user)
     if recall and context.patient:
         jobs = [job for _, (job, _) in targets]
         if not prefetch.recall_jobs(cluster, jobs):

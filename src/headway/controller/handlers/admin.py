@@ -6,7 +6,8 @@ import secrets
 import headway
 from headway.cluster import drive
 from headway.cluster.nodes import leases
-from headway.controller.context import Context, Later
+from headway.controller.context import Context
+from headway.controller.later import Later
 from headway.controller.state import digest_of
 from headway.controller.store.records import Credential
 from headway.model import config
@@ -78,7 +79,7 @@ def invite(context: Context, request: Invite) -> object:
         # Whoever holds such a node's key can speak for its users.
         raise Forbidden("Only root can invite a node that speaks for other users.", code="not-root")
     expires_at = int(cluster.now + request.seconds + 0.999)
-    _, secret = context.state.new_invitation(user, expires_at)
+    _, secret = context.state.new_invitation(user, expires_at, uses=request.uses)
     invitation = Invitation(
         cluster.controllers, settings.public_key, secret, expires_at, user is None
     )

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from headway.cluster.jobs import arrays
 from headway.cluster.state import Cluster
-from headway.controller.context import Context, Later
+from headway.controller.context import Context
+from headway.controller.later import Later
 from headway.controller.state import one_job
 from headway.controller.views.jobs import job_view
 from headway.model import indices

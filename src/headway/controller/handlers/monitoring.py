@@ -5,8 +5,9 @@ from itertools import islice
 
 from headway.cluster.nodes.membership import find
 from headway.cluster.state import Cluster
-from headway.controller.context import Context, Later
+from headway.controller.context import Context
 from headway.controller.handlers import nodes
+from headway.controller.later import Later
 from headway.controller.monitoring import Amounts, Event, Histogram
 from headway.controller.views.jobs import View, cards, job_view
 from headway.model.jobs import LIVE, Job, State

@@ -3,8 +3,10 @@
 from headway.cluster.jobs import actions, runs, steps, submission
 from headway.cluster.nodes import membership, service
 from headway.cluster.state import Held
-from headway.controller.context import Context, Later
+from headway.controller.context import Context
 from headway.controller.handlers.submit import Blobs
+from headway.controller.later import Later
+from headway.controller.store import quota
 from headway.controller.views.jobs import step_view
 from headway.model.errors import Forbidden, NotFound
 from headway.model.jobs import Job, Outcome, State
@@ -38,7 +40,7 @@ def start_step(context: Context, request: StartStep) -> object:
         raise Later(lambda: not all(step.live for step in others), request.patience)
     if slices is None:
         return {"step": None}
-    blobs.save(context)
+    blobs.save(context, quota.ROW_BYTES + sum(map(len, request.command)) + len(request.name))
     step = steps.start(
         cluster, job, slices, request.name, request.command, program, shape, request.overlap
     )

@@ -8,20 +8,35 @@ from msgspec.structs import replace
 from headway.cluster.jobs import dependencies, submission
 from headway.controller.context import Context
 from headway.controller.state import digest_of, unknown
-from headway.model import limits, templates, units
-from headway.model.errors import Invalid
+from headway.controller.store import quota
+from headway.model import indices, limits, templates, units
+from headway.model.errors import Invalid, Refused
 from headway.model.jobs import Dependency, Job, Program, Templates
+from headway.model.text import counted
 from headway.protocol.requests import Submission, Submit
 
 
 def submit(context: Context, request: Submit) -> object:
     blobs = Blobs(request.blobs)
+    _check_job_count(context, len(request.jobs))
     known = referents(context, (each for asked in request.jobs for each in asked.after))
     jobs = [prepare(context, asked, blobs, known) for asked in request.jobs]
-    blobs.save(context)
+    tasks = (quota.text_bytes(job) * indices.count(job.array.indices) for job in jobs if job.array)
+    blobs.save(context, sum(map(quota.row_bytes, jobs)), later=sum(tasks))
     for job in jobs:
         submission.accept(context.cluster, job, known)
     return {"ids": [job.id for job in jobs]}
+
+
+def _check_job_count(context: Context, more: int) -> None:
+    held = context.cluster.unfinished[context.user]
+    if held + more > (limit := context.cluster.config.cluster.max_jobs_per_user):
+        raise Refused(
+            f"You have {counted(held, 'job')} waiting or running, and {more:,} more would pass "
+            f"the limit of {limit:,} (max_jobs_per_user).",
+            "Wait for some, cancel some, or use an array, which counts as one.",
+            "too-many-jobs",
+        )
 
 
 def prepare(
@@ -70,9 +85,25 @@ class Blobs:
             )
         return self._programs[program]
 
-    def save(self, context: Context) -> None:
+    def save(self, context: Context, rows: int, later: int = 0) -> None:
+        """Raises unless they, `rows` bytes of records and `later` more are in the user's limit."""
+        state, user = context.state, context.user
+        sizes = {True: 0, False: rows}  # by whether they are environments
+        for (key, check), digest in self._digests.items():
+            if not state.is_stored(digest, size := len(self._sent[key])):
+                sizes[check is _check_environment] += size
+        used, more = state.stored.by_user[user], sum(sizes.values()) + later
+        if used + more > (limit := context.cluster.config.cluster.max_stored_per_user):
+            raise Refused(
+                f"Your jobs take {units.format_size(used)} of the controller's store, and "
+                f"{units.format_size(more)} more would pass the limit of "
+                f"{units.format_size(limit)} (max_stored_per_user).",
+                "An operator can raise that, or shorten history.keep.",
+                "too-much-stored",
+            )
+        state.stored.add(state.batch, user, context.cluster.now, sizes[False], sizes[True])
         for key, check in self._digests:
-            context.state.save_blob(self._sent[key], is_environment=check is _check_environment)
+            state.save_blob(self._sent[key], is_environment=check is _check_environment)
 
     def _digest(self, key: str, check: Callable[[bytes], None]) -> str:
         if not key:

@@ -24,3 +24,4 @@ class Credential(msgspec.Struct, omit_defaults=True):
     user: str | None
     expires_at: float
     provider: str = ""
+    uses: int | None = None  # how many more machines it admits; None for any number

@@ -2,23 +2,24 @@
 
 import asyncio
 import logging
-import socket
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections import defaultdict, deque
+from collections.abc import Callable
+from contextlib import closing
 from typing import NamedTuple
 
 import msgspec
 import zmq
 from zmq.utils import z85
 
+from headway.controller.transport.listening import Port, explained
 from headway.model import limits
-from headway.model.errors import Invalid, Refused
-from headway.protocol import decoding, link
+from headway.protocol import addresses, decoding, link, pieces
 from headway.protocol.local import LocalServer
 
 log = logging.getLogger(__name__)
 
 _encode = msgspec.msgpack.Encoder().encode
+_LINES_PER_KEY = 6
 _AT_A_GO = 2000  # messages, before the rest of the controller has its turn
 
 
@@ -29,43 +30,13 @@ class Sender(NamedTuple):
 
     @property
     def address(self) -> str:
-        """Where the connection comes from; empty for a local one."""
+        """Where the connection comes from; empty if from this machine."""
         try:
             found = str(self.frame.get("Peer-Address"))
         except zmq.ZMQError:
             return ""
-        return "" if found.startswith("localhost") else found.removeprefix("::ffff:")
-
-
-def reserve(address: str) -> tuple[socket.socket, str, str]:
-    """Hold HOST:PORT without listening, so that callers are refused at once.
-
-    Gives the socket that holds it, the address in numbers, and the endpoint for other machines.
-    """
-    host, _, port = address.rpartition(":")
-    if not host or not port.isascii() or not port.isdigit() or int(port) > 65535:
-        hint = "Write it like 10.0.0.5:7117, or 0.0.0.0:7117 for every address."
-        raise Invalid(f"{address!r} is not an address to listen on.", hint, "bad-address")
-    with _explained(address):
-        found = socket.getaddrinfo(host.strip("[]"), int(port), type=socket.SOCK_STREAM)
-        family, *_, place = min(found, key=lambda each: each[0])
-        placeholder = socket.socket(family)
-        placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        placeholder.bind(place)
-    number, port = placeholder.getsockname()[:2]
-    numeric = f"[{number}]:{port}" if family == socket.AF_INET6 else f"{number}:{port}"
-    name = socket.getfqdn() if number in ("0.0.0.0", "::") else host
-    return placeholder, numeric, f"tcp://{name}:{port}"
-
-
-@contextmanager
-def _explained(address: str) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, UnicodeError, zmq.ZMQError) as error:
-        hint = "Give an address of this machine, and a port that is free."
-        cause = getattr(error, "strerror", error)
-        raise Refused(f"Cannot listen on {address}: {cause}.", hint, "cannot-listen") from None
+        found = found.removeprefix("::ffff:")
+        return "" if found.startswith("localhost") or addresses.is_loopback(found) else found
 
 
 def hang_up_on(local: LocalServer) -> None:
@@ -93,21 +64,24 @@ class Network:
         self._router.curve_secretkey = secret_key.encode()
         self._router.maxmsgsize = limits.MESSAGE_BYTES + limits.MIB
         self._router.backlog = 4096
+        self._router.sndhwm = 16_384  # messages or pieces, for each peer
         # A connection whose other end has vanished would otherwise stay for ever.
         self._router.tcp_keepalive = 1
         self._loop = asyncio.get_running_loop()
         self._drain_due = False
+        self._lines: dict[bytes, pieces.Assembly] = {}  # of the routes that know of pieces
+        self._routes: defaultdict[str, deque[bytes]] = defaultdict(deque)  # those, by key
 
     def bind(self, endpoint: str) -> None:
         self._router.bind(endpoint)
 
     def listen(self, address: str) -> str:
         """Bind HOST:PORT, and give the endpoint at which other machines find it."""
-        placeholder, numeric, endpoint = reserve(address)
-        with placeholder, _explained(address):
-            self._router.ipv6 = placeholder.family == socket.AF_INET6
-            self._router.bind(f"tcp://{numeric}")
-        return endpoint
+        with closing(Port(address)) as port, explained(address):
+            for host in port.hosts:
+                self._router.ipv6 = ipv6 = ":" in host
+                self._router.bind(f"tcp://{f'[{host}]' if ipv6 else host}:{port.number}")
+        return port.endpoint
 
     def start(self) -> None:
         self._loop.add_reader(self._gate.fileno(), self._check_keys)
@@ -122,8 +96,10 @@ class Network:
 
     def send(self, route: bytes, message: link.ToAgent) -> None:
         """Never waits: what a slow or vanished agent misses, its next session puts right."""
-        self._router.send(route, zmq.SNDMORE)
-        self._router.send(_encode(message))
+        packet = _encode(message)
+        for each in pieces.split(packet) if route in self._lines else (packet,):
+            self._router.send(route, zmq.SNDMORE)
+            self._router.send(each)
         self._drain_soon()  # sending may swallow the descriptor's one word of new input
 
     def _drain_soon(self) -> None:
@@ -141,10 +117,29 @@ class Network:
             whole = not frame.more
             while router.getsockopt(zmq.RCVMORE):
                 router.recv(copy=False)
-            message = decoding.to_controller(frame.buffer if whole else b"")
-            key = str(frame.get("User-Id"))
-            self._on_message(Sender(route, key, frame), message)
+            sender = Sender(route, str(frame.get("User-Id")), frame)
+            self._take(sender, decoding.to_controller(frame.buffer if whole else b""))
         self._drain_soon()
+
+    def _take(self, sender: Sender, message: link.ToController | link.Unreadable) -> None:
+        if isinstance(message, link.Piece):
+            self.send(sender.route, link.Receipt())
+            if (packet := self._line(sender).add(message)) is None:
+                return
+            message = decoding.to_controller(packet)
+        if isinstance(message, link.Up | link.Attach) and message.version >= pieces.SINCE_VERSION:
+            self._line(sender)
+        self._on_message(sender, message)
+
+    def _line(self, sender: Sender) -> pieces.Assembly:
+        """ZeroMQ does not say when a connection has gone, so only a key's latest are kept."""
+        if sender.route not in self._lines:
+            self._lines[sender.route] = pieces.Assembly()
+            routes = self._routes[sender.key]
+            routes.append(sender.route)
+            if len(routes) > _LINES_PER_KEY:
+                del self._lines[routes.popleft()]
+        return self._lines[sender.route]
 
     def _check_keys(self) -> None:
         """Answer ZeroMQ's authentication requests, as its RFC 27 lays them out."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec import Struct
 
 from headway.controller.state import digests
-from headway.protocol import link
+from headway.protocol import link, pieces
 
 _BATCH_BYTES = 8 << 20
 
@@ -17,6 +17,7 @@ class _Session(Struct):
     version: int
     received: int = 0
     sent: int = 0
+    behind: bool = False  # as its latest heartbeat said
 
 
 class Sessions:
@@ -32,6 +33,9 @@ class Sessions:
         session = self._by_node.get(node)
         if session is not None and (session.id, session.received) == (up.session, up.seq):
             session.received += 1
+            for report in up.reports:
+                if isinstance(report, link.Heartbeat):
+                    session.behind = report.behind
             return None
         challenge = f"{self._era}-{self._opened[node]}"
         greets = up.reports and isinstance(up.reports[0], link.Hello | link.Unreadable)
@@ -50,28 +54,47 @@ class Sessions:
         orders: Sequence[link.Order],
         epoch: int,
         blob: Callable[[str], bytes | None],
-    ) -> Iterator[link.Down]:
+    ) -> Iterator[link.Down | link.Extend]:
         """Without a session the orders are dropped: the next `Hello` makes up for them."""
         if (session := self._by_node.get(node)) is None:
             return
         if session.version < link.VERSION:  # the rest is sent again once it has been upgraded
             orders = [order for order in orders if isinstance(order, link.UPKEEP)]
-        start, size, seen = 0, 0, None
-        blobs: dict[str, bytes] = {}
-        for place, order in enumerate(orders, 1):
-            if isinstance(order, link.Launch):
-                size += 500 + sum(map(len, order.command)) + 50 * len(order.slices)
-            if isinstance(order, link.Launch | link.Notify) and order.program is not seen:
-                seen = order.program
-                for digest in digests(seen):
-                    # One that is missing stays so, and the node fails the launch for it.
-                    if digest not in blobs and (data := blob(digest)) is not None:
-                        blobs[digest] = data
-                        size += len(data)
-            if size > _BATCH_BYTES or place == len(orders):
-                yield link.Down(session.id, session.sent, epoch, tuple(orders[start:place]), blobs)
-                session.sent += 1
-                start, size, seen, blobs = place, 0, None, {}
+        for batch, blobs in _batches(orders, blob):
+            yield link.Down(session.id, session.sent, epoch, tuple(batch), blobs)
+            session.sent += 1
+        for order in orders if session.behind else ():
+            if isinstance(order, link.Renewed):
+                yield link.Extend(session.id, epoch, order)
+
+
+def _batches(
+    orders: Sequence[link.Order], blob: Callable[[str], bytes | None]
+) -> Iterator[tuple[list[link.Order], dict[str, bytes]]]:
+    """Orders with the blobs that they name. A long launch holds up none that come before it."""
+    batch: list[link.Order] = []
+    blobs: dict[str, bytes] = {}
+    needed: dict[str, bytes] = {}  # by the latest program
+    size, seen = 0, None
+    for order in orders:
+        more = 0
+        if isinstance(order, link.Launch):
+            more = 500 + sum(map(len, order.command)) + 50 * len(order.slices)
+        if isinstance(order, link.Launch | link.Notify) and order.program is not seen:
+            seen = order.program
+            # One that is missing stays so, and the node fails the launch for it.
+            found = ((digest, blob(digest)) for digest in digests(seen))
+            needed = {digest: data for digest, data in found if data is not None}
+            more += sum(len(data) for digest, data in needed.items() if digest not in blobs)
+        if batch and (size + more > _BATCH_BYTES or size <= pieces.WHOLE_BYTES < more):
+            yield batch, blobs
+            batch, blobs, size = [], {}, 0
+        batch.append(order)
+        size += more
+        if isinstance(order, link.Launch | link.Notify):
+            blobs |= needed
+    if batch:
+        yield batch, blobs
 
 
 def wrong_version(theirs: int) -> link.Dismiss:

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import msgspec
 
-from headway.controller.context import Caller, Context, Later
+from headway.controller.context import Caller, Context
+from headway.controller.later import Later
 from headway.controller.state import PersistentState, digest_of
 from headway.model.errors import Forbidden, HeadwayError, Invalid
 from headway.protocol import frames
