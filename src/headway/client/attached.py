@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from headway.protocol.drafts import Program, Submission
+    from headway.protocol.views import JobView, RunView, StepView
 
 _TWICE_SECONDS = 2.0  # a second Ctrl-C this soon cancels
 
@@ -27,8 +28,9 @@ _TWICE_SECONDS = 2.0  # a second Ctrl-C this soon cancels
 class Attachment:
     """Make one, then call `run_job` or `run_step` once. Each gives the view of what has ended.
 
-    `on_waiting` is called with the job's view if it does not start at once; `on_started` with the
-    view of the job or step. With `relay`, a step too is passed the SIGUSR1 and SIGUSR2 that we get.
+    `on_waiting` is called if it does not start at once, with the job's view or for a step with
+    None; `on_started` with the view of the job or step. With `relay`, a step too is passed the
+    SIGUSR1 and SIGUSR2 that we get.
     """
 
     def __init__(
@@ -38,8 +40,8 @@ class Attachment:
         label: bool = False,
         relay: bool = False,
         source: int | None = 0,
-        on_waiting: Callable[[dict[str, Any]], None] = lambda view: None,
-        on_started: Callable[[dict[str, Any]], None] = lambda view: None,
+        on_waiting: Callable[[JobView | None], None] = lambda view: None,
+        on_started: Callable[[Any], None] = lambda view: None,
     ) -> None:
         self._connection = connection
         self._patient = Connection(connection.home, connection.token, math.inf, connection.tell)
@@ -56,7 +58,7 @@ class Attachment:
         self.stopped_by: int | None = None  # the signal for which we cancelled it
         self.incomplete: list[str] = []  # nodes whose output was lost
 
-    def run_job(self, submission: Submission, blobs: dict[str, bytes]) -> dict[str, Any]:
+    def run_job(self, submission: Submission, blobs: dict[str, bytes]) -> JobView:
         """The submission has rules.attached and program.streams set."""
         (self._job,) = self._connection.ask("submit", jobs=[submission], blobs=blobs)["ids"]
         with self._attached(Lease(self._connection, jobs=[self._job])):
@@ -67,7 +69,7 @@ class Attachment:
             while True:  # more than once only if a node could not start it
                 while view["state"] == "pending":
                     view = self._wait("started")
-                attempts = view["record"].get("attempts")
+                attempts = view["record"]["attempts"]
                 if attempts and attempts[-1]["number"] != followed:
                     followed = attempts[-1]["number"]
                     with self._following(view, followed, submission["program"]):
@@ -75,14 +77,14 @@ class Attachment:
                 if view["state"] not in ("pending", "running"):
                     return view
 
-    def run_step(self, job: str, **step: Any) -> dict[str, Any]:
+    def run_step(self, job: str, **step: Any) -> StepView:
         """`step` has the other fields of a `start-step` request."""
         reply = self._connection.ask("start-step", job=job, patience=1, **step)
         if reply["step"] is None:
-            self._on_waiting({"label": job})
+            self._on_waiting(None)
         while reply["step"] is None:
             reply = self._patient.ask("start-step", job=job, **step)
-        view: dict[str, Any] = reply["step"]
+        view: StepView = reply["step"]
         self._job, self._step = reply["job"], view["step"]
         lease = Lease(self._connection, steps=[[self._job, self._step]])
         with self._attached(lease), self._following(view, view["launch"], step["program"]):
@@ -91,13 +93,12 @@ class Attachment:
                 view = self._patient.ask("wait-step", **named)["step"]
         return view
 
-    def _wait(self, until: str, patience: float = 20) -> dict[str, Any]:
+    def _wait(self, until: str, patience: float = 20) -> JobView:
         named = [str(self._job)]
         reply = self._patient.ask("wait", jobs=named, until=until, patience=patience, raw=True)
-        view: dict[str, Any] = reply["jobs"][0]
-        return view
+        return reply["jobs"][0]
 
-    def _wait_for_end_of(self, launch: int) -> dict[str, Any]:
+    def _wait_for_end_of(self, launch: int) -> JobView:
         while True:
             view = self._wait("ended", patience=2)
             if view["state"] != "running" or view["record"]["attempts"][-1]["number"] != launch:
@@ -124,7 +125,7 @@ class Attachment:
             self._patient.close()
 
     @contextlib.contextmanager
-    def _following(self, view: dict[str, Any], launch: int, program: Program) -> Iterator[None]:
+    def _following(self, view: RunView, launch: int, program: Program) -> Iterator[None]:
         self._running = True
         self._on_started(view)
         part = {"job": self._job, "attempt": launch, "step": self._step}

@@ -45,9 +45,6 @@ class Cluster:
             self._local.held = (os.getpid(), connection)
         return connection
 
-    def _ask(self, op: str, /, **fields: Any) -> Any:
-        return self._connection.ask(op, **fields)
-
     def __enter__(self) -> Self:
         return self
 
@@ -68,7 +65,7 @@ class Cluster:
         jobs: list[Job] = []
         try:
             for submissions, blobs in _in_batches(specs):
-                reply = self._ask("submit", jobs=submissions, blobs=blobs.by_key())
+                reply = self._connection.ask("submit", jobs=submissions, blobs=blobs.by_key())
                 jobs += (Job(self, job_id) for job_id in reply["ids"])
         except HeadwayError as error:
             if jobs:
@@ -82,7 +79,9 @@ class Cluster:
         blobs = payloads.Blobs()
         submission = JobSpec(command, **given)._submission(Caller(), blobs, attached=False)
         self._connection.start_if_personal()
-        return explanation(self._ask("dry-run", job=submission, blobs=blobs.by_key()))
+        return Info(
+            explanation(self._connection.ask("dry-run", job=submission, blobs=blobs.by_key()))
+        )
 
     def run(self, command: Sequence[Word], **given: Any) -> Info:
         """As `headway run`, without input: output goes to ours, and inside a job it is a step."""
@@ -91,7 +90,7 @@ class Cluster:
         return Info(running.run(self._connection, JobSpec(command, **given), source=None).view)
 
     def job(self, job_id: int | str) -> Job:
-        view = self._ask("show", job=str(job_id))
+        view = self._connection.ask("show", job=str(job_id))
         return Job(self, view["id"], view["label"])
 
     def jobs(
@@ -106,27 +105,30 @@ class Cluster:
         return wait_for(self, [options.reference(each) for each in jobs], timeout)
 
     def nodes(self, names: str | Iterable[str] = ()) -> list[Info]:
-        return [Info(view) for view in self._ask("nodes", names=options.hosts(names))["nodes"]]
+        return [
+            Info(view)
+            for view in self._connection.ask("nodes", names=options.hosts(names))["nodes"]
+        ]
 
     def queues(self) -> list[Info]:
-        return [Info(view) for view in self._ask("queues")["queues"]]
+        return [Info(view) for view in self._connection.ask("queues")["queues"]]
 
     def host(self, name: str) -> Host:
         return Host(self, name)
 
     def available_nodes(self) -> int:
         """How many nodes are idle and not reserved. This holds none of them."""
-        return len(self._ask("reservations")["available"])
+        return len(self._connection.ask("reservations")["available"])
 
     def reserve(self, nodes: int | None = None, *, on: str | Iterable[str] = ()) -> Reservation:
         """Hold that many idle nodes, among those in `on` if it names any. All or nothing."""
         count = None if nodes is None else options.count(nodes, "nodes")
         return Reservation(
-            self, self._ask("reserve", count=count, on=options.hosts(on), leased=True)
+            self, self._connection.ask("reserve", count=count, on=options.hosts(on), leased=True)
         )
 
     def reservations(self) -> list[Info]:
-        return [Info(view) for view in self._ask("reservations")["reservations"]]
+        return [Info(view) for view in self._connection.ask("reservations")["reservations"]]
 
 
 def _in_batches(specs: Iterable[JobSpec]) -> Iterator[tuple[list[Any], payloads.Blobs]]:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from headway.client.cluster import Cluster
     from headway.client.spec import Word
+    from headway.protocol.views import Explanation, ReservationView
 
 _AT_A_GO = 200
 
@@ -43,14 +44,14 @@ class Job:
         return f"<headway.Job {self.label}>"
 
     def info(self) -> Info:
-        return Info(self._cluster._ask("show", job=self.label))
+        return Info(self._cluster._connection.ask("show", job=self.label))
 
     def wait(self, timeout: float | None = None) -> Info:
         """Its final state, whatever that is. Raises TimedOut after `timeout` seconds."""
         return wait_for(self._cluster, [self.label], timeout)[0]
 
     def why(self) -> Info:
-        return explanation(self._cluster._ask("why", job=self.label))
+        return Info(explanation(self._cluster._connection.ask("why", job=self.label)))
 
     def logs(self) -> str:
         from headway.client import logs
@@ -77,7 +78,9 @@ class Job:
         self._act("update", changes=job_options.changes(changes))
 
     def _act(self, op: str, **fields: Any) -> None:
-        for error in self._cluster._ask(op, select={"ids": [self.label]}, **fields)["errors"]:
+        for error in self._cluster._connection.ask(op, select={"ids": [self.label]}, **fields)[
+            "errors"
+        ]:
             raise frames.error_from(error)
 
 
@@ -86,7 +89,7 @@ def wait_for(cluster: Cluster, labels: Sequence[str], timeout: float | None) -> 
     ended: list[Info] = []
     while some := labels[len(ended) : len(ended) + _AT_A_GO]:
         patience = 20.0 if deadline is None else min(20, max(0, deadline - time.monotonic()))
-        views = cluster._ask("wait", jobs=some, patience=patience)["jobs"]
+        views = cluster._connection.ask("wait", jobs=some, patience=patience)["jobs"]
         live = next((view for view in views if view["state"] in ("pending", "running")), None)
         if live is None:
             ended += map(Info, views)
@@ -96,12 +99,12 @@ def wait_for(cluster: Cluster, labels: Sequence[str], timeout: float | None) -> 
     return ended
 
 
-def explanation(view: dict[str, Any]) -> Info:
+def explanation(view: Explanation) -> Explanation:
     """With the times in its messages spelt in this machine's time zone."""
     for cause in view["causes"]:
         if cause["at"] is not None:
             cause["message"] = cause["message"].replace("{at}", clock_text(cause["at"]))
-    return Info(view)
+    return view
 
 
 def clock_text(moment: float) -> str:
@@ -131,13 +134,15 @@ class Host:
         return int(self._ask("slots", options.reference(job)))
 
     def _ask(self, question: str, name: str) -> Any:
-        return self._cluster._ask("host", node=self.name, question=question, name=name)["value"]
+        return self._cluster._connection.ask("host", node=self.name, question=question, name=name)[
+            "value"
+        ]
 
 
 class Reservation:
     """Whole nodes, held until `free` or until this process ends. `main` is the first of `nodes`."""
 
-    def __init__(self, cluster: Cluster, view: dict[str, Any]) -> None:
+    def __init__(self, cluster: Cluster, view: ReservationView) -> None:
         from headway.client.leases import Lease
 
         self._cluster = cluster
@@ -157,7 +162,9 @@ class Reservation:
         """The names of the next nodes that have not been taken, the main node first."""
         if count == 0:
             return []
-        reply = self._cluster._ask("take", reservation=self.id, count=options.count(count, "count"))
+        reply = self._cluster._connection.ask(
+            "take", reservation=self.id, count=options.count(count, "count")
+        )
         self.remaining = reply["remaining"]
         return list(reply["nodes"])
 
@@ -167,7 +174,7 @@ class Reservation:
 
     def free(self, main_dead: bool = False) -> None:
         """Cancel its jobs and give its nodes back; with `main_dead`, all but the main one."""
-        self._cluster._ask("free", reservation=self.id, main_dead=main_dead)
+        self._cluster._connection.ask("free", reservation=self.id, main_dead=main_dead)
         self.remaining = 0
         if self._lease:
             self._lease.close()

@@ -32,11 +32,13 @@ class Here:
 
     def comment(self, text: str) -> None:
         """Replace this rank's comment, which `jobs` and `show` display."""
-        self._cluster._ask("comment", job=str(self.job_id), rank=self.rank, text=text)
+        self._cluster._connection.ask("comment", job=str(self.job_id), rank=self.rank, text=text)
 
     def report_failed(self, node: str, reason: str) -> None:
         """Have one of this job's nodes drained until it proves healthy."""
-        self._cluster._ask("report-failed", job=str(self.job_id), node=node, reason=reason)
+        self._cluster._connection.ask(
+            "report-failed", job=str(self.job_id), node=node, reason=reason
+        )
 
 
 def here() -> Here:

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
+    from headway.protocol.views import JobView, LogFile
+
 _POLL_SECONDS = 0.25
 _LIVE = ("pending", "running")
 _ESCAPES = r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]"
@@ -28,11 +30,13 @@ def read(connection: Connection, job: str, follow: bool = False) -> Iterator[byt
     if follow:
         raise Refused(f"Job {job} is an array.", f"Follow one task, as in {job}_1.", "array")
     tasks = connection.pages(select={"ids": [job]}, tasks=True, raw=True)
-    for task in sorted((each for each in tasks if each["logs"]), key=lambda each: each["index"]):
+    for task in sorted(
+        (each for each in tasks if each["logs"]), key=lambda each: each["index"] or 0
+    ):
         yield from _of_job(connection, task, follow=False)
 
 
-def _of_job(connection: Connection, view: dict[str, Any], follow: bool) -> Iterator[bytes]:
+def _of_job(connection: Connection, view: JobView, follow: bool) -> Iterator[bytes]:
     offsets: dict[tuple[str, str], int] = {}
     while True:
         is_last = not follow or view["state"] not in _LIVE
@@ -54,7 +58,7 @@ def _of_job(connection: Connection, view: dict[str, Any], follow: bool) -> Itera
 def _new_bytes(
     connection: Connection,
     job_id: int,
-    log: dict[str, str],
+    log: LogFile,
     offsets: dict[tuple[str, str], int],
     seen: set[object],
 ) -> Iterator[bytes]:
@@ -77,7 +81,7 @@ def _new_bytes(
     offsets[key] = offset
 
 
-def tail(connection: Connection, job_id: int, log: dict[str, str], most: int) -> tuple[str, int]:
+def tail(connection: Connection, job_id: int, log: LogFile, most: int) -> tuple[str, int]:
     """The text in a log's last `most` bytes, and the size of the file.
 
     It is for showing: without colours, and with only the last state of each progress bar.
@@ -89,10 +93,10 @@ def tail(connection: Connection, job_id: int, log: dict[str, str], most: int) ->
     return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines), found["size"]
 
 
-def _read_request(job_id: int, log: dict[str, str]) -> dict[str, Any]:
+def _read_request(job_id: int, log: LogFile) -> dict[str, Any]:
     where = {"node": log["node"], "path": log["path"]}
     return {"op": "read-file", "job": job_id, "attempt": 0, "step": 0, **where}
 
 
-def _no_log(view: dict[str, Any], why: str) -> Refused:
+def _no_log(view: JobView, why: str) -> Refused:
     return Refused(f"Job {view['label']} {why}.", code="no-log")

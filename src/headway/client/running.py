@@ -14,10 +14,11 @@ from headway.protocol.home import Home
 
 if TYPE_CHECKING:
     from headway.protocol.drafts import Shape
+    from headway.protocol.views import JobView, StepView
 
 
 class Result(NamedTuple):
-    view: dict[str, Any]
+    view: JobView | StepView
     attachment: Attachment
 
 
@@ -74,4 +75,4 @@ def _as_the_job(connection: Connection, job: str, shape: Shape, terminal: bool) 
     if terminal or shape.keys() & {"cpus", "needs", "exclude"}:
         return shape
     view = connection.ask("show", job=job, raw=True)
-    return {"procs": view["procs"], "cpus": view["record"]["shape"].get("cpus", 0), **shape}
+    return {"procs": view["procs"], "cpus": view["record"]["shape"]["cpus"], **shape}

@@ -12,6 +12,7 @@ import sys
 import time
 from binascii import b2a_base64
 
+from headway.client.news import tell
 from headway.model.errors import Forbidden, HeadwayError, Invalid, Unreachable
 from headway.protocol import frames
 from headway.protocol.home import SYSTEM_HOME, Home
@@ -19,15 +20,82 @@ from headway.protocol.home import SYSTEM_HOME, Home
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
-    from typing import Any
+    from typing import Any, Literal, overload
+
+    from headway.protocol import views
 
 PATIENCE = 30.0  # seconds for which a request is tried again while the controller is away
 _AFTER_STOP = 10.0  # a controller stopped for longer than this is not just restarting
 _SILENCE = 120.0  # before a request on an open connection is sent afresh
 
 
-class Connection:
-    """One request at a time: give each thread a connection of its own."""
+class Asker:
+    """Whatever can carry a request to the controller. The type of a reply follows from its `op`."""
+
+    def exchange(self, request: dict[str, Any]) -> tuple[Any, bytes]:
+        raise NotImplementedError
+
+    if TYPE_CHECKING:
+
+        @overload
+        def ask(self, op: Literal["show"], /, **fields: Any) -> views.JobView: ...
+        @overload
+        def ask(self, op: Literal["jobs"], /, **fields: Any) -> views.JobPage: ...
+        @overload
+        def ask(self, op: Literal["wait"], /, **fields: Any) -> views.Jobs: ...
+        @overload
+        def ask(self, op: Literal["why", "dry-run"], /, **fields: Any) -> views.Explanation: ...
+        @overload
+        def ask(
+            self,
+            op: Literal["cancel", "hold", "release", "requeue", "signal", "update"],
+            /,
+            **fields: Any,
+        ) -> views.Acted: ...
+        @overload
+        def ask(self, op: Literal["nodes"], /, **fields: Any) -> views.Nodes: ...
+        @overload
+        def ask(self, op: Literal["occupancy"], /, **fields: Any) -> views.Occupancy: ...
+        @overload
+        def ask(self, op: Literal["partitions"], /, **fields: Any) -> views.Partitions: ...
+        @overload
+        def ask(self, op: Literal["queues"], /, **fields: Any) -> views.Queues: ...
+        @overload
+        def ask(self, op: Literal["attributes"], /, **fields: Any) -> views.Attributes: ...
+        @overload
+        def ask(self, op: Literal["reserve"], /, **fields: Any) -> views.ReservationView: ...
+        @overload
+        def ask(self, op: Literal["reservations"], /, **fields: Any) -> views.Reservations: ...
+        @overload
+        def ask(self, op: Literal["plan"], /, **fields: Any) -> views.Plan: ...
+        @overload
+        def ask(self, op: Literal["status"], /, **fields: Any) -> views.Status: ...
+        @overload
+        def ask(self, op: Literal["summary"], /, **fields: Any) -> views.Summary: ...
+        @overload
+        def ask(self, op: str, /, **fields: Any) -> Any: ...
+
+    def ask(self, op: str, /, **fields: Any) -> Any:
+        reply = self.exchange({"op": op, **fields})[0]
+        if fields.get("raw"):
+            from headway.client.records import completed
+
+            for view in reply.get("jobs", [reply]):
+                view["record"] = completed(view["record"])
+        return reply
+
+    def pages(self, **fields: Any) -> Iterator[views.JobView]:
+        """The views of all the jobs that a `jobs` request lists."""
+        cursor = None
+        while True:
+            page = self.ask("jobs", cursor=cursor, **fields)
+            yield from page["jobs"]
+            if (cursor := page["next"]) is None:
+                return
+
+
+class Connection(Asker):
+    """To a home's daemons on this host. It takes one request at a time, so one for each thread."""
 
     def __init__(
         self,
@@ -51,18 +119,6 @@ class Connection:
         if self._socket is not None:
             self._socket.close()
             self._socket = None
-
-    def ask(self, op: str, /, **fields: Any) -> Any:
-        return self.exchange({"op": op, **fields})[0]
-
-    def pages(self, **fields: Any) -> Iterator[Any]:
-        """The views of all the jobs that a `jobs` request lists."""
-        cursor = None
-        while True:
-            page = self.ask("jobs", cursor=cursor, **fields)
-            yield from page["jobs"]
-            if (cursor := page["next"]) is None:
-                return
 
     def exchange(
         self, request: dict[str, Any], data: bytes = b"", once: str = ""
@@ -172,23 +228,19 @@ class Connection:
             is_ours = not any(stores) and not home.node_names()
         # A job that outlives `down` must not undo it.
         if is_ours and home.path != SYSTEM_HOME and "HEADWAY_JOB_ID" not in os.environ:
-            _run_up(home)
+            _start_daemons(home)
 
 
-def _run_up(home: Home) -> None:
+def _start_daemons(home: Home) -> None:
     import subprocess
 
-    done = subprocess.run(
-        [sys.executable, "-P", "-m", "headway", "up"],
-        env={**os.environ, "HEADWAY_HOME": home.path},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-    )
+    command = [sys.executable, "-P", "-m", "headway.daemons", home.path]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+    if done.stdout:
+        raise frames.error_from(json.loads(done.stdout))
     if done.returncode:
-        raise HeadwayError(done.stderr.strip().removeprefix("headway: "), code="cannot-start")
-    news = f"headway: started a personal cluster in {home.path}; `headway down` stops it."
-    print(news, file=sys.stderr)
+        raise HeadwayError(f"The cluster in {home.path} could not start.", code="cannot-start")
+    tell(f"started a personal cluster in {home.path}; `headway down` stops it.")
 
 
 def _encode(header: dict[str, Any]) -> bytes:

@@ -3,11 +3,9 @@
 import os
 import shlex
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 
 import headway
-from headway.compat import login
+from headway.compat import gridengine, login, slurm
 from headway.protocol.home import Home
 
 ARC = "headway"  # where Grid Engine has the name of the architecture
@@ -20,8 +18,7 @@ def sge_root(home: Home) -> str:
 
 def commands() -> dict[str, str]:
     """Each command's module, by its name."""
-    packages = filter(find_spec, ("headway.compat.slurm", "headway.compat.gridengine"))
-    return {name: each for p in packages for name, each in import_module(p).COMMANDS.items()}
+    return slurm.COMMANDS | gridengine.COMMANDS
 
 
 def install(home: Home) -> None:

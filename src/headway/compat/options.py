@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from headway.model.errors import Invalid, did_you_mean
+from headway.model.errors import HeadwayError, Invalid, did_you_mean
 from headway.model.text import printable
 
 TYPE_CHECKING = False
@@ -123,7 +123,7 @@ class Table:
         """The key and value for one use of an option, after any warning or refusal."""
         option = self.by_name[name]
         if option.status == "refused":
-            raise Invalid(f"option '{name}' is not supported.", option.note, "refused-option")
+            raise self.unsupported(name)
         if option.status == "no effect, warns" and option.key not in self._warned:
             self._warned.add(option.key)
             self.warn(f"{name} has no effect. {option.note}")
@@ -139,18 +139,20 @@ class Table:
 
     def _whole(self, word: str, rest: list[str]) -> tuple[str, str]:
         if word not in self.by_name:
-            raise self._unknown(word)
-        takes = self.by_name[word].takes
-        if takes.startswith("["):
+            raise self.unknown(word)
+        if self.by_name[word].status == "refused":
+            raise self.unsupported(word)
+        if self.by_name[word].takes.startswith("["):
             return self.use(word, rest.pop() if rest and not rest[-1].startswith("-") else "")
-        return self.use(word, " ".join([self._value(word, rest) for _ in takes.split()]))
+        count = self.value_count(word, rest[-1] if rest else "")
+        return self.use(word, " ".join([self._value(word, rest) for _ in range(count)]))
 
     def _long(self, word: str, rest: list[str]) -> tuple[str, str]:
         name, has_value, value = word.partition("=")
         if name not in self.by_name:
             near = {each.key: full for full, each in self.by_name.items() if full.startswith(name)}
             if not near:
-                raise self._unknown(name)
+                raise self.unknown(name)
             if len(near) > 1:
                 hint = f"It could be {', '.join(near.values())}."
                 raise Invalid(f"option '{name}' is ambiguous.", hint, "unknown-option")
@@ -176,11 +178,23 @@ class Table:
 
     def _value(self, name: str, rest: list[str]) -> str:
         if not rest:
-            hint = f"Write {name} {self.by_name[name].takes}."
-            raise Invalid(f"option '{name}' requires an argument.", hint, "bad-option")
+            raise self.lacks_value(name)
         return rest.pop()
 
-    def _unknown(self, name: str) -> Invalid:
+    # A dialect may replace these.
+
+    def value_count(self, name: str, following: str) -> int:
+        return len(self.by_name[name].takes.split())
+
+    def unsupported(self, name: str) -> HeadwayError:
+        note = self.by_name[name].note
+        return Invalid(f"option '{name}' is not supported.", note, "refused-option")
+
+    def lacks_value(self, name: str) -> HeadwayError:
+        hint = f"Write {name} {self.by_name[name].takes}."
+        return Invalid(f"option '{name}' requires an argument.", hint, "bad-option")
+
+    def unknown(self, name: str) -> HeadwayError:
         hint = did_you_mean(name, list(self.by_name))
         if not hint.startswith("Did"):
             hint = f"See {self.command} {'--help' if self.getopt else '-help'}."

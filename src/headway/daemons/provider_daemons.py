@@ -1,9 +1,11 @@
 """Start and stop the daemons of the providers, and say how they are."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from headway.client.news import tell
 from headway.client.wire import Connection
@@ -11,6 +13,9 @@ from headway.daemons import processes
 from headway.protocol import pidlock
 from headway.protocol.home import Home
 from headway.providers import CLOSING, HOLDING, STARTING, directory_of
+
+if TYPE_CHECKING:
+    from headway.protocol.views import ProviderView
 
 _START_SECONDS = 60.0
 _CLOSE_SECONDS = 90.0
@@ -28,8 +33,8 @@ def start(home: Home) -> None:
     """Those that the cluster needs. One that has paused is started afresh, which ends the pause."""
     with contextlib.closing(Connection(home)) as connection:
 
-        def providers() -> list[dict[str, Any]]:
-            return list(connection.ask("status")["providers"])
+        def providers() -> list[ProviderView]:
+            return connection.ask("status")["providers"]
 
         if not (needed := providers()):
             return

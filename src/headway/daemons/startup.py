@@ -1,10 +1,12 @@
 """What `up` does: start the daemons that are missing, in order, and wait until they serve."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import time
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from headway.client.news import tell
 from headway.client.wire import Connection
@@ -15,6 +17,9 @@ from headway.model import hostlist
 from headway.model.errors import HeadwayError, Refused, Unreachable
 from headway.protocol import pidlock
 from headway.protocol.home import Home, host_name
+
+if TYPE_CHECKING:
+    from headway.protocol.views import ControllerView, Status
 
 _JOIN_SECONDS = 60.0
 _STANDBY_SECONDS = 30.0  # for a standby to reach its leader
@@ -61,49 +66,50 @@ def bring_up(home: Home, given: dict[str, Any], store: str | None = None) -> lis
         return local + joined
 
 
-def status(home: Home, via: str | None = None) -> dict[str, Any] | None:
+def status(home: Home, via: str | None = None) -> Status | None:
     """None if the controller does not answer; `via` is an agent's directory to ask through."""
     with contextlib.closing(Connection(home, patience=0)) as connection:
         connection.via = via
         try:
-            return dict(connection.ask("status"))
+            return connection.ask("status")
         except Unreachable:
             return None
 
 
 def has_successor(home: Home) -> bool:
     """Whether the cluster carries on, under another controller, if this home's stops."""
-    controllers = (status(home) or {}).get("controllers", ())
+    controllers = found["controllers"] if (found := status(home)) else []
     return any(each["role"] != "away" and not is_here(home, each) for each in controllers)
 
 
-def is_here(home: Home, controller: dict[str, Any]) -> bool:
+def is_here(home: Home, controller: ControllerView) -> bool:
     return (controller["host"], controller["home"]) == (host_name(), home.path)
 
 
-def _start_controller(home: Home, chosen: dict[str, Any], shared: bool) -> dict[str, Any]:
+def _start_controller(home: Home, chosen: dict[str, Any], shared: bool) -> Status:
     started = []
     if not pidlock.holder(home.controller):
         flags = [f"--listen={chosen.get('listen', '')}", *(["--shared"] if shared else [])]
         started = [
             processes.Daemon(home, home.controller, "headway.cli.main", "controller", *flags)
         ]
-    state: dict[str, Any] = {}
+    answered: list[Status] = []
     began = time.monotonic()
 
     def answers() -> bool:
         with contextlib.closing(Connection(home, patience=0)) as connection:
             connection.via = home.controller
             try:
-                state.update(connection.ask("status"))
+                answered.append(connection.ask("status"))
             except Unreachable as error:
                 if error.code != "not-running" and time.monotonic() - began > _STANDBY_SECONDS:
                     hint = f"This controller stands by and goes on trying. {error.hint}".strip()
                     raise Unreachable(error.message, hint, error.code) from None
-        return bool(state)
+        return bool(answered)
 
     if not processes.wait_until(answers, started, processes.START_SECONDS):
         raise Unreachable("The controller does not answer.", f"See {home.controller}/log.")
+    (state,) = answered
     if state["shared"] != shared:
         kind = "shared" if state["shared"] else "personal"
         raise Refused(f"{home.path} holds a {kind} cluster.", "Choose another HEADWAY_HOME.")

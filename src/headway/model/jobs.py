@@ -172,6 +172,9 @@ class Outcome(Value, frozen=True):
     cause: str = "exit"
     message: str = ""
     by: str = ""  # the user who asked for it
+    stage: str = ""  # where a launch failed, if at the `directory` or at a `stream`
+    rank: int | None = None  # the first of several to fail, and its node
+    node: str = ""
 
 
 class DueSignal(Value, frozen=True):

@@ -6,15 +6,13 @@ this module only under TYPE_CHECKING, so it costs a command nothing.
 """
 
 from collections.abc import Sequence
-from typing import Literal, Required, TypedDict
-
-Per = Literal["cpu", "process", "node", "job"]
+from typing import Required, TypedDict
 
 
 class Need(TypedDict, total=False):
     name: Required[str]
     amount: Required[int]
-    per: Per
+    per: str
 
 
 class Shape(TypedDict, total=False):

@@ -233,6 +233,7 @@ class Ended(Message, frozen=True, tag="Ended"):
     ended_at: float | None = None
     cpu_seconds: float = 0.0
     peak_memory: int = 0
+    stage: str = ""  # as in an Outcome
 
 
 class Fence(Message, frozen=True, tag="Fence"):

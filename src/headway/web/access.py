@@ -15,7 +15,7 @@ from litestar.response.base import ASGIResponse
 from litestar.types import ASGIApp, Message, Receive, Scope, Send
 from msgspec import json
 
-from headway.client.wire import Connection
+from headway.client.wire import Asker, Connection
 from headway.model.errors import Forbidden, HeadwayError
 from headway.protocol.home import Home
 
@@ -34,7 +34,7 @@ _HEADERS = {
 }
 
 
-class Visitor:
+class Visitor(Asker):
     """The holder of a token. This is the server's only way to the cluster, so it has no rights
     of its own: without a token the controller would go by the user of this process."""
 
@@ -49,15 +49,14 @@ class Visitor:
         with closing(Connection(self._home, self._token, _PATIENCE)) as connection:
             yield connection
 
-    def ask(self, op: str, /, **fields: Any) -> Any:
+    def exchange(self, request: dict[str, Any], once: str = "") -> tuple[Any, bytes]:
         with self.connection() as connection:
-            return connection.ask(op, **fields)
+            return connection.exchange(request, once=once)
 
     def ask_once(self, key: str | None, scope: str, op: str, /, **fields: Any) -> Any:
         """With the same Idempotency-Key and scope, the controller repeats its first answer."""
         once = digest([key, op, scope]) if key else ""
-        with self.connection() as connection:
-            return connection.exchange({"op": op, **fields}, once=once)[0]
+        return self.exchange({"op": op, **fields}, once)[0]
 
 
 def digest(value: object) -> str:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from functools import cache
 from itertools import chain
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 from litestar import Litestar, Request, Router, get, post
 from litestar.openapi import OpenAPIConfig
@@ -27,6 +27,7 @@ from headway.client.handles import explanation
 from headway.model import limits
 from headway.model.errors import HeadwayError
 from headway.model.jobs import LIVE, State
+from headway.protocol import views
 from headway.web import jobs, schema, strictness
 from headway.web.access import Visitor, error_body
 
@@ -72,8 +73,8 @@ _CHANGE: dict[str, Any] = _HOW | {"status_code": 200}
 
 
 @post("/jobs", summary="Submit a job", operation_id="submit", **_HOW)
-def submit(request: Call, data: JSONBody[schema.NewJob], key: Key = None) -> schema.Job:
-    return cast(schema.Job, jobs.submit(request.user, data, key))
+def submit(request: Call, data: JSONBody[schema.NewJob], key: Key = None) -> views.PublicJobView:
+    return jobs.submit(request.user, data, key)
 
 
 @get("/jobs", summary="List jobs, by rising id", operation_id="list_jobs", **_HOW)
@@ -92,20 +93,22 @@ def list_jobs(
     limit: Annotated[int, QueryParameter(ge=1, le=200)] = 200,
 ) -> schema.JobPage:
     wanted = {"states": states, "users": user, "names": name, "queues": queue}
-    select = {key: value for key, value in (wanted | {"partitions": partition}).items() if value}
+    select: Any = {
+        key: value for key, value in (wanted | {"partitions": partition}).items() if value
+    }
     since = 0 if ended or set(states or ()) - LIVE else None
     found = jobs.page(request.user, select, cursor, limit, ended_since=since, tasks=tasks)
-    return cast(schema.JobPage, found)
+    return {"jobs": list(found["jobs"]), "next": found["next"]}
 
 
 @get("/jobs/{job:str}", summary="Show a job", operation_id="show_job", **_HOW)
-def show_job(request: Call, job: JobId) -> schema.Job:
-    return cast(schema.Job, request.user.ask("show", job=job))
+def show_job(request: Call, job: JobId) -> views.PublicJobView:
+    return request.user.ask("show", job=job)
 
 
 @get("/jobs/{job:str}/why", summary="Say why a job waits", operation_id="why", **_HOW)
-def why(request: Call, job: JobId) -> schema.Explanation:
-    return cast(schema.Explanation, dict(explanation(request.user.ask("why", job=job))))
+def why(request: Call, job: JobId) -> views.Explanation:
+    return explanation(request.user.ask("why", job=job))
 
 
 @get(
@@ -128,32 +131,32 @@ def read_logs(request: Call, job: JobId) -> Stream:
 @post("/jobs/{job:str}/cancel", summary="Cancel a job", operation_id="cancel", **_CHANGE)
 def cancel(
     request: Call, job: JobId, data: Why = None, reason: Text = "", key: Key = None
-) -> schema.Job:
+) -> views.PublicJobView:
     reason = strictness.reason(reason, data)
-    return cast(schema.Job, jobs.act(request.user, "cancel", job, key, reason=reason))
+    return jobs.act(request.user, "cancel", job, key, reason=reason)
 
 
 @post("/jobs/{job:str}/hold", summary="Keep a job from starting", operation_id="hold", **_CHANGE)
-def hold(request: Call, job: JobId, key: Key = None) -> schema.Job:
-    return cast(schema.Job, jobs.act(request.user, "hold", job, key))
+def hold(request: Call, job: JobId, key: Key = None) -> views.PublicJobView:
+    return jobs.act(request.user, "hold", job, key)
 
 
 @post("/jobs/{job:str}/release", summary="Let a held job go", operation_id="release", **_CHANGE)
-def release(request: Call, job: JobId, key: Key = None) -> schema.Job:
-    return cast(schema.Job, jobs.act(request.user, "release", job, key))
+def release(request: Call, job: JobId, key: Key = None) -> views.PublicJobView:
+    return jobs.act(request.user, "release", job, key)
 
 
 @get("/nodes", summary="List the nodes", operation_id="list_nodes", **_HOW)
-def list_nodes(request: Call) -> schema.Nodes:
-    return cast(schema.Nodes, request.user.ask("nodes"))
+def list_nodes(request: Call) -> views.Nodes:
+    return request.user.ask("nodes")
 
 
-def _node(visitor: Visitor, name: str) -> schema.Node:
-    return cast(schema.Node, visitor.ask("nodes", names=[name])["nodes"][0])
+def _node(visitor: Visitor, name: str) -> views.NodeView:
+    return visitor.ask("nodes", names=[name])["nodes"][0]
 
 
 @get("/nodes/{node:str}", summary="Show a node", operation_id="show_node", **_HOW)
-def show_node(request: Call, node: FromPath[str]) -> schema.Node:
+def show_node(request: Call, node: FromPath[str]) -> views.NodeView:
     return _node(request.user, node)
 
 
@@ -162,7 +165,7 @@ def show_node(request: Call, node: FromPath[str]) -> schema.Node:
 )
 def drain(
     request: Call, node: FromPath[str], data: Why = None, reason: Text = "", key: Key = None
-) -> schema.Node:
+) -> views.NodeView:
     reason = strictness.reason(reason, data)
     request.user.ask_once(key, f"drain {node}", "node", action="drain", names=[node], reason=reason)
     return _node(request.user, node)
@@ -171,14 +174,14 @@ def drain(
 @post(
     "/nodes/{node:str}/resume", summary="Put it back in service", operation_id="resume", **_CHANGE
 )
-def resume(request: Call, node: FromPath[str], key: Key = None) -> schema.Node:
+def resume(request: Call, node: FromPath[str], key: Key = None) -> views.NodeView:
     request.user.ask_once(key, f"resume {node}", "node", action="resume", names=[node])
     return _node(request.user, node)
 
 
 @get("/queues", summary="List the queues, in tree order", operation_id="list_queues", **_HOW)
-def list_queues(request: Call) -> schema.Queues:
-    return cast(schema.Queues, request.user.ask("queues"))
+def list_queues(request: Call) -> views.Queues:
+    return request.user.ask("queues")
 
 
 @get(

@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from headway.model.units import format_duration
-
-View = dict[str, Any]
+from headway.protocol.views import Holder, NodeView
 
 _COLOURS = 8  # as many as the style sheet has
 _CELL = 12  # a CPU's square and the gap after it
@@ -25,11 +24,11 @@ def percent(part: float, whole: float) -> float:
 class Grid(NamedTuple):
     width: int
     height: int
-    held: list[tuple[View, str]]  # each holder, and the path through its CPUs
+    held: list[tuple[Holder, str]]  # each holder, and the path through its CPUs
     free: str
 
 
-def cpu_grid(node: View) -> Grid:
+def cpu_grid(node: NodeView) -> Grid:
     """The squares are the dashes of a line, so that a large node costs no more than a small one."""
     cpus = node["cpus"]
     columns = 8 if cpus <= 8 else 16 * math.ceil(math.sqrt(cpus / 128))
@@ -50,9 +49,9 @@ def cpu_grid(node: View) -> Grid:
     return Grid(columns * _CELL - 2, height, held, "".join(through(taken, cpus)))
 
 
-def card_holders(node: View) -> list[list[tuple[View, float]]]:
+def card_holders(node: NodeView) -> list[list[tuple[Holder, float]]]:
     """For each GPU, who holds it, and what share of it."""
-    cards: list[list[tuple[View, float]]] = [[] for _ in node["cards"]]
+    cards: list[list[tuple[Holder, float]]] = [[] for _ in node["cards"]]
     for holder in node["holders"]:
         for card, share in holder["cards"]:
             if card < len(cards):  # the node may have come back with fewer

@@ -2,14 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from headway.model.units import format_duration, parse_duration
+from headway.protocol.views import Holder, NodeView, ReservationView
 from headway.web.drawing import percent
-
-View = dict[str, Any]
 
 SPANS = {name: parse_duration(name) for name in ("6m", "1h", "3h", "12h", "2d", "6d", "30d")}
 
@@ -22,7 +21,7 @@ class Bar(NamedTuple):
     """Places and sizes are percentages of the row."""
 
     kind: str  # running, booked or reserved
-    subject: View  # the job or the reservation
+    subject: Mapping[str, object]  # the job or the reservation
     cpus: int
     start: float
     end: float  # infinite without a time limit
@@ -37,7 +36,7 @@ class Bar(NamedTuple):
 
 
 class Row(NamedTuple):
-    node: View
+    node: NodeView
     pixels: int
     bars: list[Bar]
 
@@ -45,9 +44,9 @@ class Row(NamedTuple):
 class Gantt:
     def __init__(
         self,
-        nodes: list[View],
-        bookings: list[View],
-        reservations: list[View],
+        nodes: list[NodeView],
+        bookings: list[dict[str, Any]],
+        reservations: list[ReservationView],
         now: float,
         span: str | None,
     ) -> None:
@@ -56,7 +55,7 @@ class Gantt:
         ends += [each["end"] or each["start"] for each in bookings]
         self.span = span or _span_for(ends, [each["starts_at"] for each in reservations], now)
         self._step = SPANS[self.span] / _TICKS
-        booked: dict[str, list[tuple[View, int]]] = defaultdict(list)
+        booked: dict[str, list[tuple[dict[str, Any], int]]] = defaultdict(list)
         for booking in sorted(bookings, key=lambda each: each["start"]):
             for name, cpus in zip(booking["nodes"], booking["cpus"], strict=True):
                 booked[name].append((booking, cpus))
@@ -70,10 +69,17 @@ class Gantt:
     def _x(self, moment: float) -> float:
         return percent(moment - self._now + self._step, self._step * (_TICKS + 1))
 
-    def _row(self, node: View, booked: list[tuple[View, int]], reservations: list[View]) -> Row:
+    def _row(
+        self,
+        node: NodeView,
+        booked: list[tuple[dict[str, Any], int]],
+        reservations: list[ReservationView],
+    ) -> Row:
         total = node["cpus"]
 
-        def bar(kind: str, of: View, cpus: int, start: float, end: float, strip: range) -> Bar:
+        def bar(
+            kind: str, of: Mapping[str, object], cpus: int, start: float, end: float, strip: range
+        ) -> Bar:
             left, right = self._x(start), self._x(end)
             top, height = percent(strip.start, total), percent(len(strip), total)
             return Bar(kind, of, cpus, start, end, left, round(right - left, 2), top, height)
@@ -87,6 +93,7 @@ class Gantt:
         ]
         # With the longest on top, the CPUs that come free first lie together.
         holders = sorted(node["holders"], key=lambda each: (-_end_of(each), each["id"]))
+        wanted: list[tuple[str, Mapping[str, object], int, float, float]]
         wanted = [("running", h, h["cpus"], h["started_at"], _end_of(h)) for h in holders]
         wanted += [("booked", b, cpus, b["start"], _or_never(b["end"])) for b, cpus in booked]
         free_at = [-math.inf] * total
@@ -116,7 +123,7 @@ def _or_never(moment: float | None) -> float:
     return math.inf if moment is None else moment
 
 
-def _end_of(holder: View) -> float:
+def _end_of(holder: Holder) -> float:
     return float(holder["started_at"] + _or_never(holder["time_limit"]))
 
 

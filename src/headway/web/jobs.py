@@ -10,6 +10,8 @@ from headway.client import payloads
 from headway.client.spec import Caller, JobSpec
 from headway.model.errors import Invalid, Refused
 from headway.protocol import frames
+from headway.protocol.drafts import Selector
+from headway.protocol.views import JobPage, JobView
 from headway.web.access import Visitor, digest
 from headway.web.schema import NewJob
 
@@ -38,7 +40,7 @@ class _Remote(Caller):
         return payloads.pack_environment(extra)
 
 
-def submit(visitor: Visitor, job: NewJob, key: str | None) -> Any:
+def submit(visitor: Visitor, job: NewJob, key: str | None) -> JobView:
     """The job's view. With a `key`, it may be that of the job that an earlier request made."""
     given = asdict(job)
     command, script = given.pop("command"), given.pop("script")
@@ -62,11 +64,9 @@ def submit(visitor: Visitor, job: NewJob, key: str | None) -> Any:
     return view
 
 
-def page(
-    visitor: Visitor, select: dict[str, Any], cursor: int | None, limit: int, **how: Any
-) -> dict[str, Any]:
+def page(visitor: Visitor, select: Selector, cursor: int | None, limit: int, **how: Any) -> JobPage:
     """The controller may drop some jobs from a page after cutting it, so it is topped up."""
-    found: list[Any] = []
+    found: list[JobView] = []
     for _ in range(_MOST_FETCHES):
         more = visitor.ask("jobs", select=select, cursor=cursor, limit=limit, **how)
         found, cursor = found + more["jobs"], more["next"]
@@ -75,7 +75,7 @@ def page(
     return {"jobs": found[:limit], "next": found[limit - 1]["id"] if found[limit:] else cursor}
 
 
-def act(visitor: Visitor, action: str, job: str, key: str | None, **fields: Any) -> Any:
+def act(visitor: Visitor, action: str, job: str, key: str | None, **fields: Any) -> JobView:
     """The job as it is afterwards."""
     visitor.ask("show", job=job)  # which refuses anything but the name of one job or task
     if errors := visitor.ask_once(key, job, action, select={"ids": [job]}, **fields)["errors"]:

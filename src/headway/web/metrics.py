@@ -1,8 +1,7 @@
 """/metrics, in Prometheus's text format. The controller keeps the figures; this only words them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import accumulate
-from typing import Any
 
 from litestar import Response, get
 from prometheus_client import CollectorRegistry, generate_latest
@@ -11,6 +10,7 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
 from headway.model.jobs import LIVE
+from headway.protocol.views import QueueView, Summary
 from headway.web.api import Call
 
 _RESOURCES = {"cpus": "cpus", "gpus": "gpus", "memory": "memory_bytes"}
@@ -22,7 +22,7 @@ _HISTOGRAMS = {
 
 
 class _Figures(Collector):
-    def __init__(self, summary: dict[str, Any], queues: list[dict[str, Any]]) -> None:
+    def __init__(self, summary: Summary, queues: list[QueueView]) -> None:
         self._summary, self._queues = summary, queues
 
     def collect(self) -> Iterator[Metric]:
@@ -36,20 +36,21 @@ class _Figures(Collector):
         yield ended
         yield _gauge("nodes", "Nodes by state.", "state", summary["nodes"])
         for key, name in _RESOURCES.items():
-            for kind, text in (("booked", "Held by jobs."), ("capacity", "Of nodes not down.")):
-                yield GaugeMetricFamily(f"headway_{kind}_{name}", text, summary[kind][key])
+            booked, capacity = summary["booked"][key], summary["capacity"][key]
+            yield GaugeMetricFamily(f"headway_booked_{name}", "Held by jobs.", booked)
+            yield GaugeMetricFamily(f"headway_capacity_{name}", "Of nodes not down.", capacity)
         for key, (name, text) in _HISTOGRAMS.items():
             found = summary["histograms"][key]
             bounds = [*(str(float(bound)) for bound in found["bounds"]), "+Inf"]
             buckets = list(zip(bounds, accumulate(found["counts"]), strict=True))
             yield HistogramMetricFamily(f"headway_{name}_seconds", text, buckets, found["sum"])
-        for key in ("demand", "usage", "fair_share"):
-            cpus = {queue["name"]: queue[key].get("cpus", 0) for queue in self._queues}
-            text = f"A queue's {key.replace('_', ' ')}, with that of the queues below it."
-            yield _gauge(f"queue_{key}_cpus", text, "queue", cpus)
+        for kind in ("demand", "usage", "fair_share"):
+            cpus = {queue["name"]: queue[kind].get("cpus", 0) for queue in self._queues}
+            text = f"A queue's {kind.replace('_', ' ')}, with that of the queues below it."
+            yield _gauge(f"queue_{kind}_cpus", text, "queue", cpus)
 
 
-def _gauge(name: str, text: str, label: str, values: dict[str, float]) -> Metric:
+def _gauge(name: str, text: str, label: str, values: Mapping[str, float]) -> Metric:
     family = GaugeMetricFamily(f"headway_{name}", text, labels=[label])
     for key, value in values.items():
         family.add_metric([key], value)

@@ -10,12 +10,12 @@ from markupsafe import Markup
 from headway.client import logs
 from headway.model.errors import HeadwayError, Invalid, NotFound
 from headway.model.jobs import LIVE, State
+from headway.protocol.views import JobView, LogFile
 from headway.web import gantt, jobs
 from headway.web.access import Visitor
 from headway.web.api import Call, Cursor
 from headway.web.rendering import render
 
-View = dict[str, Any]
 Offset = Annotated[int, QueryParameter(ge=0, le=2**31)]
 Part = Annotated[str, QueryParameter(max_length=256)]  # of a name
 
@@ -59,7 +59,7 @@ def job_list(
     if shown not in _STATES:
         raise Invalid(f"Jobs cannot be listed as {shown[:40]!r}.", code="bad-request")
     filters = {"user": user, "name": name, "queue": queue, "partition": partition}
-    select: View = {f"{key}s": [value] for key, value in filters.items() if value}
+    select: Any = {f"{key}s": [value] for key, value in filters.items() if value}
     select |= {"states": _STATES[shown], "ids": [array] if array else []}
     since = None if _STATES[shown] and LIVE.issuperset(_STATES[shown]) else 0
     how = {"ended_since": since, "tasks": bool(array), "newest_first": True}
@@ -81,7 +81,7 @@ def job_page(request: Call, job: FromPath[str], log: Offset = 0, offset: Offset 
     return render(request, "job", job=view, why=why, is_own=is_own, **values)
 
 
-def _tail(visitor: Visitor, job_id: int, log: View) -> View:
+def _tail(visitor: Visitor, job_id: int, log: LogFile) -> dict[str, Any]:
     try:
         with visitor.connection() as connection:
             text, size = logs.tail(connection, job_id, log, _LOG_BYTES)
@@ -91,7 +91,7 @@ def _tail(visitor: Visitor, job_id: int, log: View) -> View:
     return {"problem": "", "size": size, "is_cut": size > _LOG_BYTES, "html": Markup.escape(text)}
 
 
-def _latest_tasks(visitor: Visitor, array: View) -> list[View]:
+def _latest_tasks(visitor: Visitor, array: JobView) -> list[JobView]:
     select = {"ids": [str(array["id"])]}
     found = visitor.ask("jobs", select=select, tasks=True, newest_first=True, limit=_LISTED)
     return [each for each in found["jobs"] if each["id"] != array["id"]]
@@ -128,7 +128,7 @@ def plan(request: Call, span: FromQuery[str] = "", name: Part = "", offset: Offs
     return render(request, "plan", chart=chart, **values)
 
 
-def _bookings(visitor: Visitor, nodes: set[str]) -> list[View]:
+def _bookings(visitor: Visitor, nodes: set[str]) -> list[dict[str, Any]]:
     """Those on these nodes, soonest first, each with its job's label, name and user."""
     found = [each for each in visitor.ask("plan")["bookings"] if nodes.intersection(each["nodes"])]
     found.sort(key=lambda each: each["start"])
@@ -149,7 +149,11 @@ def queue_tree(
     queues = request.user.ask("queues")["queues"]
     resources = dict.fromkeys(["cpus", *(key for each in queues for key in each["demand"])])
     amounts = (q[key].get(resource, 0) for q in queues for key in ("usage", "fair_share"))
-    values = {"resources": resources, "resource": resource, "most": max(amounts, default=0)}
+    values: dict[str, object] = {
+        "resources": resources,
+        "resource": resource,
+        "most": max(amounts, default=0),
+    }
     values |= {"parents": {each["parent"] for each in queues}, "name": name}
     queues = [each for each in queues if name in each["name"]]
     values |= {"total": len(queues), "offset": offset, "size": _QUEUES}

@@ -12,6 +12,7 @@ from markupsafe import Markup
 from headway.model import hostlist
 from headway.model.text import counted, printable
 from headway.model.units import format_duration, format_size
+from headway.protocol.views import Cause, JobView
 from headway.web import drawing
 
 _REASONS = {
@@ -66,20 +67,20 @@ def _amount(value: float, resource: str) -> str:
     return f"{value:,.2f}".rstrip("0").rstrip(".")
 
 
-def _needs(view: dict[str, Any]) -> str:
+def _needs(view: JobView) -> str:
     parts = [
         counted(view["cpus"], "CPU"),
-        view["gpus"] and counted(view["gpus"], "GPU"),
-        view["memory"] and format_size(view["memory"]),
+        counted(view["gpus"], "GPU") if view["gpus"] else "",
+        format_size(view["memory"]) if view["memory"] else "",
     ]
     return " · ".join(filter(None, parts))
 
 
-def _note(job: dict[str, Any]) -> str:
+def _note(job: JobView) -> str:
     notes = [
         ", ".join(f"{count:,} {_words(state)}" for state, count in job.get("tasks", {}).items()),
         job["reason"] and _reason(job["reason"]),
-        job["state"] != "completed" and job["message"],
+        "" if job["state"] == "completed" else job["message"],
         job["comment"],
         next(iter(job["comments"].values()), ""),
     ]
@@ -97,7 +98,7 @@ def _clock(moment: float) -> Markup:
     return Markup('<time datetime="{}">{}</time>').format(*texts)
 
 
-def _cause(cause: dict[str, Any]) -> Markup:
+def _cause(cause: Cause) -> Markup:
     if cause["at"] is None:
         return Markup.escape(cause["message"])
     return _clock(cause["at"]).join(cause["message"].split("{at}"))

@@ -157,3 +157,18 @@ def test_gpus_are_booked_and_a_command_outlasts_a_restart(new_site, cluster):
     with subprocess.Popen(words, env=cluster.env, stdout=subprocess.PIPE, text=True) as waiting:
         site.up()
         assert waiting.stdout.read() == "RUNNING\n"
+
+
+def test_every_command_matches_accounts_by_one_rule(cluster, site):
+    site.configure('[queues."physics.theory"]\n[queues."physics.lab"]')
+    other = cluster.held("-A", "lab")
+    for name, matches in {"physics": 0, "heory": 0, "theory": 1, "Physics.Theory": 1}.items():
+        job = cluster.held("-A", "theory")
+        assert cluster.lines("squeue", "-h", "-o", "%i", "-j", job, "-A", name) == [job] * matches
+        assert cluster.lines("sacct", "-nPo", "JobID", "-j", job, "-A", name) == [job] * matches
+        for listing in (("sshare", "-nPo", "Account", "-A"), ("sacctmgr", "-nP", "show", "acc")):
+            assert ("physics.theory" in cluster.out(*listing, name)) == bool(matches)
+        cluster.out("scancel", "-A", name)
+        assert cluster.queue(job, "%T") == ("CANCELLED" if matches else "PENDING")
+        cluster.out("scancel", job)
+    assert cluster.queue(other, "%T") == "PENDING"

@@ -111,7 +111,7 @@ def test_any_directives_make_a_submission_or_an_error_message(options):
 @given(made_of("after", "afterok", "singleton", ":", ",", "?", "12", "_", "*", "+"))
 def test_any_dependency_is_read_whole_or_refused(text):
     with contextlib.suppress(HeadwayError):
-        after = submitting.dependencies(text)["after"]
+        after = submitting.dependencies(text)[0]
         assert len(after) >= text.count(":") + text.count("singleton")
 
 

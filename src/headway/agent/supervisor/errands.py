@@ -85,4 +85,4 @@ def _notify(errand: messages.RunNotify, account: accounts.Account) -> Reply:
         if stop.value == 0:
             return Reply()
         how = "ran out of time" if stop.value is None else f"ended with status {stop.value}"
-        raise Refused(forker.complaint(pid) or f"The command {how}.") from None
+        raise Refused(str(forker.complaint(pid) or f"The command {how}.")) from None

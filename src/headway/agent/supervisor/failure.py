@@ -8,10 +8,11 @@ class LaunchFailure(Exception):
 
     how: Literal["launch", "node-fault"] = "launch"
 
-    def __init__(self, message: str, code: int = 1) -> None:
+    def __init__(self, message: str, code: int = 1, stage: str = "") -> None:
         super().__init__(message)
         self.message = message
         self.code = code
+        self.stage = stage  # as in an Outcome
 
 
 class NodeFault(LaunchFailure):

@@ -26,7 +26,9 @@ class Ranks:
         self.first_failure: tuple[int, int] | None = None  # a rank, and its code or -signal
         self.highest_code = 0
         self.started = False
-        self.complaint = ""  # why that rank did not get as far as its program
+        self.complaint: LaunchFailure | None = (
+            None  # why that rank did not get as far as its program
+        )
         self._context, self._group, self._meter = context, group, meter
         self._forked = False
         self._forker: spawn.Forker | None = None

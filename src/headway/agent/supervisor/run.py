@@ -69,6 +69,7 @@ class Run:
         self._how: How | None = None  # the first cause of its end
         self._message = self._notice = ""
         self._failure: LaunchFailure | None = None
+        self._stage = ""  # at which its launch failed
         self._kill_at = math.inf
         self._warned = self._active = self._owns_node = False
         self._usage_at = 0.0
@@ -152,9 +153,9 @@ class Run:
     def _fail(self, failure: LaunchFailure) -> None:
         if self._active and (len(self._launch.slices) > 1 or (self._ranks and self._ranks.running)):
             # After a node's fault a job is always run again, so none of it may have run.
-            failure = LaunchFailure(failure.message, failure.code)
+            failure = LaunchFailure(failure.message, failure.code, failure.stage)
         if not self._how:
-            self._failure, self._message = failure, failure.message
+            self._failure, self._message, self._stage = failure, failure.message, failure.stage
         self.stop(failure.how, grace=0)
 
     def _start(self) -> Waiting:
@@ -214,10 +215,11 @@ class Run:
     def _prepare(self, ranks: Ranks) -> Waiting:
         pid = ranks.as_user(partial(spawn.prepare, ranks.all, self.work))
         if (yield from children.finish(pid, math.inf, lambda: bool(self._how))):
-            message = ranks.forker.complaint(pid) or "The output files could not be prepared."
+            failure = ranks.forker.complaint(pid)
+            failure = failure or LaunchFailure("The output files could not be prepared.")
             if self._streams:
-                self._streams.add(ranks.all[0].number, 2, f"headway: {message}\n".encode())
-            raise LaunchFailure(message)
+                self._streams.add(ranks.all[0].number, 2, f"headway: {failure}\n".encode())
+            raise failure
 
     def _reach(self, number: int, entries: dict[str, str]) -> None:
         self.fence, self._fenced_in = link.Fence(self.part, number, entries), True
@@ -260,7 +262,7 @@ class Run:
             )
             self.stop("out-of-memory", "out_of_memory", grace=0)
         elif ranks.complaint:
-            self._message = ranks.complaint
+            self._message, self._stage = ranks.complaint.message, ranks.complaint.stage
             self.stop("launch", grace=0)
         elif ranks.all and not ranks.running:
             self._how = "exit"
@@ -321,6 +323,7 @@ class Run:
             time.time(),
             self._meter.cpu_seconds,
             self._meter.peak,
+            self._stage,
         )
 
     def _clean_up(self, ended: link.Ended) -> Generator[float, None, str]:

@@ -49,9 +49,11 @@ def restore_signals() -> None:
         signal.signal(number, signal.SIG_DFL)
 
 
-def _failure(action: str, path: str, error: OSError | ValueError, code: int = 1) -> LaunchFailure:
+def _failure(
+    action: str, path: str, error: OSError | ValueError, code: int = 1, stage: str = ""
+) -> LaunchFailure:
     cause = error.strerror if isinstance(error, OSError) else str(error)
-    return LaunchFailure(f"Cannot {action} {printable(path[:1000])}: {cause}.", code)
+    return LaunchFailure(f"Cannot {action} {printable(path[:1000])}: {cause}.", code, stage)
 
 
 def enter(program: Program) -> None:
@@ -59,7 +61,7 @@ def enter(program: Program) -> None:
     try:
         os.chdir(program.directory)
     except (OSError, ValueError) as error:
-        raise _failure("enter the directory", program.directory, error) from None
+        raise _failure("enter the directory", program.directory, error, stage="directory") from None
 
 
 def open_output(path: str, flags: int = 0) -> int:
@@ -72,7 +74,7 @@ def open_output(path: str, flags: int = 0) -> int:
     except (OSError, ValueError) as error:
         if isinstance(error, OSError) and error.errno == errno.ENXIO and flags & os.O_NONBLOCK:
             raise BlockingIOError from None  # a FIFO that nobody reads yet
-        raise _failure("open the output file", path, error) from None
+        raise _failure("open the output file", path, error, stage="stream") from None
 
 
 def _open_afresh(path: str, template: str, work: Work, flags: int = 0) -> int:
@@ -224,7 +226,7 @@ def execute(rank: Rank, work: Work, given: Descriptors, prepared: bool) -> NoRet
         try:
             os.dup2(os.open(rank.input, os.O_RDONLY | os.O_NOCTTY), 0)
         except (OSError, ValueError) as error:
-            raise _failure("open the input file", rank.input, error) from None
+            raise _failure("open the input file", rank.input, error, stage="stream") from None
     executable = find_program(rank.command[0], rank.environment)
     restore_signals()
     _set_limits(program)
@@ -252,7 +254,7 @@ class Forker:
         self._open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (self._open_files[1], self._open_files[1]))
         self._heard, self._said = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        self._complaints: dict[int, str] = {}
+        self._complaints: dict[int, LaunchFailure] = {}
 
     def fork(
         self,
@@ -280,18 +282,21 @@ class Forker:
             failure = error if known else LaunchFailure(f"Cannot start a process: {error}.")
             assert isinstance(failure, LaunchFailure)
             code = failure.code
-            os.write(said, f"{os.getpid()} {failure.message[:900]}\0".encode(errors="replace"))
+            os.write(
+                said,
+                f"{os.getpid()} {failure.stage} {failure.message[:900]}\0".encode(errors="replace"),
+            )
             _complain(2, failure)
         finally:
             os._exit(code)
 
-    def complaint(self, pid: int) -> str:
+    def complaint(self, pid: int) -> LaunchFailure | None:
         """Why the child, which has ended, did not get as far as the job's program."""
         with contextlib.suppress(BlockingIOError):
             for entry in os.read(self._heard, 1 << 16).split(b"\0")[:-1]:
-                sender, _, message = entry.decode(errors="replace").partition(" ")
-                self._complaints[int(sender)] = message
-        return self._complaints.pop(pid, "")
+                sender, stage, message = entry.decode(errors="replace").split(" ", 2)
+                self._complaints[int(sender)] = LaunchFailure(message, stage=stage)
+        return self._complaints.pop(pid, None)
 
     def close(self) -> None:
         os.close(self._heard)

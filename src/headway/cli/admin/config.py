@@ -1,9 +1,6 @@
 """`config`."""
 
-import json
 import os
-import re
-from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -62,31 +59,19 @@ def apply(file: str | None) -> None:
 def show(as_json: bool) -> None:
     """Print every setting in force, defaults included."""
     settings = output.connection().ask("config")["settings"]
-    output.print_json(settings) if as_json else print("\n".join(toml_lines(settings)).strip())
+    output.print_json(settings) if as_json else print(toml_text(settings), end="")
 
 
-def toml_lines(table: dict[str, Any], path: str = "") -> Iterator[str]:
-    inner = {key: value for key, value in table.items() if isinstance(value, dict) and value}
-    plain = [
-        f"{_key(k)} = {_value(v)}"
-        for k, v in table.items()
-        if k not in inner and v not in (None, {})
-    ]
-    if path and (plain or not inner):
-        yield f"\n[{path}]"
-    yield from plain
-    for key, value in inner.items():
-        yield from toml_lines(value, f"{path}.{_key(key)}".lstrip("."))
+def toml_text(tables: dict[str, Any]) -> str:
+    import tomli_w
+
+    return tomli_w.dumps(_without_unset(tables))
 
 
-def _key(key: str) -> str:
-    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _value(key)
-
-
-def _value(value: object) -> str:
-    if isinstance(value, dict):
-        pairs = (f"{_key(key)} = {_value(each)}" for key, each in value.items() if each is not None)
-        return "{ " + ", ".join(pairs) + " }"
+def _without_unset(value: Any) -> Any:
+    """TOML has no null."""
     if isinstance(value, list):
-        return "[" + ", ".join(map(_value, value)) + "]"
-    return json.dumps(value, ensure_ascii=False)
+        return list(map(_without_unset, value))
+    if not isinstance(value, dict):
+        return value
+    return {key: _without_unset(each) for key, each in value.items() if each is not None}

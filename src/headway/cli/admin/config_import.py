@@ -37,7 +37,7 @@ def import_command(file: str) -> None:
 
 def convert(data: bytes, path: str) -> "tuple[str, Conversion]":
     """The text of a headway.toml that has been found sound, and what it was made from."""
-    from headway.cli.admin.config import toml_lines
+    from headway.cli.admin.config import toml_text
     from headway.compat.slurm.conf import converter
     from headway.compat.yarn import allocations
     from headway.model.config import parse
@@ -49,7 +49,7 @@ def convert(data: bytes, path: str) -> "tuple[str, Conversion]":
         conversion = allocations.convert(data)
     else:
         conversion = converter.convert(data, os.path.dirname(path))
-    text = "\n".join(toml_lines(conversion.tables)).strip() + "\n"
+    text = toml_text(conversion.tables)
     for line in text.split("\n"):
         if not line.isprintable() or "\ufffd" in line:
             message = f"{line[:80]!r} has a control character, or one that is not UTF-8."

@@ -1,7 +1,9 @@
 """`status`."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -12,22 +14,25 @@ from headway.model.text import counted
 from headway.protocol import pidlock
 from headway.protocol.home import Home
 
+if TYPE_CHECKING:
+    from headway.protocol.views import ProviderView
+
 
 @click.command()
 @output.json_option
 def status(as_json: bool) -> None:
     """Show the daemons on this host."""
     home = Home()
-    state = startup.status(home) or {}
-    controllers = state.get("controllers", [])
+    state = startup.status(home)
+    controllers, providers = (state["controllers"], state["providers"]) if state else ([], [])
     controller = {
         "role": next((c["role"] for c in controllers if startup.is_here(home, c)), None),
         "pid": pidlock.holder(home.controller),
         "answers": bool(state),
-        **{key: state.get(key) for key in ("version", "epoch", "shared", "listen")},
+        **{key: state and state[key] for key in ("version", "epoch", "shared", "listen")},
     }
     agents = [{"name": name, "pid": pidlock.holder(home.node(name))} for name in home.node_names()]
-    jobs = {key: state[key] for key in ("running", "pending") if state}
+    jobs = {key: state[key] for key in ("running", "pending")} if state else {}
     if as_json:
         output.print_json(
             {
@@ -36,7 +41,7 @@ def status(as_json: bool) -> None:
                 "controllers": controllers,
                 "agents": agents,
                 "jobs": jobs,
-                "providers": state.get("providers", []),
+                "providers": providers,
             }
         )
         return
@@ -45,7 +50,7 @@ def status(as_json: bool) -> None:
         [
             ("Home", home.path),
             ("Controller", f"pid {controller['pid']}" if controller["pid"] else absent),
-            ("Listening", "" if controllers else ", ".join(state.get("listen", ()))),
+            ("Listening", "" if controllers or not state else ", ".join(state["listen"])),
             *(
                 (each["role"].capitalize(), f"{each['host']}:{each['home']} at {each['address']}")
                 for each in controllers
@@ -54,13 +59,13 @@ def status(as_json: bool) -> None:
                 (f"Agent {a['name']}", f"pid {a['pid']}" if a["pid"] else "not running")
                 for a in agents
             ),
-            *_provider_fields(state.get("providers", [])),
+            *_provider_fields(providers),
             ("Jobs", ", ".join(f"{count:,} {name}" for name, count in jobs.items())),
         ]
     )
 
 
-def _provider_fields(providers: list[dict[str, Any]]) -> Iterator[tuple[str, str]]:
+def _provider_fields(providers: list[ProviderView]) -> Iterator[tuple[str, str]]:
     for each in providers:
         states = [allocation["state"] for allocation in each["allocations"]]
         counts = ", ".join(f"{states.count(state):,} {state}" for state in dict.fromkeys(states))

@@ -14,41 +14,35 @@ def host() -> None:
     """Ask about a node; inside a job, about the one you are on."""
 
 
-def _answer(question: str, words: tuple[str, ...], node: str | None, as_json: bool) -> None:
-    if not 1 <= len(words) <= (1 if node else 2):
+def _answer(question: str, words: tuple[str, ...], as_json: bool) -> None:
+    if not 1 <= len(words) <= 2:
         raise click.UsageError(
             "Give a node and what to ask of it; inside a job the node may be left out."
         )
-    name = node or (words[0] if len(words) == 2 else here().node)
+    name = words[0] if len(words) == 2 else here().node
     value = getattr(Host(Cluster(output.connection()), name), question)(words[-1])
     output.print_json(value) if as_json or isinstance(value, bool) else print(printable(str(value)))
 
 
-_node_option = click.option("--node", metavar="NAME", help="Another way to name the node.")
-
-
 @host.command()
 @click.argument("words", nargs=-1, metavar="[NODE] NAME")
-@_node_option
 @output.json_option
-def attribute(words: tuple[str, ...], node: str | None, as_json: bool) -> None:
+def attribute(words: tuple[str, ...], as_json: bool) -> None:
     """Print an attribute's value: scaled, and for a consumable what is left."""
-    _answer("attribute", words, node, as_json)
+    _answer("attribute", words, as_json)
 
 
 @host.command()
 @click.argument("words", nargs=-1, metavar="[NODE] NAME")
-@_node_option
 @output.json_option
-def scaling(words: tuple[str, ...], node: str | None, as_json: bool) -> None:
+def scaling(words: tuple[str, ...], as_json: bool) -> None:
     """Print the factor by which an attribute's reported value is multiplied."""
-    _answer("scaling", words, node, as_json)
+    _answer("scaling", words, as_json)
 
 
 @host.command()
 @click.argument("words", nargs=-1, metavar="[[NODE] ID]")
-@_node_option
 @output.json_option
-def slots(words: tuple[str, ...], node: str | None, as_json: bool) -> None:
+def slots(words: tuple[str, ...], as_json: bool) -> None:
     """Print how many CPUs a job holds on the node."""
-    _answer("slots", words or (str(here().job_id),), node, as_json)
+    _answer("slots", words or (str(here().job_id),), as_json)

@@ -1,14 +1,17 @@
 """`nodes`."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import click
 
 from headway.cli import output
-from headway.client.cluster import Cluster
+from headway.client import options
 from headway.model.units import format_size
 
-View = dict[str, Any]
+if TYPE_CHECKING:
+    from headway.protocol.views import CardView, NodeView
 
 
 @click.command()
@@ -16,7 +19,7 @@ View = dict[str, Any]
 @output.json_option
 def nodes(names: tuple[str, ...], as_json: bool) -> None:
     """List the nodes and what is in use. Named ones show their attributes too."""
-    views = Cluster(output.connection()).nodes(names)
+    views = output.connection().ask("nodes", names=options.hosts(names))["nodes"]
     if as_json:
         output.print_json_list(views)
         return
@@ -30,7 +33,7 @@ def nodes(names: tuple[str, ...], as_json: bool) -> None:
         output.print_table(("NAME", "VALUE"), sorted(view["attributes"].items()), indent="  ")
 
 
-def node_row(view: View) -> tuple[object, ...]:
+def node_row(view: NodeView) -> tuple[object, ...]:
     notes = [view["reason"]]
     if not view["reachable"] and view["state"] != "unreachable":
         notes.append("unreachable")
@@ -49,7 +52,7 @@ def node_row(view: View) -> tuple[object, ...]:
     )
 
 
-def _card_row(node: View, card: View) -> tuple[object, ...]:
+def _card_row(node: NodeView, card: CardView) -> tuple[object, ...]:
     measured = card["utilization"] is not None
     return (
         node["name"],
@@ -57,6 +60,8 @@ def _card_row(node: View, card: View) -> tuple[object, ...]:
         card["model"],
         f"{card['booked']:.0%}",
         f"{card['utilization']:.0%}" if measured else "",
-        f"{format_size(card['memory_used'])}/{format_size(card['memory'])}" if measured else "",
+        f"{format_size(card['memory_used'] or 0)}/{format_size(card['memory'])}"
+        if measured
+        else "",
         "busy with a process that is not a job" if card["foreign"] else "",
     )

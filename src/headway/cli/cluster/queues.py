@@ -1,22 +1,24 @@
 """`queues`."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from headway.cli import output
 from headway.cli.output import amounts_text
-from headway.client.cluster import Cluster
 
-View = dict[str, Any]
+if TYPE_CHECKING:
+    from headway.protocol.views import QueueView
 
 
 @click.command()
 @output.json_option
 def queues(as_json: bool) -> None:
     """Draw the tree of queues, with demand, usage and fair share."""
-    views = Cluster(output.connection()).queues()
+    views = output.connection().ask("queues")["queues"]
     if as_json:
         output.print_json_list(views)
         return
@@ -37,7 +39,7 @@ def queues(as_json: bool) -> None:
     output.print_table(heads, rows, "No queues yet; each user gets one with their first job.")
 
 
-def as_tree(views: list[Any]) -> Iterator[tuple[str, View]]:
+def as_tree(views: list[QueueView]) -> Iterator[tuple[str, QueueView]]:
     """Each queue, in the tree order that they come in, with its name behind the lines to it."""
     last_child = {view["parent"]: view["name"] for view in views}
     stems: dict[str, str] = {}

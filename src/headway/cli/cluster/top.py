@@ -8,11 +8,12 @@ from headway.cli import output
 from headway.cli.extras import need_extra
 from headway.cli.jobs.selection import filters
 from headway.model.errors import Refused
+from headway.protocol.drafts import Selector
 
 
 @click.command()
 @filters()
-def top(select: dict[str, object]) -> None:
+def top(select: Selector) -> None:
     """Watch the cluster live in the terminal.
 
     Enter shows a job or a node; 1, 2 and 3 choose jobs, nodes and queues; q quits.

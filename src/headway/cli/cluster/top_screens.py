@@ -1,9 +1,11 @@
 """The screens of `headway top`. Users' text is only ever shown as `Text`, never as markup."""
 
+from __future__ import annotations
+
 import asyncio
 from collections.abc import Iterable, Sequence
 from contextlib import closing
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.table import Table
 from rich.text import Text
@@ -21,13 +23,16 @@ from headway.cli.jobs.show import job_fields
 from headway.cli.output import amounts_text
 from headway.client import logs
 from headway.client.handles import clock_text, explanation
-from headway.client.wire import Connection
+from headway.client.wire import Asker, Connection
 from headway.model.errors import HeadwayError
 from headway.model.text import counted, printable
 from headway.model.units import format_size
 from headway.protocol import frames
 
-View = dict[str, Any]
+if TYPE_CHECKING:
+    from headway.protocol.drafts import Selector
+    from headway.protocol.views import Summary
+
 Rows = dict[str, Sequence[object]]  # by the name of what each is about
 
 _SECONDS = 2.0
@@ -42,9 +47,15 @@ _HEADS = {
 _STYLES = {"running": "green", "up": "green", "pending": "yellow", "unreachable": "red"}
 
 
-def _ask(connection: Connection, op: str, **fields: Any) -> Any:
-    with closing(connection.another(patience=1)) as own:  # as threads cannot share one
-        return own.ask(op, **fields)
+class _Apart(Asker):
+    """Each request has a connection of its own, as threads ask at the same time."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def exchange(self, request: dict[str, Any]) -> tuple[Any, bytes]:
+        with closing(self._connection.another(patience=1)) as own:
+            return own.exchange(request)
 
 
 def _bar(part: float, whole: float, width: int = _BAR) -> Text:
@@ -52,7 +63,7 @@ def _bar(part: float, whole: float, width: int = _BAR) -> Text:
     return Text.assemble(("━" * filled, "cyan"), ("─" * (width - filled), "dim"))
 
 
-def _glance(summary: View) -> Text:
+def _glance(summary: Summary) -> Text:
     jobs, booked, capacity = summary["jobs"], summary["booked"], summary["capacity"]
     nodes = ", ".join(f"{count:,} {state}" for state, count in summary["nodes"].items() if count)
     text = Text.assemble((f"{jobs['running']:,} running, {jobs['pending']:,} pending", "bold"))
@@ -65,10 +76,10 @@ def _glance(summary: View) -> Text:
     return text
 
 
-def _list(connection: Connection, tab: str, select: View) -> tuple[Rows, str]:
+def _list(connection: Connection, tab: str, select: Selector) -> tuple[Rows, str]:
     """The rows of a tab, and a remark on them."""
     if tab == "jobs":
-        page = _ask(connection, "jobs", select=select, limit=_ROWS)
+        page = _Apart(connection).ask("jobs", select=select, limit=_ROWS)
         views = sorted(page["jobs"], key=lambda view: view["state"] != "running")
         remark = (
             f"Only the oldest {_ROWS}; `headway top --help` has filters." if page["next"] else ""
@@ -76,29 +87,28 @@ def _list(connection: Connection, tab: str, select: View) -> tuple[Rows, str]:
         rows: Rows = {view["label"]: job_row(view) for view in views}
         return rows, remark if rows else "No jobs are waiting or running."
     if tab == "nodes":
-        page, rows = _ask(connection, "occupancy", limit=_ROWS), {}
-        for view in page["nodes"]:
+        nodes, rows = _Apart(connection).ask("occupancy", limit=_ROWS), {}
+        for view in nodes["nodes"]:
             name, state, *amounts, _, _, note = node_row(view)
             bar = _bar(view["cpus"] - view["free_cpus"], view["cpus"], _BAR // 2)
             rows[view["name"]] = (name, state, bar, *amounts, note)
-        return rows, f"{_ROWS} of {counted(page['total'], 'node')}." if page[
-            "total"
-        ] > _ROWS else ""
+        total = nodes["total"]
+        return rows, f"{_ROWS} of {counted(total, 'node')}." if total > _ROWS else ""
     rows = {
         view["name"]: (
             *(name, f"{view['weight']:g}", view["running"], view["pending"]),
             *(amounts_text(view[key]) for key in ("usage", "fair_share", "demand")),
         )
-        for name, view in as_tree(_ask(connection, "queues")["queues"])
+        for name, view in as_tree(_Apart(connection).ask("queues")["queues"])
     }
     return rows, "" if rows else "No queues yet; each user gets one with their first job."
 
 
 def _about_job(connection: Connection, label: str) -> Iterable[tuple[str, object]]:
-    view = _ask(connection, "show", job=label, raw=True)
-    yield from job_fields(view | {"share": {}})
+    view = _Apart(connection).ask("show", job=label, raw=True)
+    yield from job_fields(view)
     if view["reason"]:
-        why = explanation(_ask(connection, "why", job=label))
+        why = explanation(_Apart(connection).ask("why", job=label))
         yield from (("Waits", each["message"]) for each in why["causes"])
         yield "Expected", why["expected_start"] and clock_text(why["expected_start"])
     for log in view["logs"][:1]:
@@ -111,7 +121,7 @@ def _about_job(connection: Connection, label: str) -> Iterable[tuple[str, object
 
 
 def _about_node(connection: Connection, name: str) -> Iterable[tuple[str, object]]:
-    (view,) = _ask(connection, "occupancy", names=[name])["nodes"]
+    (view,) = _Apart(connection).ask("occupancy", names=[name])["nodes"]
     yield from (("Node", name), ("State", view["state"]), ("Reason", view["reason"]))
     for each in view["holders"]:
         yield f"Job {each['label']}", f"{each['name']}, {counted(each['cpus'], 'CPU')}"
@@ -183,7 +193,7 @@ class Top(App[None]):
         Binding("q,ctrl+c", "quit", "Quit"),
     ]
 
-    def __init__(self, connection: Connection, select: View) -> None:
+    def __init__(self, connection: Connection, select: Selector) -> None:
         super().__init__()
         self._connection, self._select = connection, select
         self._tabs = TabbedContent()
@@ -210,7 +220,7 @@ class Top(App[None]):
             self._wanted.clear()
             tab = self._tabs.active or "jobs"
             try:
-                summary = await asyncio.to_thread(_ask, self._connection, "summary")
+                summary = await asyncio.to_thread(lambda: _Apart(self._connection).ask("summary"))
                 rows, remark = await asyncio.to_thread(_list, self._connection, tab, self._select)
             except HeadwayError as error:
                 self._remark.update(Text(printable(f"{error} This view is stale.")))
@@ -263,7 +273,9 @@ class Top(App[None]):
         if op == "cancel" and not await self.push_screen_wait(_Question(f"Cancel job {label}?")):
             return
         try:
-            result = await asyncio.to_thread(_ask, self._connection, op, select={"ids": [label]})
+            result = await asyncio.to_thread(
+                lambda: _Apart(self._connection).ask(op, select={"ids": [label]})
+            )
             if result["errors"]:
                 raise frames.error_from(result["errors"][0])
         except HeadwayError as error:

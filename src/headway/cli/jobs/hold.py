@@ -1,14 +1,20 @@
 """`hold` and `release`."""
 
+from __future__ import annotations
+
 import click
 
-from headway.cli.jobs.selection import Select, act, all_option, filters
+from headway.cli.jobs.selection import act, all_option, filters
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from headway.protocol.drafts import Selector
 
 
 @click.command()
 @all_option
 @filters()
-def hold(select: Select, everything: bool) -> None:
+def hold(select: Selector, everything: bool) -> None:
     """Keep waiting jobs from starting."""
     act("hold", "Held", select, everything)
 
@@ -16,6 +22,6 @@ def hold(select: Select, everything: bool) -> None:
 @click.command()
 @all_option
 @filters()
-def release(select: Select, everything: bool) -> None:
+def release(select: Selector, everything: bool) -> None:
     """Let held jobs start."""
     act("release", "Released", select, everything)

@@ -44,5 +44,5 @@ def print_dry_run(
 ) -> None:
     from headway.cli.jobs.why import print_explanation
 
-    explanation = cluster.dry_run(words, **given)
+    explanation: Any = cluster.dry_run(words, **given)
     output.print_json(explanation) if as_json else print_explanation("The job", explanation)

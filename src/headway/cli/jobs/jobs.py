@@ -1,8 +1,10 @@
 """`jobs`."""
 
+from __future__ import annotations
+
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,7 +14,10 @@ from headway.client import options
 from headway.model import hostlist, indices
 from headway.model.units import format_duration
 
-View = dict[str, Any]
+if TYPE_CHECKING:
+    from headway.protocol.drafts import Selector
+    from headway.protocol.views import JobView, RunView
+
 LIVE = ("pending", "running")
 
 
@@ -22,7 +27,7 @@ LIVE = ("pending", "running")
 @click.option("--tasks", is_flag=True, help="List each task of an array.")
 @output.json_option
 @filters()
-def jobs(select: View, everything: bool, since: str | None, tasks: bool, as_json: bool) -> None:
+def jobs(select: Selector, everything: bool, since: str | None, tasks: bool, as_json: bool) -> None:
     """List the jobs that are waiting or running."""
     connection = output.connection()
     ended_since = 0.0 if everything or set(select.get("states", ())) - set(LIVE) else None
@@ -41,18 +46,19 @@ def jobs(select: View, everything: bool, since: str | None, tasks: bool, as_json
     output.print_table(heads, map(job_row, views), empty)
 
 
-def _unfolded(views: Iterator[View], states: tuple[str, ...]) -> Iterator[View]:
+def _unfolded(views: Iterator[JobView], states: Sequence[str]) -> Iterator[JobView]:
     """In place of each array, those of its tasks that have no record of their own."""
     for view in views:
         if "array" not in view:
             yield view
             continue
-        shared = {key: value for key, value in view.items() if key not in ("array", "tasks")}
+        shared: Any = {key: value for key, value in view.items() if key not in ("array", "tasks")}
         shared |= {"array_id": view["id"], "started_at": None, "exit_code": None}
-        for key, state in (("waiting", "pending"), ("dropped", "cancelled")):
-            if view["array"][key] and (state in states or not states):
+        array = view["array"]
+        for tasks, state in ((array["waiting"], "pending"), (array["dropped"], "cancelled")):
+            if tasks and (state in states or not states):
                 reason = view["reason"] if state == "pending" else None
-                for index in indices.members(indices.parse(view["array"][key])[0]):
+                for index in indices.members(indices.parse(tasks)[0]):
                     label = f"{view['id']}_{index}"
                     yield shared | {
                         "label": label,
@@ -62,7 +68,7 @@ def _unfolded(views: Iterator[View], states: tuple[str, ...]) -> Iterator[View]:
                     }
 
 
-def job_row(view: View) -> tuple[object, ...]:
+def job_row(view: JobView) -> tuple[object, ...]:
     return (
         view["label"],
         view["name"],
@@ -75,13 +81,13 @@ def job_row(view: View) -> tuple[object, ...]:
     )
 
 
-def elapsed(view: View) -> str:
+def elapsed(view: RunView) -> str:
     if view["started_at"] is None:
         return ""
     return format_duration(max(0, (view["ended_at"] or time.time()) - view["started_at"]))
 
 
-def note(view: View) -> str:
+def note(view: JobView) -> str:
     notes = [tally(view["tasks"])] if "tasks" in view else []
     notes.append(view["reason"] or ("" if view["state"] == "completed" else view["message"]))
     notes += [view["comment"], *list(dict.fromkeys(view["comments"].values()))[:4]]

@@ -1,8 +1,10 @@
 """`run`."""
 
+from __future__ import annotations
+
 import os
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,6 +14,9 @@ from headway.client.cluster import Cluster
 from headway.client.job_options import OF_JOBS
 from headway.client.spec import JobSpec
 from headway.model.errors import HeadwayError, Invalid
+
+if TYPE_CHECKING:
+    from headway.protocol.views import JobView, StepView
 
 OWN_FAILURE = 125
 
@@ -43,7 +48,7 @@ def run(
         print_dry_run(Cluster(connection), words, given, as_json=False)
         return
 
-    def on_started(view: dict[str, Any]) -> None:
+    def on_started(view: JobView | StepView) -> None:
         if not view["gpus"] and "step" not in view:
             names = view["nodes"][:100]
             if any(node["gpus"] for node in connection.ask("nodes", names=names)["nodes"]):
@@ -69,20 +74,20 @@ def run(
     sys.exit(_exit_code(view, attachment.stopped_by))
 
 
-def _say_waiting(view: dict[str, Any]) -> None:
-    if "state" in view:
+def _say_waiting(view: JobView | None) -> None:
+    if view:
         output.tell(f"Job {view['label']} is waiting; `headway why {view['label']}` says why.")
     else:
-        output.tell(f"Waiting for other steps of job {view['label']} to end.")
+        output.tell(f"Waiting for other steps of job {os.environ['HEADWAY_JOB_ID']} to end.")
 
 
-def _exit_code(view: dict[str, Any], stopped_by: int | None) -> int:
+def _exit_code(view: JobView | StepView, stopped_by: int | None) -> int:
     if view["state"] == "completed":
         return 0
     if stopped_by:
         return 128 + stopped_by
     told_by_job = view["cause"] == "launch" and view["exit_code"] in (126, 127)
     if not told_by_job and (view["cause"] not in ("exit", "signal") or view["procs"] > 1):
-        what = f"Step {view['step']}" if "step" in view else f"Job {view['label']}"
+        what = f"Step {view.get('step')}" if "step" in view else f"Job {view['label']}"
         output.tell(f"{what} ended as {view['state']}. {view['message']}")
     return int(view["exit_code"] or OWN_FAILURE)

@@ -1,9 +1,11 @@
 """The filters with which commands select jobs, and acting on the selection."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,6 +13,9 @@ from headway.cli import output
 from headway.client import options
 from headway.model.text import counted
 from headway.protocol import frames
+
+if TYPE_CHECKING:
+    from headway.protocol.drafts import Selector
 
 STATES = (
     *("pending", "running", "completed", "failed"),
@@ -61,12 +66,10 @@ def filters(prefix: str = "") -> Callable[[Callable[..., None]], Callable[..., N
     return decorate
 
 
-Select = dict[str, Any]
-
 all_option = click.option("--all", "everything", is_flag=True, help="All of your jobs.")
 
 
-def act(op: str, done: str, select: Select, everything: bool, **fields: Any) -> None:
+def act(op: str, done: str, select: Selector, everything: bool, **fields: Any) -> None:
     """Filters select among the caller's own jobs, unless one of them names a user."""
     if not select and not everything:
         raise click.UsageError("Give the ids of jobs, a filter, or --all.")

@@ -1,14 +1,21 @@
 """`show`."""
 
+from __future__ import annotations
+
 import shlex
 import time
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from headway.cli import output
-from headway.cli.jobs.jobs import LIVE, View, elapsed, tally
+from headway.cli.jobs.jobs import LIVE, elapsed, tally
 from headway.model import hostlist
 from headway.model.units import format_duration, format_size
+
+if TYPE_CHECKING:
+    from headway.protocol.views import JobView, RunView
 
 
 @click.command()
@@ -18,26 +25,29 @@ def show(job: str, as_json: bool) -> None:
     """Show one job: its request, attempts, steps and ranks."""
     connection = output.connection()
     view = connection.ask("show", job=job)
-    queue: View = next(
-        (q for q in connection.ask("queues")["queues"] if q["name"] == view["queue"]), {}
+    queue = next(
+        (q for q in connection.ask("queues")["queues"] if q["name"] == view["queue"]), None
     )
-    view["share"] = {key: queue.get(key) for key in ("demand", "usage", "fair_share")}
+    shares = {
+        "demand": queue and queue["demand"],
+        "usage": queue and queue["usage"],
+        "fair_share": queue and queue["fair_share"],
+    }
     if as_json:
-        output.print_json(view)
+        output.print_json({**view, "share": shares})
         return
-    output.print_fields(job_fields(view))
+    output.print_fields(job_fields(view, shares))
     for title, heads, rows in _tables(view):
         if rows:
             print(f"\n{title}")
             output.print_table(heads, rows, indent="  ")
 
 
-def job_fields(view: View) -> list[tuple[str, object]]:
-
-    asked = {key: view[key] for key in ("cpus", "memory", "gpus")}
+def job_fields(view: JobView, shares: Mapping[str, Any] = {}) -> list[tuple[str, object]]:
+    asked = {"cpus": view["cpus"], "memory": view["memory"], "gpus": view["gpus"]}
     share = ", ".join(
         f"{key.replace('_', ' ')} {output.amounts_text(value) or 'none'}"
-        for key, value in view["share"].items()
+        for key, value in shares.items()
         if value is not None
     )
     ran = view["started_at"] is not None and "tasks" not in view
@@ -63,7 +73,10 @@ def job_fields(view: View) -> list[tuple[str, object]]:
         ("Nodes", hostlist.fold(view["nodes"])),
         ("Time limit", view["time_limit"] and format_duration(view["time_limit"])),
         ("After", ", ".join(view["after"])),
-        *((name, _stamp(view[key])) for name, key in _MOMENTS),
+        ("Submitted", _stamp(view["submitted_at"])),
+        ("Not before", _stamp(view["begin"])),
+        ("Started", _stamp(view["started_at"])),
+        ("Ended", _stamp(view["ended_at"])),
         ("Run time", elapsed(view)),
         ("CPU time", format_duration(view["cpu_seconds"]) if ran else None),
         ("Peak memory", format_size(view["peak_memory"]) if view["peak_memory"] else None),
@@ -75,20 +88,12 @@ def job_fields(view: View) -> list[tuple[str, object]]:
     ]
 
 
-_MOMENTS = (
-    ("Submitted", "submitted_at"),
-    ("Not before", "begin"),
-    ("Started", "started_at"),
-    ("Ended", "ended_at"),
-)
-
-
 def _stamp(moment: float | None) -> str:
     return "" if moment is None else time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
 
 
-def _tables(view: View) -> list[tuple[str, tuple[str, ...], list[tuple[object, ...]]]]:
-    def run_cells(run: View) -> tuple[object, ...]:
+def _tables(view: JobView) -> list[tuple[str, tuple[str, ...], list[tuple[object, ...]]]]:
+    def run_cells(run: RunView) -> tuple[object, ...]:
         nodes = hostlist.fold(run["nodes"])
         return run["state"], _stamp(run["started_at"]), elapsed(run), nodes, run["message"]
 

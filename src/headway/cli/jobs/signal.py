@@ -1,16 +1,22 @@
 """`signal`."""
 
+from __future__ import annotations
+
 import click
 
-from headway.cli.jobs.selection import Select, act, all_option, filters
+from headway.cli.jobs.selection import act, all_option, filters
 from headway.client import options
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from headway.protocol.drafts import Selector
 
 
 @click.command()
 @all_option
 @filters()
 @click.option("-s", "--signal", "name", metavar="SIGNAL", help="The signal, such as USR1 or 10.")
-def signal(select: Select, everything: bool, name: str | None) -> None:
+def signal(select: Selector, everything: bool, name: str | None) -> None:
     """Send a signal to running jobs, as in: headway signal 12 USR1"""
     words = select.pop("ids", ())
     named = [word for word in words if word[:1].isalpha()] + ([name] if name else [])

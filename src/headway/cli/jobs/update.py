@@ -1,20 +1,25 @@
 """`update` and `comment`."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from headway.cli.jobs.job_options import flags
-from headway.cli.jobs.selection import Select, act, all_option, filters
+from headway.cli.jobs.selection import act, all_option, filters
 from headway.client import job_options
 from headway.client.inside import here
+
+if TYPE_CHECKING:
+    from headway.protocol.drafts import Selector
 
 
 @click.command()
 @flags(job_options.OF_UPDATES)
 @all_option
 @filters(prefix="with-")
-def update(select: Select, everything: bool, **changes: Any) -> None:
+def update(select: Selector, everything: bool, **changes: Any) -> None:
     """Change jobs that have not ended.
 
     Of a running job, only the time limit, queue, priority, name and comment can change.

@@ -1,5 +1,7 @@
 """`wait`."""
 
+from __future__ import annotations
+
 import math
 import sys
 from collections import Counter
@@ -8,8 +10,12 @@ from collections.abc import Iterator
 import click
 
 from headway.cli import output
-from headway.cli.jobs.jobs import LIVE, View, note
+from headway.cli.jobs.jobs import LIVE, note
 from headway.client.wire import Connection
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from headway.protocol.views import JobView
 
 
 @click.command()
@@ -35,7 +41,7 @@ def wait(ids: tuple[str, ...], everything: bool) -> None:
         labels = []
 
 
-def _await(connection: Connection, labels: list[str]) -> Iterator[View]:
+def _await(connection: Connection, labels: list[str]) -> Iterator[JobView]:
     bar = _Bar(len(labels)) if sys.stderr.isatty() else None
     for start in range(0, len(labels), 200):
         while True:
@@ -64,7 +70,7 @@ class _Bar:
         self._unseen, self._ended = jobs, 0
         click.get_current_context().with_resource(self._progress)
 
-    def show(self, views: list[View], done: bool) -> None:
+    def show(self, views: list[JobView], done: bool) -> None:
         counts: Counter[str] = Counter()
         for view in views:
             counts.update(view.get("tasks") or {view["state"]: 1})

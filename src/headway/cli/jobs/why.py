@@ -1,7 +1,9 @@
 """`why`."""
 
+from __future__ import annotations
+
 import time
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -11,7 +13,8 @@ from headway.model import hostlist
 from headway.model.text import printable
 from headway.model.units import format_duration
 
-View = dict[str, Any]
+if TYPE_CHECKING:
+    from headway.protocol.views import Explanation
 
 
 @click.command()
@@ -28,7 +31,7 @@ def why(job: str, as_json: bool) -> None:
         print(f"Job {view['label']} is not waiting: its state is {view['state']}.")
 
 
-def print_explanation(subject: str, view: View) -> None:
+def print_explanation(subject: str, view: Explanation) -> None:
     where = f" on {hostlist.fold(view['nodes'])}" if view["nodes"] else ""
     if not view["causes"]:
         print(f"{subject} would start now{where}.")

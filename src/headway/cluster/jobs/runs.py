@@ -151,14 +151,13 @@ def record_end(
 def _by_itself(run: Run, node: str, end: Ended) -> Outcome:
     if not run.exit_code:
         return COMPLETED
-    who = "It"
-    if end.rank is not None and end.exit_code == run.exit_code:
-        who = (
-            f"Rank {end.rank} on {node}" if len(run.slices) > 1 or run.slices[0].procs > 1 else who
-        )
+    several = len(run.slices) > 1 or run.slices[0].procs > 1
+    rank = end.rank if several and end.exit_code == run.exit_code else None
+    who, where = ("It", "") if rank is None else (f"Rank {rank} on {node}", node)
+    cause, how = "exit", f"exited with code {run.exit_code}"
     if run.signal:
-        return Outcome(State.FAILED, "signal", f"{who} was killed by signal {run.signal}.")
-    return Outcome(State.FAILED, "exit", f"{who} exited with code {run.exit_code}.")
+        cause, how = "signal", f"was killed by signal {run.signal}"
+    return Outcome(State.FAILED, cause, f"{who} {how}.", rank=rank, node=where)
 
 
 def _fatal(job: Job, run: Run, node: str, end: Ended) -> Outcome:
@@ -170,4 +169,4 @@ def _fatal(job: Job, run: Run, node: str, end: Ended) -> Outcome:
         message = f"{node} was cut off from the controller for longer than its lease."
     else:
         message = end.message or f"Its processes on {node} were lost."
-    return Outcome(state, cause, message)
+    return Outcome(state, cause, message, stage=end.stage)

@@ -33,42 +33,31 @@ class BadOption(Failure):
     """The command's name goes before it. The exit code counts for qsub alone."""
 
 
-def table(command: str, usage: str, options: Sequence[Option]) -> Table:
-    return Table(command, usage, [*options, HELP], getopt=False)
+class GridEngineTable(Table):
+    """Options that are whole words, with mistakes in Grid Engine's wording."""
 
+    def __init__(self, command: str, usage: str, options: Sequence[Option]) -> None:
+        super().__init__(command, usage, [*options, HELP], getopt=False)
 
-def parse(options: Table, words: Sequence[str], mixed: bool = True) -> Given:
-    """With `mixed`, options may follow operands; otherwise the first operand ends them."""
-    rest = list(reversed(words))
-    pairs, operands = [], []
-    while rest and (word := rest.pop()) != "--":
-        if word != "-" and word.startswith("-"):
-            pairs.append(_option(options, word, rest))
-            continue
-        operands.append(word)
-        if not mixed:
-            break
-    return Given(pairs, [*operands, *reversed(rest)])
+    def use(self, name: str, value: str = "") -> tuple[str, str]:
+        if name == "-help":
+            print("SGE 8.1.9 (Headway)")  # tools tell the dialect by this line
+        if (name, value) == ("-m", "n"):  # asks for no mail, so there is nothing to warn of
+            return "m", value
+        return super().use(name, value)
 
+    def value_count(self, name: str, following: str) -> int:
+        return super().value_count(name, following) + (name == "-binding" and following in _BINDERS)
 
-def _option(options: Table, word: str, rest: list[str]) -> tuple[str, str]:
-    if word not in options.by_name:
-        hint = f"See {options.command} -help."
-        raise BadOption(f'invalid option argument "{word[:60]}"', hint, status=2)
-    option = options.by_name[word]
-    if option.status == "refused":
-        raise BadOption(f"{word} is not supported. {option.note}", status=2)
-    if option is HELP:
-        print("SGE 8.1.9 (Headway)")  # tools tell the dialect by this line
-    if option.takes.startswith("["):
-        return options.use(word, rest.pop() if rest and not rest[-1].startswith("-") else "")
-    count = len(option.takes.split()) + (word == "-binding" and bool(rest) and rest[-1] in _BINDERS)
-    if len(rest) < count:
-        raise BadOption(f"{word} option must have argument", status=2)
-    value = " ".join([rest.pop() for _ in range(count)])
-    if (word, value) == ("-m", "n"):  # asks for no mail, so there is nothing to warn of
-        return option.key, value
-    return options.use(word, value)
+    def unknown(self, name: str) -> HeadwayError:
+        hint = f"See {self.command} -help."
+        return BadOption(f'invalid option argument "{name[:60]}"', hint, status=2)
+
+    def unsupported(self, name: str) -> HeadwayError:
+        return BadOption(f"{name} is not supported. {self.by_name[name].note}", status=2)
+
+    def lacks_value(self, name: str) -> HeadwayError:
+        return BadOption(f"{name} option must have argument", status=2)
 
 
 def no_operands(given: Given) -> None:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from typing import Any
 
     from headway.model.indices import Indices
+    from headway.protocol.records import AttemptRecord, SliceRecord
+    from headway.protocol.views import JobView
 
 LIVE = ("pending", "running")
 
@@ -49,9 +51,9 @@ def word(text: str) -> str:
 class Job:
     """A job, an array, or a task that has a record. An array's `tasks` are those."""
 
-    def __init__(self, view: dict[str, Any]) -> None:
+    def __init__(self, view: JobView) -> None:
         self.view = view
-        self.record: dict[str, Any] = view["record"]
+        self.record = view["record"]
         self.id: int = view["array_id"] or view["id"]
         self.index: int | None = view["index"]
         self.name: str = view["name"]
@@ -63,16 +65,17 @@ class Job:
 
     @cached_property
     def facts(self) -> dict[str, str]:
-        facts = labels.unpacked(self.record.get("labels", ()))
+        facts = labels.unpacked(self.record["labels"])
         if "notify" in facts:  # which qsub and qrsh always give
             return facts
-        limit, command = self.view["time_limit"], self.record.get("command", ())
-        ranges = self.record["array"]["indices"] if self.is_array else ()
+        limit, command = self.view["time_limit"], self.record["command"]
         facts = {
             "l": f"h_rt={limit:.0f}" if limit else "",
-            "cwd": self.record.get("program", {}).get("directory", ""),
-            "script": "" if "script" in self.record.get("program", {}) else "".join(command[:1]),
-            "t": ",".join(values.range_text(*each) for each in ranges),
+            "cwd": self.record["program"]["directory"]
+            if command or self.record["program"]["script"]
+            else "",
+            "script": "" if self.record["program"]["script"] else "".join(command[:1]),
+            "t": ",".join(values.range_text(*each) for each in self.indices),
         }
         return {key: value for key, value in facts.items() if value}
 
@@ -83,12 +86,17 @@ class Job:
     @property
     def waiting(self) -> Indices:
         """An array's tasks that have no record."""
-        return tuple(map(tuple, self.record["array"]["waiting"])) if self.is_array else ()
+        array = self.record["array"] if self.is_array else None
+        return tuple((first, last, step) for first, last, step in array["waiting"]) if array else ()
+
+    @property
+    def indices(self) -> Indices:
+        array = self.record["array"] if self.is_array else None
+        return tuple(array["indices"]) if array else ()
 
     @property
     def step(self) -> int:
-        step: int = self.record["array"]["indices"][0][2]
-        return step
+        return self.indices[0][2]
 
     @property
     def parts(self) -> list[Job]:
@@ -96,21 +104,20 @@ class Job:
         return [each for each in (self.tasks if self.is_array else [self]) if each.is_live]
 
     @property
-    def attempts(self) -> list[dict[str, Any]]:
-        attempts: list[dict[str, Any]] = self.record.get("attempts", [])
-        return attempts
+    def attempts(self) -> list[AttemptRecord]:
+        return self.record["attempts"]
 
     @property
-    def slices(self) -> list[dict[str, Any]]:
+    def slices(self) -> list[SliceRecord]:
         return self.attempts[-1]["slices"] if self.runs else []
 
     @property
     def slots(self) -> int:
         return self.slots_of(self.slices) if self.runs else int(self.view["cpus"])
 
-    def slots_of(self, slices: Iterable[dict[str, Any]]) -> int:
+    def slots_of(self, slices: Iterable[SliceRecord]) -> int:
         """An exclusive job holds more CPUs than it has slots."""
-        each = self.record["shape"].get("cpus", 1)
+        each = self.record["shape"]["cpus"]
         return sum(held["procs"] * each if each > 0 else held["cpus"] for held in slices)
 
     @property
@@ -119,9 +126,9 @@ class Job:
 
     @property
     def in_error(self) -> bool:
-        code = self.record.get("rules", {}).get("hold_on_exit")
-        ended_so = code and self.attempts and self.attempts[-1].get("exit_code") == code
-        return bool(ended_so and self.record.get("held") and not self.runs)
+        code = self.record["rules"]["hold_on_exit"]
+        ended_so = code and self.attempts and self.attempts[-1]["exit_code"] == code
+        return bool(ended_so and self.record["held"] and not self.runs)
 
     @property
     def state(self) -> str:
@@ -133,7 +140,7 @@ class Job:
             return "d" * doomed + "R" * (len(self.attempts) > 1) + "r"
         if self.in_error:
             return "Eqw"
-        held = self.record.get("held") or self.record.get("after")
+        held = self.record["held"] or self.record["after"]
         return ("h" if held else "") + ("Rq" if self.attempts else "qw")
 
     @property
@@ -141,9 +148,9 @@ class Job:
         return min(1.0, max(0.0, 0.5 + int(self.view["priority"]) / 2048))
 
     def awaited(self, by_task: bool) -> list[int]:
-        after = self.record.get("after", ())
+        after = self.record["after"]
         paired = (each for each in after if (each["kind"] == "same-index") == by_task)
-        return list(dict.fromkeys(each.get("job", 0) for each in paired))
+        return list(dict.fromkeys(each["job"] for each in paired))
 
 
 def listed(connection: Connection, **fields: Any) -> Iterator[Job]:

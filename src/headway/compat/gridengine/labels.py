@@ -73,6 +73,6 @@ def packed(facts: Mapping[str, str]) -> list[tuple[str, str]]:
     ]
 
 
-def unpacked(labels: Iterable[list[str]]) -> dict[str, str]:
+def unpacked(labels: Iterable[tuple[str, str]]) -> dict[str, str]:
     named = ((name.removeprefix("."), value) for name, value in labels)
     return {name[len(_PREFIX) :]: value for name, value in named if name.startswith(_PREFIX)}

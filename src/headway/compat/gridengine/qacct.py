@@ -9,11 +9,10 @@ from headway.compat.gridengine import jobs, values
 from headway.compat.gridengine.command import (
     BadOption,
     Failure,
+    GridEngineTable,
     complain,
     no_operands,
-    parse,
     show,
-    table,
 )
 from headway.compat.gridengine.listings.records import Record
 from headway.compat.gridengine.site import Site
@@ -22,11 +21,12 @@ from headway.compat.options import Given, harmless, honoured, refused
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
-    from typing import Any
+
+    from headway.protocol.drafts import Selector
 
 __all__ = ["TABLE", "complain", "main"]
 
-TABLE = table(
+TABLE = GridEngineTable(
     "qacct",
     "[OPTION...]",
     [
@@ -62,7 +62,7 @@ _SUMS = " ".join(
 
 
 def main(argv: list[str]) -> int:
-    given = parse(TABLE, argv)
+    given = TABLE.parse(argv)
     no_operands(given)
     if "t" in given and not given.get("j"):
         raise BadOption("-t needs -j and a job")
@@ -99,7 +99,7 @@ def _period(given: Given) -> tuple[float, float]:
 
 def _records(given: Given, site: Site) -> Iterator[Record]:
     (begin, end), text = _period(given), given.get("j")
-    select: dict[str, Any] = {"users": jobs.owners(given.listed("o"))}
+    select: Selector = {"users": jobs.owners(given.listed("o"))}
     if jobs.is_id(text):
         select["ids"] = [text]
     elif text and not set(text) & set("*?["):
@@ -107,7 +107,7 @@ def _records(given: Given, site: Site) -> Iterator[Record]:
     tests = list(_tests(given, site))
     for job in jobs.listed(site.connection, select=select, tasks=True, ended_since=begin):
         for attempt in job.attempts:
-            if "ended_at" in attempt:
+            if attempt["ended_at"] is not None:
                 record = Record(job, attempt)
                 moment = record.ended_at if "E" in given else record.started_at
                 if begin <= moment < end + 1 and all(test(record) for test in tests):

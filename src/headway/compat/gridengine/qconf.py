@@ -8,12 +8,11 @@ from headway.compat.entry import connect
 from headway.compat.gridengine.command import (
     BadOption,
     Failure,
+    GridEngineTable,
     account,
     complain,
     no_operands,
-    parse,
     show,
-    table,
 )
 from headway.compat.gridengine.listings import objects
 from headway.compat.gridengine.listings.rows import DEPARTMENT
@@ -43,7 +42,7 @@ _CHANGES = (
     "Rattr rsstnode tsm "
 )
 _OTHERS = "scal sckpt sds secl sobjl srqs sss sst sstnode sstree su suser"
-TABLE = table(
+TABLE = GridEngineTable(
     "qconf",
     "OPTION...",
     [
@@ -76,7 +75,7 @@ TABLE = table(
 
 
 def main(argv: list[str]) -> int:
-    given, site = parse(TABLE, argv), Site(connect("qconf"))
+    given, site = TABLE.parse(argv), Site(connect("qconf"))
     no_operands(given)
     if not given.pairs:
         raise BadOption("no option argument; see qconf -help")

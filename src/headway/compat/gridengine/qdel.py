@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from headway.compat.entry import connect
 from headway.compat.gridengine import jobs, values
-from headway.compat.gridengine.command import complain, parse, show, table
+from headway.compat.gridengine.command import GridEngineTable, complain, show
 from headway.compat.gridengine.requests import targets
 from headway.compat.gridengine.requests.targets import Target
 from headway.compat.options import honoured
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 __all__ = ["TABLE", "complain", "main"]
 
-TABLE = table(
+TABLE = GridEngineTable(
     "qdel",
     "[OPTION...] JOB[.TASKS]...",
     [honoured("-f", "", "Kill at once, even a job with -notify."), *targets.OPTIONS],
@@ -25,7 +25,7 @@ TABLE = table(
 
 
 def main(argv: list[str]) -> int:
-    given, connection = parse(TABLE, argv), connect("qdel")
+    given, connection = TABLE.parse(argv), connect("qdel")
     found = list(targets.resolve(connection, given, targets.written(given, argv)))
     references = [each.reference for each in found if isinstance(each, Target)]
     fields = {"grace": 0} if "f" in given else {}

@@ -1,11 +1,11 @@
 """`qhold`."""
 
-from headway.compat.gridengine.command import complain, table
+from headway.compat.gridengine.command import GridEngineTable, complain
 from headway.compat.gridengine.requests import holding
 
 __all__ = ["TABLE", "complain", "main"]
 
-TABLE = table("qhold", holding.USAGE, holding.OPTIONS)
+TABLE = GridEngineTable("qhold", holding.USAGE, holding.OPTIONS)
 
 
 def main(argv: list[str]) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from headway.compat.entry import connect
 from headway.compat.gridengine import jobs, values
-from headway.compat.gridengine.command import Failure, complain, no_operands, parse, show, table
+from headway.compat.gridengine.command import Failure, GridEngineTable, complain, no_operands, show
 from headway.compat.gridengine.listings import queues, rows
 from headway.compat.gridengine.listings.markup import branch, document, leaf
 from headway.compat.gridengine.listings.rows import Layout, Row
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 __all__ = ["TABLE", "complain", "main"]
 
-TABLE = table(
+TABLE = GridEngineTable(
     "qhost",
     "[OPTION...]",
     [
@@ -48,7 +48,7 @@ _COLUMNS = {
 
 
 def main(argv: list[str]) -> int:
-    given = parse(TABLE, argv)
+    given = TABLE.parse(argv)
     if "h" in given:  # as in -h n1 n2
         given = Given([*given.pairs, *(("h", each) for each in given.operands)])
     no_operands(given)

@@ -1,11 +1,11 @@
 """`qrls`."""
 
-from headway.compat.gridengine.command import complain, table
+from headway.compat.gridengine.command import GridEngineTable, complain
 from headway.compat.gridengine.requests import holding
 
 __all__ = ["TABLE", "complain", "main"]
 
-TABLE = table("qrls", holding.USAGE, holding.OPTIONS)
+TABLE = GridEngineTable("qrls", holding.USAGE, holding.OPTIONS)
 
 
 def main(argv: list[str]) -> int:

@@ -10,7 +10,7 @@ from headway.client.attached import Attachment, terminal_size
 from headway.client.wire import Connection
 from headway.compat.entry import connect
 from headway.compat.gridengine import jobs, values
-from headway.compat.gridengine.command import BadOption, Failure, table, tell
+from headway.compat.gridengine.command import BadOption, Failure, GridEngineTable, tell
 from headway.compat.gridengine.requests import program
 from headway.compat.gridengine.requests.request import Request
 from headway.compat.gridengine.requests.submission import Submission
@@ -18,13 +18,15 @@ from headway.compat.gridengine.requests.submit_options import BATCH, COMMON
 from headway.compat.gridengine.site import Site
 from headway.compat.options import harmless, honoured, refused
 from headway.model.errors import HeadwayError, Refused
-from headway.protocol import drafts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-TABLE = table(
+    from headway.protocol import drafts
+    from headway.protocol.views import JobView, StepView
+
+TABLE = GridEngineTable(
     "qrsh",
     "[OPTION...] [COMMAND...] | -inherit [OPTION...] HOST COMMAND...",
     [
@@ -58,18 +60,19 @@ def _terminal(request: Request) -> drafts.Program:
     return {"terminal": terminal_size()} if wanted else {}
 
 
-def _job(request: Request, connection: Connection) -> dict[str, Any] | None:
+def _job(request: Request, connection: Connection) -> JobView | None:
     connection.start_if_personal()
     submission = Submission(request, Site(connection))
     submission.job["program"] |= _terminal(request)
 
-    def on_waiting(view: dict[str, Any]) -> None:
+    def on_waiting(view: JobView | None) -> None:
+        assert view
         if "verbose" in request.given:
             tell("waiting for interactive job to be scheduled ...")
         if request.says("now", True) and not submission.starts_at_once(view["id"]):
             raise Failure('Your "qrsh" request could not be scheduled, try again later.')
 
-    def on_started(view: dict[str, Any]) -> None:
+    def on_started(view: JobView) -> None:
         if "verbose" in request.given:
             tell(
                 f'Your job {view["id"]} ("{view["name"]}") has been submitted',
@@ -88,7 +91,7 @@ def _job(request: Request, connection: Connection) -> dict[str, Any] | None:
         raise submission.reworded(error) from None
 
 
-def _task(request: Request, connection: Connection) -> dict[str, Any]:
+def _task(request: Request, connection: Connection) -> StepView:
     if "JOB_ID" not in os.environ:
         raise Failure(
             'error: "qrsh" called with option "-inherit", but "JOB_ID" not set in environment'
@@ -137,17 +140,15 @@ def _step(request: Request, job: jobs.Job, host: str) -> dict[str, Any]:
     variables |= passed
     filled = program.OF_THE_HOST | ({} if "PATH" in variables else {"PATH": program.DEFAULT_PATH})
     blobs = payloads.Blobs()
-    fields: Any = {
+    fields: drafts.Program = {
         "directory": directory if os.path.isabs(directory) else job.view["directory"],
         "environment": blobs.key(payloads.pack_environment(variables)),
         "templates": blobs.key(json.dumps({"variables": filled}).encode()),
         "streams": True,
         "umask": payloads.current_umask(),
-        **{
-            name: value
-            for name, value in job.record["program"].items()
-            if name in ("stop_signal", "grace", "limits")
-        },
+        "stop_signal": job.record["program"]["stop_signal"],
+        "grace": job.record["program"]["grace"],
+        "limits": job.record["program"]["limits"],
     }
     shell = request.account.pw_shell or "/bin/sh"
     return {

@@ -12,12 +12,11 @@ from headway.compat.gridengine import jobs, values
 from headway.compat.gridengine.command import (
     BadOption,
     Failure,
+    GridEngineTable,
     common_file,
     complain,
     no_operands,
-    parse,
     show,
-    table,
 )
 from headway.compat.gridengine.jobs import Job
 from headway.compat.gridengine.listings import queues, rows
@@ -33,7 +32,7 @@ if TYPE_CHECKING:
 
 __all__ = ["TABLE", "complain", "main"]
 
-TABLE = table(
+TABLE = GridEngineTable(
     "qstat",
     "[OPTION...]",
     [
@@ -82,7 +81,7 @@ def main(argv: list[str]) -> int:
 
 def _options(argv: list[str]) -> Given:
     """An option on the command line replaces the same one in a file of defaults."""
-    given = parse(TABLE, argv)
+    given = TABLE.parse(argv)
     if given.operands and "j" in given:  # as in -j 1 2
         given = Given([*given.pairs, *(("j", each) for each in given.operands)])
     no_operands(given)
@@ -154,7 +153,7 @@ class Listing:
     def _could_run(self, job: Job) -> bool:
         if self._chosen is None:
             return True
-        hosts = job.record["shape"].get("on")
+        hosts = job.record["shape"]["on"]
         ours = (each for each in self._instances if each.queue == job.view["partition"])
         return any(not hosts or each.host.name in hosts for each in ours)
 
@@ -230,7 +229,7 @@ def _states_of(job: Job) -> set[str]:
     if job.runs or not job.is_live:
         return {"r", "a"} if job.runs else {"z"}
     holds = {
-        "hu": job.record.get("held") and not job.in_error,
+        "hu": job.record["held"] and not job.in_error,
         "hj": job.awaited(False),
         "hd": job.awaited(True),
         "ha": (job.view["begin"] or 0) > time.time(),

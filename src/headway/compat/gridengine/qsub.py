@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from headway.compat.entry import connect
 from headway.compat.gridengine import values
-from headway.compat.gridengine.command import BadOption, Failure, table, tell
+from headway.compat.gridengine.command import BadOption, Failure, GridEngineTable, tell
 from headway.compat.gridengine.requests.request import Request
 from headway.compat.gridengine.requests.submission import Submission
 from headway.compat.gridengine.requests.submit_options import BATCH, COMMON
@@ -13,7 +13,7 @@ from headway.compat.options import honoured, refused
 from headway.model.errors import HeadwayError
 from headway.model.text import printable
 
-TABLE = table(
+TABLE = GridEngineTable(
     "qsub",
     "[OPTION...] [SCRIPT [ARGUMENT...]]",
     [

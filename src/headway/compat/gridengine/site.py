@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
     from headway.compat.gridengine.complexes import Value
     from headway.protocol.drafts import Shape
+    from headway.protocol.views import Attributes, NodeView, PartitionView
 
-    View = dict[str, Any]
 
 _LAYOUTS: dict[str, Shape] = {"smp": {"nodes": 1}, "mpi": {"spread": "fill"}}
 _ARCHES = {"x86_64": "amd64", "aarch64": "arm64", "i686": "x86", "ppc64le": "ppc64el"}
@@ -24,7 +24,7 @@ _STATES = {"overloaded": "a", "unreachable": "au", "draining": "d", "drained": "
 
 
 class Host:
-    def __init__(self, node: View) -> None:
+    def __init__(self, node: NodeView) -> None:
         self.node = node
         self.name: str = node["name"]
         self.slots: int = node["cpus"]
@@ -41,7 +41,7 @@ class Host:
 class Instance:
     """A queue on one host."""
 
-    def __init__(self, partition: View, host: Host) -> None:
+    def __init__(self, partition: PartitionView, host: Host) -> None:
         self.queue: str = partition["name"]
         self.host = host
         self.name = f"{self.queue}@{host.name}"
@@ -68,21 +68,20 @@ class Site:
         self.connection = connection
 
     @cached_property
-    def settings(self) -> View:
-        settings: View = self.connection.ask("config")["settings"]
+    def settings(self) -> dict[str, Any]:
+        settings: dict[str, Any] = self.connection.ask("config")["settings"]
         return settings
 
     @cached_property
-    def attributes(self) -> View:
-        attributes: View = self.connection.ask("attributes")
-        return attributes
+    def attributes(self) -> Attributes:
+        return self.connection.ask("attributes")
 
     @cached_property
     def complexes(self) -> Complexes:
         return Complexes(self.attributes["attributes"])
 
     @cached_property
-    def partitions(self) -> dict[str, View]:
+    def partitions(self) -> dict[str, PartitionView]:
         return {each["name"]: each for each in self.connection.ask("partitions")["partitions"]}
 
     @cached_property

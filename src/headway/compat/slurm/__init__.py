@@ -8,3 +8,4 @@ CLUSTER = "headway"
 MIN_JOB_AGE = 300  # seconds for which squeue knows a job that has ended
 KILL_WAIT = 30  # seconds between SIGTERM and SIGKILL
 USUAL_PRIORITY = 10_000  # what these commands call the native priority 0
+CANNOT_RUN = (126, 127)  # the codes of a launch that failed for its program, as in a shell

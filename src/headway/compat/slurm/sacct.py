@@ -17,8 +17,10 @@ from headway.compat.slurm.listings.jobs import Job
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
+    from typing import Any
 
     from headway.client.wire import Connection
+    from headway.protocol.drafts import Selector
 
 _NOT_KEPT = "That is not recorded."
 
@@ -155,7 +157,7 @@ def _history(connection: Connection, given: Given, named: list[str], detail: boo
     since, until = _period(given, named)
     users = [] if "allusers" in given else list(map(values.user_name, given.listed("user")))
     everybody = named or given.last_of("allusers", "user", "group") or os.getuid() == 0
-    select = {
+    select: Selector = {
         "ids": [each.partition(".")[0] for each in named],
         "users": users,
         "mine": not everybody,
@@ -185,8 +187,9 @@ def _history(connection: Connection, given: Given, named: list[str], detail: boo
 
 def _earlier(job: Job) -> Iterator[Job]:
     for attempt in job.view["attempts"][: job.restarts]:
-        earlier = Job(job.connection, job.view | attempt)
-        earlier.state = _EARLIER.get(attempt["cause"], earlier.state)
+        view: Any = {**job.view, **attempt}
+        earlier = Job(job.connection, view)
+        earlier.state = _EARLIER.get(attempt["cause"] or "", earlier.state)
         yield earlier
 
 
@@ -201,8 +204,9 @@ def _tests(given: Given, since: float, until: float) -> list[Callable[[Job], boo
     def groups(job: Job) -> list[object]:
         return [values.group_name(job.view["user"]), values.user_ids(job.view["user"])[1]]
 
-    tests = [
-        among("accounts", lambda job: [job.account, *job.account.split(".")]),
+    accounts = given.listed("accounts")
+    tests: list[Callable[[Job], bool]] = [
+        lambda job: not accounts or values.names_account(accounts, job.account),
         among("constraints", lambda job: [job.features]),
         among("group", groups),
         among("qos", lambda job: [job.labels.get("qos", "normal")]),

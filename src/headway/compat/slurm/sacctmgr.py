@@ -118,6 +118,8 @@ def main(argv: list[str]) -> None:
             wanted[name_field] = key.split(",")
     chosen = report.choose(layout or f"{usual},{more if linked else ''}", _WIDTHS, _ALIASES)
     rows = _rows(connect("sacctmgr"), entity, wanted.get("User", []))
+    if accounts := wanted.pop("Account", None):
+        rows = [row for row in rows if values.names_account(accounts, str(row.get("Account")))]
     rows = [row for row in rows if all(row.get(key) in each for key, each in wanted.items())]
     if entity in ("accounts", "users") and not linked:
         own = usual.split(",")

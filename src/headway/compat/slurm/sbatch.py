@@ -16,9 +16,8 @@ from headway.model import limits
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from headway.client.wire import Connection
+    from headway.protocol import drafts
 
 TABLE = Table("sbatch", "[OPTION...] [SCRIPT [ARGUMENT...]]", job_options.for_sbatch())
 complain = command.complainer("sbatch", "sbatch: error: Batch job submission failed: ", 255)
@@ -77,11 +76,13 @@ def _script(given: Given) -> tuple[bytes, str]:
     return script, os.path.basename(path) or "sbatch"
 
 
-def _submission(given: Given, script: bytes, name: str) -> tuple[dict[str, Any], dict[str, bytes]]:
+def _submission(
+    given: Given, script: bytes, name: str
+) -> tuple[drafts.Submission, dict[str, bytes]]:
     array = given.get("array").removesuffix("%0").replace("[", "").replace("]", "")
     here, in_array = payloads.working_directory(), bool(array)
     default_output = "slurm-%A_%a.out" if in_array else "slurm-%j.out"
-    program = {
+    program: drafts.Program = {
         "directory": payloads.working_directory(given.get("chdir") or None),
         "runs": "once",
         "script": "script",
@@ -90,8 +91,8 @@ def _submission(given: Given, script: bytes, name: str) -> tuple[dict[str, Any],
         "append": environment.appends(given),
         "umask": payloads.current_umask(),
     }
-    for stream, default in (("input", ""), ("output", default_output), ("error", "")):
-        pattern = given.get(stream) or default
+    for stream in environment.STREAMS:
+        pattern = given.get(stream) or (default_output if stream == "output" else "")
         pattern = os.devnull if pattern.lower() == "none" else pattern
         program[stream] = environment.path_template(pattern, in_array, in_step=False)
     environment.is_cyclic(TABLE, given)  # steps act on it, but a mistake should show now

@@ -13,9 +13,8 @@ from headway.model.errors import Refused
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from headway.client.wire import Connection
+    from headway.protocol.drafts import Selector
 
 TABLE = Table(
     "scancel",
@@ -47,7 +46,7 @@ complain = command.complainer("scancel")
 
 _IN_VARIABLES = "account batch full interactive name partition qos state user verbose wckey"
 _VARIABLES = {f"SCANCEL_{key.upper()}": f"--{key}" for key in _IN_VARIABLES.split()}
-_BY_LABEL = ("account", "qos", "reservation", "wckey")
+_BY_LABEL = ("qos", "reservation", "wckey")
 _LISTS = {"user": "users", "partition": "partitions", "state": "states", "nodelist": "nodes"}
 _GONE = ("unknown-job", "already-ended", "unknown-step")
 _KILL = 9
@@ -56,7 +55,7 @@ _KILL = 9
 def main(argv: list[str]) -> int:
     given = command.parse(TABLE, argv, _VARIABLES)
     named = _references(given.operands)
-    if not named and not given.last_of(*_BY_LABEL, *_LISTS, "me", "name"):
+    if not named and not given.last_of("account", *_BY_LABEL, *_LISTS, "me", "name"):
         raise Failure("No job identification provided")
     number = values.signal_number(given["signal"]) if "signal" in given else None
     if "signal" in given and not number:
@@ -81,7 +80,7 @@ def _references(operands: list[str]) -> list[str]:
     return [each.replace("_*", "") for each in found]
 
 
-def _select(connection: Connection, given: Given, ids: list[str]) -> dict[str, Any] | None:
+def _select(connection: Connection, given: Given, ids: list[str]) -> Selector | None:
     """None if nothing is chosen."""
     states = [jobs.state_named(each) for each in listed(given, "state")]
     if not {*states} <= {"PENDING", "RUNNING", "SUSPENDED"}:
@@ -89,7 +88,7 @@ def _select(connection: Connection, given: Given, ids: list[str]) -> dict[str, A
         raise Failure(f"Invalid job state specified: {given['state']}. {hint}", bare=True)
     if states == ["SUSPENDED"]:
         return None
-    select: dict[str, Any] = {
+    select: Selector = {
         "ids": ids,
         "users": [] if "me" in given else list(map(values.user_name, listed(given, "user"))),
         "mine": "me" in given,
@@ -103,9 +102,9 @@ def _select(connection: Connection, given: Given, ids: list[str]) -> dict[str, A
         select["nodes"] = hosts(given["nodelist"])
     # An empty value, as from an unset shell variable, must not choose every job.
     for key, field in _LISTS.items():
-        if key in given and not select[field] and not (key == "user" and "me" in given):
+        if key in given and not select.get(field) and not (key == "user" and "me" in given):
             raise Failure(f"--{key} is empty.")
-    if not given.last_of(*_BY_LABEL, "interactive"):
+    if not given.last_of("account", *_BY_LABEL, "interactive"):
         return select
     found = [job for job in jobs.fetch(connection, select) if _suits(given, job, states)]
     chosen = [f"{job.id}_[{job.tasks}]" if job.tasks else job.label for job in found]
@@ -113,8 +112,10 @@ def _select(connection: Connection, given: Given, ids: list[str]) -> dict[str, A
 
 
 def _suits(given: Given, job: jobs.Job, states: list[str | None]) -> bool:
-    own = {"qos": "normal", **job.labels, "account": job.account}
+    own = {"qos": "normal", **job.labels}
     if job.state not in (states or jobs.ACTIVE):
+        return False
+    if "account" in given and not values.names_account([given["account"]], job.account):
         return False
     if any(key in given and own.get(key) != given[key] for key in _BY_LABEL):
         return False
@@ -126,7 +127,7 @@ def _suits(given: Given, job: jobs.Job, states: list[str | None]) -> bool:
 
 
 def _act(
-    connection: Connection, given: Given, select: dict[str, Any], number: int | None
+    connection: Connection, given: Given, select: Selector, number: int | None
 ) -> list[dict[str, str]]:
     target = {"batch": "main", "full": "all"}.get(given.last_of("batch", "full") or "", "steps")
     if number is None or (number == _KILL and target != "main"):

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
     from headway.client.wire import Connection
+    from headway.protocol.drafts import Selector
 
     Records = Iterable[list[str]]
 
@@ -76,7 +77,7 @@ def _keyword(word: str, known: Iterable[str]) -> str | None:
     return next((each for each in known if word and each.startswith(word.lower())), None)
 
 
-def _select(words: list[str]) -> dict[str, object]:
+def _select(words: list[str]) -> Selector:
     key, equals, value = words[0].partition("=")
     if equals and key.lower() in ("name", "jobname"):
         return {"names": [value]}

@@ -16,10 +16,11 @@ from headway.model import hostlist
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any
+    from typing import Literal
 
     from headway.client.wire import Connection
     from headway.compat.slurm.listings.columns import Column, Field
+    from headway.protocol.views import PartitionView, ReservationView
 
 TABLE = Table(
     "sinfo",
@@ -69,7 +70,7 @@ _NEVER = (
 class Line:
     """Nodes of one partition that share a line."""
 
-    def __init__(self, partition: dict[str, Any], nodes: list[Node]) -> None:
+    def __init__(self, partition: PartitionView, nodes: list[Node]) -> None:
         self.partition, self.nodes = partition, nodes
 
     def first(self, value: Callable[[Node], object]) -> object:
@@ -103,12 +104,12 @@ def _partition(line: Line) -> str:
     return str(line.partition["name"] + "*" * line.partition["default"])
 
 
-def _limit(line: Line, key: str, endless: str) -> str:
+def _limit(line: Line, key: Literal["max_time", "default_time"], endless: str) -> str:
     return values.short_clock_text(line.partition[key], endless)
 
 
 # Nodes share a line if they agree in all of these that are shown.
-_DIVIDING: list[Field] = [
+_DIVIDING: list[Field[Line]] = [
     ("b", "features_act", "ACTIVE_FEATURES", lambda x: x.first(lambda n: n.features or NULL)),
     ("E", "Reason", "REASON", lambda x: x.first(lambda n: n.reason or "none")),
     ("f", "Features", "AVAIL_FEATURES", lambda x: x.first(lambda n: n.features or NULL)),
@@ -125,7 +126,7 @@ _DIVIDING: list[Field] = [
     ("", "GresUsed", "GRES_USED", lambda x: x.first(lambda n: n.gres(used=True) or NULL)),
     ("", "StateComplete", "STATECOMPLETE", lambda x: x.first(lambda n: "+".join(n.flags))),
 ]
-_DIVIDING_IF_EXACT: list[Field] = [
+_DIVIDING_IF_EXACT: list[Field[Line]] = [
     ("c", "CPUs", "CPUS", lambda x: x.least(lambda n: n.cpus)),
     ("e", "FreeMem", "FREE_MEM", lambda x: x.span(lambda n: n.free_memory or "N/A")),
     ("m", "Memory", "MEMORY", lambda x: x.least(lambda n: n.memory)),
@@ -133,7 +134,7 @@ _DIVIDING_IF_EXACT: list[Field] = [
     ("Y", "Cores", "CORES", lambda x: x.least(lambda n: n.cpus)),
     ("z", "SocketCoreThread", "S:C:T", lambda x: f"1:{x.least(lambda n: n.cpus)}:1"),
 ]
-_FIELDS: list[Field] = [
+_FIELDS: list[Field[Line]] = [
     *_DIVIDING,
     *_DIVIDING_IF_EXACT,
     ("A", "NodeAI", "NODES(A/I)", lambda x: x.node_counts(2)),
@@ -235,7 +236,7 @@ def _show_reservations(connection: Connection, given: Given) -> None:
     if not (found := connection.ask("reservations")["reservations"]):
         print("No reservations in the system")
         return
-    fields: list[Field] = [
+    fields: list[Field[ReservationView]] = [
         ("n", "", "RESV_NAME", lambda r: r["name"] or r["id"]),
         ("t", "", "STATE", lambda r: "ACTIVE" if r["starts_at"] <= time.time() else "INACTIVE"),
         ("S", "", "START_TIME", lambda r: values.moment_text(r["starts_at"])),

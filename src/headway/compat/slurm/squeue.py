@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from headway.client.wire import Connection
     from headway.compat.slurm.listings.jobs import Job
+    from headway.protocol.drafts import Selector
 
 TABLE = Table(
     "squeue",
@@ -89,7 +90,7 @@ def _show(connection: Connection, given: Given) -> None:
     of_steps = "steps" in given
     named = jobs.references(given.operands + given.every("jobs") + given.every("steps"))
     rows: list[Any] = _jobs(connection, given, named)
-    fields = queue_fields.of_jobs("noconvert" not in given)
+    fields: list[Any] = queue_fields.of_jobs("noconvert" not in given)
     if of_steps:
         fields = queue_fields.OF_STEPS
         rows = [step for job in rows for step in _steps(job, named)]
@@ -120,7 +121,7 @@ def _jobs(connection: Connection, given: Given, named: list[str]) -> list[Job]:
     if bad := next((each for each in ids if not jobs.is_reference(each)), None):
         raise Failure(f"Invalid job id: {bad}")
     states = _states(given)
-    select = {
+    select: Selector = {
         "ids": ids,
         "users": [] if "me" in given else list(map(values.user_name, listed(given, "user"))),
         "mine": "me" in given,
@@ -175,11 +176,12 @@ def _states(given: Given) -> set[str]:
 
 
 def _suits(given: Given, job: Job) -> bool:
+    if "account" in given and not values.names_account(listed(given, "account"), job.account):
+        return False
     licenses = [each.partition(":")[0] for each in job.labels.get("licenses", "").split(",")]
     return all(
         key not in given or not {*listed(given, key)}.isdisjoint(own)
         for key, own in (
-            ("account", (job.account, job.account.rpartition(".")[2])),
             ("qos", (job.labels.get("qos", "normal"),)),
             ("reservation", (job.labels.get("reservation"),)),
             ("licenses", licenses),

@@ -5,11 +5,10 @@ from __future__ import annotations
 import errno
 import json
 import os
-import re
 import signal
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
 from headway.client import payloads
 from headway.client.attached import Attachment, terminal_size
@@ -17,14 +16,17 @@ from headway.client.wire import Connection
 from headway.compat import inheritance
 from headway.compat.entry import connect
 from headway.compat.options import Given, Table
-from headway.compat.slurm import CLUSTER, KILL_WAIT, command, values
+from headway.compat.slurm import CANNOT_RUN, CLUSTER, KILL_WAIT, command, values
 from headway.compat.slurm.command import NO_SUCH_JOB, Failure, say
 from headway.compat.slurm.requests import environment, job_options, shapes, step_shapes, submitting
 from headway.compat.slurm.requests.allocation import Allocation, patience_of
 from headway.model import templates
 from headway.model.errors import Invalid, NotFound, Refused
 
-Fields = dict[str, Any]
+if TYPE_CHECKING:
+    from headway.protocol import drafts
+    from headway.protocol.views import JobView, StepView
+
 
 TABLE = Table("srun", "[OPTION...] COMMAND [ARGUMENT...]", job_options.for_srun())
 complain = command.complainer("srun", "srun: error: Unable to allocate resources: ", 255)
@@ -103,7 +105,11 @@ def _in_job(connection: Connection, given: Given, reference: str, inherits: bool
 
 
 def _run(
-    connection: Connection, given: Given, job: Fields, shape: Fields, variables: dict[str, str]
+    connection: Connection,
+    given: Given,
+    job: JobView,
+    shape: drafts.Shape,
+    variables: dict[str, str],
 ) -> int:
     words = given.operands
     if "multi-prog" in given:
@@ -143,8 +149,8 @@ def _run(
     return _report(step, words[0])
 
 
-def _program(given: Given, job: Fields) -> Fields:
-    program = {
+def _program(given: Given, job: JobView) -> drafts.Program:
+    program: drafts.Program = {
         "directory": payloads.working_directory(given.get("chdir") or None),
         "environment": "environment",
         "templates": "templates",
@@ -155,7 +161,7 @@ def _program(given: Given, job: Fields) -> Fields:
         "fail_together": given.get("kill-on-bad-exit", "0") != "0",
         "cyclic": environment.is_cyclic(TABLE, given),
     }
-    for stream in ("input", "output", "error"):
+    for stream in environment.STREAMS:
         pattern = given.get(stream, given.get("output") if stream == "error" else "")
         if stream == "input" and values.is_number(pattern):
             program["input_rank"] = int(pattern)
@@ -171,18 +177,20 @@ def _program(given: Given, job: Fields) -> Fields:
     return program
 
 
-def _take_labelled_files(given: Given, program: Fields) -> dict[int, str]:
+def _take_labelled_files(given: Given, program: drafts.Program) -> dict[int, str]:
     """Labels are added here and not on the nodes, so we write those files, by descriptor."""
     taken = {}
-    for descriptor, stream in ((1, "output"), (2, "error")) if "label" in given else ():
-        if templates.fields_of(program.get(stream, "")) & {"rank", "node", "node_index"}:
+    for stream in environment.STREAMS if "label" in given else ():
+        if not (descriptor := environment.STREAMS.index(stream)) or stream not in program:
+            continue
+        if templates.fields_of(program[stream]) & {"rank", "node", "node_index"}:
             TABLE.warn(f"--label has no effect on --{stream}, as tasks have files of their own.")
-        elif stream in program:
-            taken[descriptor] = program.pop(stream)
+        else:
+            taken[descriptor], program[stream] = program[stream], ""
     return taken
 
 
-def _write_to(files: dict[int, str], program: Fields, job: Fields, step: Fields) -> None:
+def _write_to(files: dict[int, str], program: drafts.Program, job: JobView, step: StepView) -> None:
     fields = job | {"id": job["array_id"] or job["id"], "own_id": job["id"]}
     flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if program["append"] else os.O_TRUNC)
     for descriptor, template in files.items():
@@ -193,7 +201,7 @@ def _write_to(files: dict[int, str], program: Fields, job: Fields, step: Fields)
 
 
 def _attachment(
-    connection: Connection, given: Given, job: Fields, prepare: Callable[[Fields], None]
+    connection: Connection, given: Given, job: JobView, prepare: Callable[[StepView], None]
 ) -> Attachment:
     news: list[str] = []
     limit = time.monotonic() + patience_of(given)
@@ -201,7 +209,7 @@ def _attachment(
     def give_up(*_: object) -> None:
         raise step_shapes.cannot_create(job, "Requested nodes are busy")
 
-    def on_waiting(view: Fields) -> None:
+    def on_waiting(view: object) -> None:
         if "immediate" in given:
             signal.signal(signal.SIGALRM, give_up)
             signal.setitimer(signal.ITIMER_REAL, max(0.001, limit - time.monotonic()))
@@ -210,7 +218,7 @@ def _attachment(
             busy = "step creation temporarily disabled, retrying (Requested nodes are busy)"
             say(f"srun: Job {job['id']} {busy}")
 
-    def on_started(view: Fields) -> None:
+    def on_started(view: StepView) -> None:
         signal.setitimer(signal.ITIMER_REAL, 0)
         for line in news:
             say(line)
@@ -222,7 +230,7 @@ def _attachment(
     )
 
 
-def _shortage(error: Refused, job: Fields, shape: Fields) -> str:
+def _shortage(error: Refused, job: JobView, shape: drafts.Shape) -> str:
     if error.code != "step-never-fits":
         return command.words_for(error.code, error.message)
     names = {need["name"] for need in shape["needs"] if need["amount"]}
@@ -233,18 +241,18 @@ def _shortage(error: Refused, job: Fields, shape: Fields) -> str:
     return "Memory required by task is not available"
 
 
-def _report(step: Fields, program: str) -> int:
+def _report(step: StepView, program: str) -> int:
     """Say how the first task to fail ended, and return the exit code."""
     code, message = step["highest_code"], step["message"]
-    if step["cause"] == "launch" and message.startswith("Cannot run"):
+    if step["cause"] == "launch" and code in CANNOT_RUN:
         code = errno.ENOENT if code == 127 else errno.EACCES
         say(f"slurmstepd: error: execve(): {program}: {os.strerror(code)}")
     elif step["cause"] == "launch":
         say(f"srun: error: {message}")
     if step["state"] == "completed":
         return 0
-    found = re.match(r"Rank (\d+) on (\S+)", message)
-    task = f"{found[2]}: task {found[1]}" if found else f"{step['nodes'][0]}: task 0"
+    rank = step["failed_rank"]
+    task = f"{step['failed_node'] or step['nodes'][0]}: task {rank or 0}"
     if step["state"] == "out_of_memory":
         say(f"srun: error: {task}: Out Of Memory")
         return 1
@@ -253,5 +261,6 @@ def _report(step: Fields, program: str) -> int:
     if step["signal"]:
         say(f"srun: error: {task}: {signal.strsignal(step['signal'])}")
     elif code and step["cause"] in ("exit", "launch"):
-        say(f"srun: error: {task}: Exited with exit code {step['exit_code'] if found else code}")
+        its_code = code if rank is None else step["exit_code"]
+        say(f"srun: error: {task}: Exited with exit code {its_code}")
     return int(code or step["state"] != "cancelled")

@@ -161,3 +161,12 @@ def group_name(user: str) -> str:
 
 def host_name() -> str:
     return os.uname().nodename.partition(".")[0]
+
+
+def names_account(names: list[str], queue: str) -> bool:
+    """The one rule of all commands: a queue goes by its full name, or by the end of that.
+
+    So `physics.theory` answers to `theory`. As in Slurm, it does not answer to its parent's name,
+    and case does not count.
+    """
+    return any(f".{queue.lower()}".endswith(f".{name.lower()}") for name in names)

@@ -156,6 +156,8 @@ def step_view(cluster: Cluster, job: Job, step: Step) -> View:
         "name": step.name,
         "state": _state_of(step),
         "highest_code": step.highest_code,
+        "failed_rank": step.outcome.rank if step.outcome else None,
+        "failed_node": step.outcome.node if step.outcome else "",
         **_run_view(cluster, job, step),
     }
 

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
-from typing import Any
 
 import msgspec
 
 from headway.model.jobs import LIVE, Job
+from headway.protocol.views import JobView
 from headway.simulation.trace import NativeJob, Trace, unusable
 
 _SHORTEST = 0.001  # seconds
 
 
-def read(views: Iterable[dict[str, Any]]) -> Trace:
+def read(views: Iterable[JobView]) -> Trace:
     trace = Trace(name="history")
     caps: dict[int, int] = {}
     tasks: dict[int, list[Job]] = {}

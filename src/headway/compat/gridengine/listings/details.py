@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 
+from headway.client.records import completed
 from headway.client.wire import Connection
 from headway.compat.gridengine import jobs, values
 from headway.compat.gridengine.command import Failure, show
@@ -15,6 +16,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
+
+    from headway.protocol import drafts
 
 _ORIGIN = ("HOME", "LOGNAME", "PATH", "SHELL", "TZ", "WORKDIR", "HOST")
 # By the native reason: what is said of one job, and what stands over a list of them.
@@ -36,7 +39,7 @@ class Description:
         self.job, self._connection = job, connection
         self.uid, self.group, self.gid = jobs.account_of(job.user)
         self.facts = job.facts
-        self.cap: int = job.record.get("array", {}).get("cap") or 0
+        self.cap: int = array["cap"] or 0 if (array := job.record["array"]) else 0
         self.running = [part for part in job.parts if part.runs]
         self.successors: list[Job] = []
 
@@ -125,7 +128,7 @@ class Description:
             yield f"{prefix}_predecessor_list", ",".join(map(str, self.job.awaited(by_task)))
             yield f"{prefix}_successor_list", ",".join(map(str, self.followers(by_task)))
         yield "project", fact("P")
-        yield "ar_id", self.job.record["shape"].get("reservation")
+        yield "ar_id", self.job.record["shape"]["reservation"]
         yield "job-array tasks", fact("t")
         yield "maximum concurrency", self.cap or None
         yield "context", fact("context")
@@ -161,7 +164,7 @@ def describe(site: Site, texts: list[str], in_xml: bool) -> int:
 def _dependents(connection: Connection, after: int) -> list[Job]:
     """One page is looked through, so that a long queue does not slow every qstat -j."""
     page = connection.ask("jobs", select={"states": ["pending"]}, cursor=after, raw=True)
-    return [Job(view) for view in page["jobs"] if view["record"].get("after")]
+    return [Job(view) for view in page["jobs"] if view["record"]["after"]]
 
 
 def _summarize(connection: Connection, in_xml: bool) -> int:
@@ -185,8 +188,14 @@ def _summarize(connection: Connection, in_xml: bool) -> int:
     return 0
 
 
-def print_unsubmitted(submission: dict[str, Any]) -> None:
+def print_unsubmitted(submission: drafts.Submission) -> None:
     """For `qsub -verify`. A submission has most of the fields of a view and of a record."""
-    view = {"id": 0, "array_id": None, "index": None, "user": jobs.caller(), "state": "pending"}
-    record = submission | {"array": {"cap": submission["array"].partition("%")[2]}}
-    show(Description(Job(submission | view | {"record": record}), None).lines())
+    view: Any = {
+        "id": 0,
+        "array_id": None,
+        "index": None,
+        "user": jobs.caller(),
+        "state": "pending",
+    }
+    record = completed({**submission, "array": {"cap": submission["array"].partition("%")[2]}})
+    show(Description(Job(view | dict(submission, record=record)), None).lines())

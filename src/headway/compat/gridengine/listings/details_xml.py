@@ -52,7 +52,7 @@ def _task(part: Job) -> list[str]:
     return [
         *leaves(JAT_status=_RUNNING, JAT_task_number=part.index or 1),
         *_list("JAT_scaled_usage_list", "scaled", entries),
-        *leaves(JAT_start_time=int(part.view["started_at"])),
+        *leaves(JAT_start_time=int(part.view["started_at"] or 0)),
     ]
 
 
@@ -86,20 +86,20 @@ def _request(site: Site, described: Description) -> list[str]:
     )
     if "pe" in described.facts:
         shape = described.job.record["shape"]
-        least = shape.get("procs", 1)
+        least = shape["procs"]
         lines += leaves(JB_pe=described.facts["pe"].rpartition(" ")[0])
-        lines += _range("JB_pe_range", "ranges", least, shape.get("max_procs", least), 1)
+        lines += _range("JB_pe_range", "ranges", least, shape["max_procs"] or least, 1)
     return lines
 
 
 def _job(site: Site, described: Description) -> list[str]:
     job, fact = described.job, described.facts.get
     flags = {key: str(fact(key) == "y").lower() for key in ("j", "notify", "R")}
-    ranges = job.record["array"]["indices"] if job.is_array else [(1, 1, 1)]
+    ranges = job.indices or ((1, 1, 1),)
     awaited = (leaves(JRE_job_number=each) for each in job.awaited(False))
     followers = (leaves(JRE_job_number=each) for each in described.followers(False))
     return [
-        *leaves(JB_job_number=job.id, JB_ar=job.record["shape"].get("reservation", 0)),
+        *leaves(JB_job_number=job.id, JB_ar=job.record["shape"]["reservation"] or 0),
         *leaves(JB_exec_file=f"job_scripts/{job.id}"),
         *leaves(JB_submission_time=int(job.view["submitted_at"]), JB_owner=job.user),
         *leaves(JB_uid=described.uid, JB_group=described.group, JB_gid=described.gid),

@@ -13,7 +13,8 @@ from headway.model.text import printable
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
-    from typing import Any
+
+    from headway.protocol.records import AttemptRecord
 
 _OVER_LIMIT = "37  : qmaster enforced h_rt, h_cpu, or h_vmem limit"
 _KILLED = "100 : assumedly after job"
@@ -22,6 +23,10 @@ _FAILURES = {
     **{"timeout": _OVER_LIMIT, "out-of-memory": _OVER_LIMIT},
     **{"requeued": _AGAIN, "preempted": _AGAIN},
     **{"node-lost": "21  : in recognizing job", "node-fault": "1   : assumedly before job"},
+}
+_STAGES = {
+    "directory": "28  : changing into working directory",
+    "stream": "26  : opening input/output file",
 }
 _NOT_MEASURED = (
     *("ru_minflt", "ru_majflt", "ru_nswap", "ru_inblock", "ru_oublock"),
@@ -32,12 +37,12 @@ _NOT_MEASURED = (
 class Record:
     """`keys` has what qacct selects and groups by, under the letters of its options."""
 
-    def __init__(self, job: Job, attempt: dict[str, Any]) -> None:
+    def __init__(self, job: Job, attempt: AttemptRecord) -> None:
         self.job, self._attempt = job, attempt
         self.started_at: float = attempt["started_at"]
-        self.ended_at: float = attempt["ended_at"]
+        self.ended_at: float = attempt["ended_at"] or self.started_at
         self.seconds = self.ended_at - self.started_at
-        self.cpu_seconds: float = attempt.get("cpu_seconds", 0.0)
+        self.cpu_seconds: float = attempt["cpu_seconds"]
         self.keys = {
             "h": attempt["slices"][0]["node"],
             "q": job.view["partition"],
@@ -47,31 +52,26 @@ class Record:
             "D": DEPARTMENT,
             "pe": job.facts.get("pe", "").rpartition(" ")[0] or "NONE",
             "slots": str(job.slots_of(attempt["slices"])),
-            "ar": str(job.record["shape"].get("reservation", "undefined")),
+            "ar": str(job.record["shape"]["reservation"] or "undefined"),
             "A": job.facts.get("A", "sge"),
         }
 
     def _failure(self) -> str:
-        outcome, rules = self._attempt["outcome"], self.job.record.get("rules", {})
-        cause, message = outcome.get("cause", "exit"), outcome.get("message", "")
+        outcome, rules = self._attempt["outcome"], self.job.record["rules"]
+        cause, stage = (outcome["cause"], outcome["stage"]) if outcome else ("exit", "")
         if cause == "launch":
-            if message.startswith("Cannot enter"):
-                return "28  : changing into working directory"
-            opening = message.startswith("Cannot open")
-            return (
-                "26  : opening input/output file" if opening else "27  : searching requested shell"
-            )
+            return _STAGES.get(stage, "27  : searching requested shell")
         if cause != "exit":
             return _FAILURES.get(cause, _KILLED)
         asked = {labels.EXIT_AGAIN: _AGAIN, labels.EXIT_ERROR: "30  : application error returned"}
         return (
-            asked.get(self._attempt.get("exit_code", 0), "0    ")
-            if "hold_on_exit" in rules
+            asked.get(self._attempt["exit_code"] or 0, "0    ")
+            if rules["hold_on_exit"]
             else "0    "
         )
 
     def _exit_status(self) -> str:
-        code, number = self._attempt.get("exit_code"), self._attempt.get("signal")
+        code, number = self._attempt["exit_code"], self._attempt["signal"]
         # An attempt that was lost with its node has no code, and must not pass for a success.
         status = f"{int(self._failure() != '0    ') if code is None else code:<20}"
         return f"{status} ({signal.strsignal(number)})" if number else status
@@ -83,7 +83,7 @@ class Record:
 
     def lines(self) -> Iterator[str]:
         job, keys = self.job, self.keys
-        peak = values.size_text(self._attempt.get("peak_memory", 0)) + "B"
+        peak = values.size_text(self._attempt["peak_memory"]) + "B"
         padded = {
             **{"qname": keys["q"], "hostname": keys["h"], "group": keys["g"], "owner": job.user},
             **{"project": keys["P"], "department": DEPARTMENT, "jobname": job.name},

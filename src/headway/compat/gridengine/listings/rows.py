@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Container, Iterable, Iterator
 
     from headway.model.indices import Range
+    from headway.protocol.records import SliceRecord
 
 DEPARTMENT = "defaultdepartment"
 
@@ -23,7 +24,7 @@ DEPARTMENT = "defaultdepartment"
 class Row:
     """`role` is MASTER or SLAVE where slots are listed one by one."""
 
-    def __init__(self, job: Job, tasks: str = "", held: dict[str, int] | None = None) -> None:
+    def __init__(self, job: Job, tasks: str = "", held: SliceRecord | None = None) -> None:
         self.job = job
         self.tasks = tasks
         self.queue = f"{job.view['partition']}@{held['node']}" if held else job.queue
@@ -33,8 +34,8 @@ class Row:
 
     @property
     def time(self) -> float:
-        moment: float = self.job.view["started_at" if self.job.runs else "submitted_at"]
-        return moment
+        view = self.job.view
+        return (self.job.runs and view["started_at"]) or view["submitted_at"]
 
 
 def rows_of(job: Job, each_task: bool = False) -> Iterator[Row]:
@@ -43,7 +44,7 @@ def rows_of(job: Job, each_task: bool = False) -> Iterator[Row]:
         yield Row(job)
         return
     if not job.is_live:
-        yield Row(job, values.ranges_text(job.record["array"]["indices"], job.step))
+        yield Row(job, values.ranges_text(job.indices, job.step))
         return
     alike: dict[str, tuple[Job, list[Range]]] = {job.state: (job, list(job.waiting))}
     for task in job.parts:

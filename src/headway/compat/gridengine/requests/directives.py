@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from headway.compat.gridengine.command import BadOption, Failure, parse
+from headway.compat.gridengine.command import BadOption, Failure
 from headway.compat.options import Given, Table
 from headway.model import limits
 
@@ -87,7 +87,7 @@ def _read(table: Table, lines: Iterable[tuple[int, bytes]], name: str, depth: in
             words = split(os.fsdecode(line))
             if "-help" in words:
                 raise BadOption('invalid option argument "-help"', status=2)
-            given = parse(table, words)
+            given = table.parse(words)
             if given.operands:
                 raise BadOption(f'Unknown option "{given.operands[0][:60]}"', status=5)
         except BadOption as error:

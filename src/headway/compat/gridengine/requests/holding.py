@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import islice
 
 from headway.compat.entry import connect
-from headway.compat.gridengine.command import BadOption, parse, show
+from headway.compat.gridengine.command import BadOption, show
 from headway.compat.gridengine.requests import targets
 from headway.compat.gridengine.requests.targets import Target
 from headway.compat.options import Table, honoured
@@ -26,7 +26,7 @@ _FAILED = 3
 
 
 def change(table: Table, argv: list[str], hold: bool) -> int:
-    given, connection = parse(table, argv), connect(table.command)
+    given, connection = table.parse(argv), connect(table.command)
     kinds = set("".join(given.listed("h")))
     if kinds - set("uos"):
         raise BadOption(f'invalid option argument "-h {given["h"][:40]}"')
@@ -50,11 +50,11 @@ def change(table: Table, argv: list[str], hold: bool) -> int:
 
 def _changes(target: Target, hold: bool) -> Iterator[str]:
     job = target.job
-    changed = [p for p in target.parts if not p.runs and p.record.get("held", False) != hold]
+    changed = [p for p in target.parts if not p.runs and p.record["held"] != hold]
     if not job.is_array:
         yield from [f"modified hold of job {job.id}"] * len(changed)
         return
-    waiting = target.waiting if job.record.get("held", False) != hold else []
+    waiting = target.waiting if job.record["held"] != hold else []
     tasks = [
         *islice(indices.members(tuple(waiting)), _MOST_NAMED),
         *(p.index or 0 for p in changed),

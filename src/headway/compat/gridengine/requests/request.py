@@ -8,7 +8,7 @@ import sys
 
 from headway.client import payloads
 from headway.compat.gridengine import values
-from headway.compat.gridengine.command import BadOption, Failure, account, common_file, parse
+from headway.compat.gridengine.command import BadOption, Failure, account, common_file
 from headway.compat.gridengine.requests import directives
 from headway.compat.options import Given, Table
 from headway.model import limits
@@ -36,7 +36,7 @@ class Request:
         self.interactive = interactive
         self.here = payloads.working_directory()
         self.account = account(os.getuid())
-        line = directives.with_files(table, parse(table, argv, mixed=False))
+        line = directives.with_files(table, table.parse(argv, mixed=False))
         home = os.environ.get("HOME") or self.account.pw_dir
         files = (common_file("sge_request"), f"{home}/.sge_request", f"{self.here}/.sge_request")
         defaults = [] if "inherit" in line else directives.of_defaults(table, files)

@@ -12,9 +12,8 @@ from headway.model.errors import HeadwayError, Invalid
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from headway.protocol import drafts
+    from headway.protocol.views import JobView
 
 _AT_ONCE_SECONDS = 3
 
@@ -96,11 +95,11 @@ class Submission:
                 after.append({"kind": kind, "job": job.id})
         return after
 
-    def _by_task(self, other: dict[str, Any]) -> str:
+    def _by_task(self, other: JobView) -> str:
         assert self._request.tasks
         first, last, step = self._request.tasks
-        theirs = other["record"].get("array", {}).get("indices")
-        if theirs == [[first, last - (last - first) % step, step]]:
+        theirs = array["indices"] if (array := other["record"]["array"]) else []
+        if list(map(tuple, theirs)) == [(first, last - (last - first) % step, step)]:
             return "same-index"
         if theirs and theirs[0][0] == first and abs(theirs[-1][1] - last) < max(step, theirs[0][2]):
             return "any"  # in other steps, so tasks do not pair off

@@ -33,7 +33,8 @@ def follow(connection: Connection, job_id: int) -> int:
     job = jobs.with_tasks(patient, select={"ids": [str(job_id)]})[job_id]
     parts = job.tasks if job.is_array else [job]
     codes = [_report(each) for each in sorted(parts, key=lambda each: each.view["ended_at"] or 0)]
-    dropped = indices.members(job.record.get("array", {}).get("dropped", ()))
+    ranges = array["dropped"] if (array := job.record["array"]) else []
+    dropped = indices.members(tuple(ranges))
     for _, index in zip(range(_MOST_NAMED), dropped, strict=False):
         tell(f"Unable to run job {job_id}.{index}")
         codes.append(None)

@@ -11,11 +11,12 @@ from headway.compat.slurm.values import clock_text, group_name, moment_text, siz
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any
+    from typing import TypeVar
 
-    from headway.compat.slurm.listings.jobs import Job, Run
+    from headway.compat.slurm.listings.jobs import Job, Run, Step
 
-    Values = dict[str, Callable[[Any], object]]
+    Row = TypeVar("Row")
+    Values = dict[str, Callable[[Row], object]]
 
 # Those that are in none of the tables below are not measured, and stay empty.
 WIDTHS = report.widths(
@@ -83,7 +84,7 @@ def _limit(job: Job) -> float | None:
     return limit
 
 
-_OF_BOTH: Values = {
+_OF_BOTH: Values[Run] = {
     "AllocCPUS": lambda r: r.view["cpus"],
     "AllocNodes": lambda r: len(r.view["nodes"]),
     "Cluster": lambda r: CLUSTER,
@@ -93,7 +94,7 @@ _OF_BOTH: Values = {
     "ElapsedRaw": lambda r: r.elapsed,
     "End": lambda r: moment_text(r.ended_at),
     "JobID": lambda r: r.label,
-    "JobName": lambda r: r.view["name"],
+    "JobName": lambda r: r.name,
     "NCPUS": lambda r: r.view["cpus"],
     "NodeList": lambda r: r.node_list or "None assigned",
     "Start": lambda r: moment_text(r.started_at, "Unknown" if r.state == "PENDING" else "None"),
@@ -101,7 +102,7 @@ _OF_BOTH: Values = {
     "Suspended": lambda r: "00:00:00",
     "TotalCPU": lambda r: _cpu_text(r.view["cpu_seconds"]),
 }
-_OF_JOBS: Values = {
+_OF_JOBS: Values[Job] = {
     "Account": lambda j: j.account,
     "Comment": lambda j: j.view["comment"],
     "Constraints": lambda j: j.features,
@@ -121,7 +122,7 @@ _OF_JOBS: Values = {
     "ReqCPUS": _asked_cpus,
     "ReqNodes": lambda j: j.node_count,
     "Reservation": lambda j: j.labels.get("reservation", ""),
-    "ReservationId": lambda j: j.shape.get("reservation", ""),
+    "ReservationId": lambda j: j.shape["reservation"] or "",
     "Reserved": lambda j: clock_text(_waited(j)),
     "ResvCPU": lambda j: clock_text(_waited(j) * _asked_cpus(j)),
     "ResvCPURAW": lambda j: _waited(j) * _asked_cpus(j),
@@ -133,7 +134,7 @@ _OF_JOBS: Values = {
     "WCKey": lambda j: j.labels.get("wckey", ""),
     "WorkDir": lambda j: j.directory,
 }
-_OF_STEPS: Values = {
+_OF_STEPS: Values[Step] = {
     "Account": lambda s: s.job.account,
     "AveCPU": lambda s: clock_text(s.view["cpu_seconds"] / s.view["procs"]),
     "Eligible": lambda s: moment_text(s.started_at),
@@ -147,7 +148,7 @@ _OF_STEPS: Values = {
 }
 
 
-def tables(unit: str, convert: bool) -> tuple[Values, Values]:
+def tables(unit: str, convert: bool) -> tuple[Values[Job], Values[Step]]:
     """For jobs and for steps, with sizes in `unit` if there is one."""
 
     def size(amount: float, usual: str) -> str:
@@ -160,14 +161,14 @@ def tables(unit: str, convert: bool) -> tuple[Values, Values]:
         memory = {"mem": size(run.view["memory"], "M")} if run.view["memory"] else {}
         return jobs.joined(sorted({**jobs.tres(run.view, nodes), **memory, **more}.items()))
 
-    of_jobs: Values = {
+    of_jobs: Values[Job] = {
         "AllocTRES": lambda j: tres(j, j.node_count, billing=j.view["cpus"]) if j.node_list else "",
         "ReqTRES": lambda j: tres(j, j.node_count, billing=_asked_cpus(j), cpu=_asked_cpus(j)),
         "ReqMem": lambda j: size(j.view["memory"], "M"),
     }
-    of_steps: Values = {
+    of_steps: Values[Step] = {
         "AllocTRES": lambda s: tres(s, len(s.view["nodes"])),
         "MaxRSS": lambda s: size(s.view["peak_memory"], "K"),
         "MaxRSSNode": lambda s: s.node_list if len(s.view["nodes"]) == 1 else "",
     }
-    return _OF_BOTH | _OF_JOBS | of_jobs, _OF_BOTH | _OF_STEPS | of_steps
+    return {**_OF_BOTH, **_OF_JOBS, **of_jobs}, {**_OF_BOTH, **_OF_STEPS, **of_steps}

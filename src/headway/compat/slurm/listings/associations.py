@@ -12,12 +12,14 @@ if TYPE_CHECKING:
 
 
 class Account:
+    """A queue, with those of the users asked about who may submit to it."""
+
     def __init__(self, view: dict[str, Any], users: list[str]) -> None:
         self.view, self.users = view, users
         self.name: str = view["name"]
 
     def is_named(self, names: list[str]) -> bool:
-        return not names or self.name in names or self.name.rpartition(".")[2] in names
+        return not names or values.names_account(names, self.name)
 
 
 def accounts(connection: Connection, users: list[str]) -> list[Account]:
@@ -30,7 +32,7 @@ def accounts(connection: Connection, users: list[str]) -> list[Account]:
     users = users or list(dict.fromkeys([values.own_name(), *(n.rpartition(".")[2] for n in own)]))
     found = []
     for name in dict.fromkeys([*views, *users]):
-        view = views.get(name, {"name": name, "parent": None, "weight": 1})
+        view: Any = views.get(name, {"name": name, "parent": None, "weight": 1})
         if name in configured and name not in parents:
             members = [user for user in users if _may_submit(settings, name, user)]
         else:

@@ -11,10 +11,12 @@ from headway.model.text import printable
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Sequence
-    from typing import Any
+    from typing import Any, TypeVar
+
+    Row = TypeVar("Row")
 
     # Its letter for -o or "", its names for -O, its heading, and its value for a row.
-    Field = tuple[str, str, str, Callable[[Any], object]]
+    Field = tuple[str, str, str, Callable[[Row], object]]
 
 _DEFAULT_WIDTH = 20
 
@@ -22,7 +24,7 @@ _DEFAULT_WIDTH = 20
 class Column:
     """A width of 0 takes the value whole; one of None fits the longest."""
 
-    def __init__(self, field: Field, width: int | None, right: bool, suffix: str) -> None:
+    def __init__(self, field: Field[Any], width: int | None, right: bool, suffix: str) -> None:
         self.letter, _, self.heading, self.value = field
         self.width, self.right, self.suffix = width, right, suffix
 
@@ -37,7 +39,7 @@ def _literal(text: str) -> Column:
     return Column(("", "", "", lambda row: ""), 0, False, text)
 
 
-def by_letters(layout: str, fields: Sequence[Field], complaint: str) -> list[Column]:
+def by_letters(layout: str, fields: Sequence[Field[Any]], complaint: str) -> list[Column]:
     """As in Slurm, an unknown field is reported and stays as it was written."""
     lettered = {field[0]: field for field in fields if field[0]}
     if layout == "%all":
@@ -57,7 +59,7 @@ def by_letters(layout: str, fields: Sequence[Field], complaint: str) -> list[Col
     return columns
 
 
-def by_names(layout: str, fields: Sequence[Field], complaint: str) -> list[Column]:
+def by_names(layout: str, fields: Sequence[Field[Any]], complaint: str) -> list[Column]:
     if layout.lower() == "all":
         return by_letters("%all", fields, complaint)
     named = {name: field for field in fields for name in field[1].lower().split()}
@@ -102,7 +104,7 @@ def sort(rows: list[Any], order: str, keys: dict[str, Callable[[Any], Any]]) -> 
             rows.sort(key=key, reverse=sign == "-")
 
 
-def sort_keys(fields: Sequence[Field]) -> dict[str, Callable[[Any], Any]]:
+def sort_keys(fields: Sequence[Field[Any]]) -> dict[str, Callable[[Any], Any]]:
     def key_of(value: Callable[[Any], object]) -> Callable[[Any], Any]:
         return lambda row: natural(value(row))
 

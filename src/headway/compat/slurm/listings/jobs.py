@@ -6,16 +6,17 @@ import os
 import re
 import time
 
-from headway.compat.slurm import USUAL_PRIORITY, values
+from headway.compat.slurm import CANNOT_RUN, USUAL_PRIORITY, values
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Sequence
-    from typing import Any
+    from collections.abc import Iterable, Iterator, Mapping, Sequence
+    from typing import Any, Literal
 
     from headway.client.wire import Connection
+    from headway.protocol.drafts import Selector
+    from headway.protocol.views import Explanation, JobView, RunView, StepView
 
-    View = dict[str, Any]
 
 _CODES = (
     "PENDING:PD RUNNING:R SUSPENDED:S COMPLETED:CD CANCELLED:CA FAILED:F TIMEOUT:TO "
@@ -92,7 +93,11 @@ def fold(names: Sequence[str]) -> str:
 class Run:
     """What jobs and steps have in common."""
 
-    def __init__(self, view: View) -> None:
+    label: str
+    name: str
+    highest_code = 0
+
+    def __init__(self, view: RunView) -> None:
         self.view = view
         self.state: str = "NODE_FAIL" if view["state"] == "node_failed" else view["state"].upper()
         self.started_at: float | None = view["started_at"]
@@ -111,29 +116,31 @@ class Run:
         view = self.view
         if self.state == "OUT_OF_MEMORY":
             return 0, 125
-        if view["cause"] == "launch" and not view["message"].startswith("Cannot run"):
+        if view["cause"] == "launch" and view["exit_code"] not in CANNOT_RUN:
             return 0, 53
         if view["signal"]:
             return 0, view["signal"]
-        return max(view["exit_code"] or 0, view.get("highest_code", 0)), 0
+        return max(view["exit_code"] or 0, self.highest_code), 0
 
 
 class Job(Run):
     """A job, a task, or with `tasks` those tasks of an array that have no record of their own."""
 
-    def __init__(self, connection: Connection, view: View, tasks: str = "") -> None:
+    view: JobView
+
+    def __init__(self, connection: Connection, view: JobView, tasks: str = "") -> None:
         super().__init__(view)
         self.connection = connection  # for the few fields that take another request
-        self.record: View = view["record"]
-        self.shape: View = self.record["shape"]
-        self.labels: dict[str, str] = dict(self.record.get("labels", ()))
+        self.record = view["record"]
+        self.shape = self.record["shape"]
+        self.labels: dict[str, str] = dict(self.record["labels"])
         self.tasks = tasks
         self.foreseeable = True
-        self._why: View | None = None
+        self._why: Explanation | None = None
         self.id: int = view["id"]
         self.array_id: int = view["array_id"] or view["id"]
         self.index = "" if view["index"] is None else str(view["index"])
-        self.label: str = view["label"]
+        self.label, self.name = view["label"], view["name"]
         if tasks:
             cap = view["array"]["cap"]
             self.index = _spelt_indices(tasks) + (f"%{cap}" if cap else "")
@@ -144,10 +151,10 @@ class Job(Run):
     @property
     def reason(self) -> str:
         if self.state == "PENDING":
-            return _REASONS.get(self.view["reason"], "Resources")
+            return _REASONS.get(self.view["reason"] or "", "Resources")
         if self.state in ("RUNNING", "COMPLETING", "COMPLETED", "CANCELLED"):
             return "None"
-        return _REASONS.get(self.view["cause"], "JobLaunchFailure")
+        return _REASONS.get(self.view["cause"] or "", "JobLaunchFailure")
 
     @property
     def account(self) -> str:
@@ -157,30 +164,30 @@ class Job(Run):
 
     @property
     def priority(self) -> int:
-        held = self.state == "PENDING" and self.record.get("held")
+        held = self.state == "PENDING" and self.record["held"]
         return 0 if held else max(1, USUAL_PRIORITY + int(self.view["priority"]))
 
     @property
     def node_count(self) -> int:
         shape = self.shape
-        packed = -(-shape.get("procs", 1) // shape.get("procs_per_node", 1 << 30))
-        asked = shape.get("nodes") or max(packed, len(shape.get("include", ())))
+        packed = -(-shape["procs"] // (shape["procs_per_node"] or shape["procs"]))
+        asked = shape["nodes"] or max(packed, len(shape["include"]))
         return len(self.view["nodes"]) or int(asked)
 
     @property
     def cpus_per_task(self) -> int:
-        return max(1, int(self.shape.get("cpus", 1)))
+        return max(1, self.shape["cpus"])
 
     @property
     def least_cpus(self) -> int:
         """On each node."""
-        return self.cpus_per_task * int(self.shape.get("procs_per_node", 1))
+        return self.cpus_per_task * (self.shape["procs_per_node"] or 1)
 
     @property
     def memory(self) -> tuple[int, str]:
         """The bytes that it asks for, and whether that is per `cpu` or per `node`."""
-        for need in self.shape.get("needs", ()):
-            if need["name"] == "memory" and need.get("per") in ("cpu", "node"):
+        for need in self.shape["needs"]:
+            if need["name"] == "memory" and need["per"] in ("cpu", "node"):
                 return need["amount"], need["per"]
         return self.view["memory"] // self.node_count, "node"
 
@@ -188,7 +195,7 @@ class Job(Run):
     def expected_end(self) -> float | None:
         limit = self.view["time_limit"]
         start = self.forecast()[0] if limit else None
-        return self.ended_at or (start + limit if start else None)
+        return self.ended_at or (start + limit if start and limit else None)
 
     def forecast(self) -> tuple[float | None, str]:
         """When it started or is expected to, and where it is expected to if it is in line."""
@@ -204,7 +211,7 @@ class Job(Run):
 
     @property
     def eligible_at(self) -> float | None:
-        if self.state == "PENDING" and (self.record.get("held") or self.record.get("after")):
+        if self.state == "PENDING" and (self.record["held"] or self.record["after"]):
             return None
         return max(float(self.view["submitted_at"]), float(self.view["begin"] or 0))
 
@@ -214,65 +221,68 @@ class Job(Run):
 
     @property
     def is_batch(self) -> bool:
-        return bool(self.record.get("program", {}).get("runs") != "nothing")
+        return self.record["program"]["runs"] != "nothing"
 
     @property
     def requeues(self) -> bool:
-        return bool(self.record.get("rules", {}).get("rerun", True))
+        return self.record["rules"]["rerun"]
 
     @property
     def directory(self) -> str:
-        return str(self.record.get("program", {}).get("directory", ""))
+        """Another user's is not told."""
+        program = self.record["program"]
+        return "" if program["directory"] == "/" and not program["output"] else program["directory"]
 
     @property
     def command(self) -> str:
         script = [self.labels["script"]] if "script" in self.labels else []
-        return " ".join([*script, *self.record.get("command", ())])
+        return " ".join([*script, *self.record["command"]])
 
     @property
     def features(self) -> str:
-        required = self.shape.get("require", ())
+        required = self.shape["require"]
         return "&".join(each[9:] for each in required if each.startswith("features="))
 
     @property
     def dependency(self) -> str:
-        if self.state != "PENDING" or not (after := self.record.get("after")):
+        if self.state != "PENDING" or not (after := self.record["after"]):
             return ""
         awaited = self.connection.pages(select={"ids": [str(each["job"]) for each in after]})
         arrays, items = {view["id"] for view in awaited if "array" in view}, []
         for each in after:
-            task = f"_{each['index']}" if "index" in each else "_*" * (each["job"] in arrays)
-            delay = f"+{int(each['delay']) // 60}" if each.get("delay") else ""
+            task = (
+                f"_{each['index']}" if each["index"] is not None else "_*" * (each["job"] in arrays)
+            )
+            delay = f"+{int(each['delay']) // 60}" if each["delay"] else ""
             word = _DEPENDENCY_WORDS.get(each["kind"])
             items.append(f"{word}:{each['job']}{task}{delay}" if word else "singleton")
-        ending = "(failed)" if self.record.get("stranded") else "(unfulfilled)"
-        return ("?" if self.record.get("after_any") else ",").join(i + ending for i in items)
+        ending = "(failed)" if self.record["stranded"] else "(unfulfilled)"
+        return ("?" if self.record["after_any"] else ",").join(i + ending for i in items)
 
     def gres(self, per: str) -> str:
         """Its GPUs, and other consumables of nodes, if they are counted per `per`."""
-        model = f":{self.shape['gpu_model']}" if self.shape.get("gpu_model") else ""
+        model = f":{self.shape['gpu_model']}" if self.shape["gpu_model"] else ""
         return ",".join(
             f"gres:gpu{model}:{need['amount'] / 1000:g}"
             if need["name"] == "gpus"
             else f"gres:{need['name']}:{need['amount']}"
-            for need in self.shape.get("needs", ())
-            if need.get("per", "process") == per and need["name"] != "memory"
+            for need in self.shape["needs"]
+            if need["per"] == per and need["name"] != "memory"
             if need["name"] == "gpus" or per != "job"
         )
 
     def tres(self, convert: bool = True) -> dict[str, str]:
         return tres(self.view, self.node_count, convert) | {"billing": str(self.view["cpus"])}
 
-    def path(self, stream: str) -> str:
+    def path(self, stream: Literal["input", "output", "error"]) -> str:
         """Of its input, output or error, as far as that is known."""
         from headway.model import templates
 
-        program, view = self.record.get("program", {}), self.view
-        template = program.get(stream) or (program.get("output") if stream == "error" else "")
+        program, view = self.record["program"], self.view
+        template = program[stream] or (program["output"] if stream == "error" else "")
         if not template:
             return os.devnull if stream == "input" else ""
-        fields = {key: view[key] for key in ("name", "user", "partition", "queue", "label")}
-        fields |= {"id": self.array_id, "own_id": self.id, "rank": 0, "node_index": 0}
+        fields = {**view, "id": self.array_id, "own_id": self.id, "rank": 0, "node_index": 0}
         fields["index"] = 4294967294 if self.tasks else view["index"]
         fields["node"] = view["nodes"][0] if view["nodes"] else "%N"
         return os.path.join(self.directory, templates.fill(template, fields))
@@ -290,24 +300,29 @@ class Job(Run):
         used = self.view["cpu_seconds"] - sum(
             each["cpu_seconds"] for each in views if each["ended_at"]
         )
-        own = self.view | {"name": "batch", "cpu_seconds": max(0.0, used)}
-        if self.record.get("program", {}).get("runs") == "once":
+        own: Any = {**self.view, "name": "batch", "cpu_seconds": max(0.0, used), "highest_code": 0}
+        if self.record["program"]["runs"] == "once":
             own |= {"nodes": [first["node"]], "procs": 1, "cpus": first["cpus"]}
-            own |= {"memory": first.get("memory", 0), "gpus": len(first.get("gpus", ()))}
+            own |= {"memory": first["memory"], "gpus": len(first["gpus"])}
         return [Step(self, "batch", own), *steps]
 
 
 class Step(Run):
-    def __init__(self, job: Job, number: str, view: View) -> None:
+    """A step of a job, or its batch script, which Slurm lists as one."""
+
+    view: StepView
+
+    def __init__(self, job: Job, number: str, view: StepView) -> None:
         super().__init__(view)
+        self.highest_code = view["highest_code"]
         self.job, self.number = job, number
-        self.label = f"{job.label}.{number}"
+        self.label, self.name = f"{job.label}.{number}", view["name"]
         # To Slurm a step that a signal ends is cancelled, whatever the cause.
         if self.state in ("TIMEOUT", "NODE_FAIL") or (self.state == "FAILED" and view["signal"]):
             self.state = "CANCELLED"
 
 
-def tres(view: View, nodes: int, convert: bool = True) -> dict[str, str]:
+def tres(view: Mapping[str, Any], nodes: int, convert: bool = True) -> dict[str, str]:
     amounts = {
         "cpu": view["cpus"],
         "mem": view["memory"] and values.size_text(view["memory"], convert),
@@ -335,13 +350,14 @@ def _spelt_indices(text: str) -> str:
     return ",".join(map(str, indices.members(ranges)))
 
 
-def _rows(connection: Connection, view: View, unfold: bool = False) -> Iterator[Job]:
+def _rows(connection: Connection, view: JobView, unfold: bool = False) -> Iterator[Job]:
     """The tasks of an array that have records come in views of their own."""
     if "array" not in view:
         yield Job(connection, view)
         return
-    for key, state in (("waiting", "pending"), ("dropped", "cancelled")):
-        if not (tasks := view["array"][key]):
+    array = view["array"]
+    for tasks, state in ((array["waiting"], "pending"), (array["dropped"], "cancelled")):
+        if not tasks:
             continue
         part = view | {"state": state, "started_at": None, "exit_code": None}
         is_last = tasks.isdigit() and tasks != view["array"]["indices"]
@@ -355,7 +371,7 @@ def _rows(connection: Connection, view: View, unfold: bool = False) -> Iterator[
 
 
 def fetch(
-    connection: Connection, select: View, unfold: bool = False, **fields: Any
+    connection: Connection, select: Selector, unfold: bool = False, **fields: Any
 ) -> Iterator[Job]:
     """Each job once, however often the ids name it."""
     ids = list(dict.fromkeys(select.get("ids", ())))

@@ -8,7 +8,7 @@ from headway.compat.slurm.values import MEBIBYTE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from headway.protocol.views import NodeView
 
 # In the order in which sinfo lists them, each with its short form.
 STATES = {
@@ -23,7 +23,7 @@ STATES = {
 
 
 class Node:
-    def __init__(self, view: dict[str, Any]) -> None:
+    def __init__(self, view: NodeView) -> None:
         self.view = view
         self.name: str = view["name"]
         self.cpus: int = view["cpus"]

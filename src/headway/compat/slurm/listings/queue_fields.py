@@ -16,8 +16,10 @@ from headway.compat.slurm.values import (
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from headway.compat.slurm.listings.columns import Field
-    from headway.compat.slurm.listings.jobs import Job
+    from headway.compat.slurm.listings.jobs import Job, Step
 
 NULL = "(null)"
 
@@ -45,8 +47,8 @@ _CONSTANTS = (
 )
 
 
-def constants(text: str) -> list[Field]:
-    def field(letter: str, name: str, heading: str, value: str) -> Field:
+def constants(text: str) -> list[Field[Any]]:
+    def field(letter: str, name: str, heading: str, value: str) -> Field[Any]:
         return letter, name, heading, lambda row: value
 
     return [field(*each.split(" ")) for each in text.split(",")]
@@ -70,7 +72,7 @@ def _pending_seconds(job: Job) -> int:
     return int(job.started_at or job.ended_at or time.time()) - int(job.view["submitted_at"])
 
 
-def of_jobs(convert: bool) -> list[Field]:
+def of_jobs(convert: bool) -> list[Field[Job]]:
     return [
         ("m", "MinMemory", "MIN_MEMORY", lambda j: size_text(j.memory[0], convert)),
         ("", "tres-alloc tres", "TRES_ALLOC", lambda j: jobs.joined(j.tres(convert).items())),
@@ -79,7 +81,7 @@ def of_jobs(convert: bool) -> list[Field]:
     ]
 
 
-_OF_JOBS: list[Field] = [
+_OF_JOBS: list[Field[Job]] = [
     ("a", "Account", "ACCOUNT", lambda j: j.account),
     ("A", "JobID", "JOBID", lambda j: j.id),
     ("b", "tres-per-node gres", "TRES_PER_NODE", lambda j: j.gres("node") or "N/A"),
@@ -93,7 +95,7 @@ _OF_JOBS: list[Field] = [
     ("F", "ArrayJobID", "ARRAY_JOB_ID", lambda j: j.array_id),
     ("g", "GroupName", "GROUP", lambda j: group_name(j.view["user"])),
     ("G", "GroupID", "GROUP", lambda j: user_ids(j.view["user"])[1]),
-    ("h", "OverSubscribe", "OVER_SUBSCRIBE", lambda j: "NO" if j.shape.get("exclusive") else "OK"),
+    ("h", "OverSubscribe", "OVER_SUBSCRIBE", lambda j: "NO" if j.shape["exclusive"] else "OK"),
     ("i", "JobArrayID", "JOBID", lambda j: j.label),
     ("j", "Name", "NAME", lambda j: j.view["name"]),
     ("k", "Comment", "COMMENT", lambda j: j.view["comment"] or NULL),
@@ -101,7 +103,7 @@ _OF_JOBS: list[Field] = [
     ("l", "TimeLimit", "TIME_LIMIT", lambda j: short_clock_text(j.view["time_limit"])),
     ("L", "TimeLeft", "TIME_LEFT", _time_left),
     ("M", "TimeUsed", "TIME", lambda j: short_clock_text(j.elapsed)),
-    ("n", "ReqNodes", "REQ_NODES", lambda j: jobs.fold(j.shape.get("include", ()))),
+    ("n", "ReqNodes", "REQ_NODES", lambda j: jobs.fold(j.shape["include"])),
     ("N", "NodeList", "NODELIST", lambda j: j.node_list),
     ("o", "Command", "COMMAND", lambda j: j.command or NULL),
     ("p", "Priority", "PRIORITY", lambda j: f"{j.priority / (2**32 - 1):.14f}"),
@@ -119,7 +121,7 @@ _OF_JOBS: list[Field] = [
     ("V", "SubmitTime", "SUBMIT_TIME", lambda j: _when(j.view["submitted_at"])),
     ("w", "WCKey", "WCKEY", lambda j: j.labels.get("wckey", NULL)),
     ("W", "Licenses", "LICENSES", lambda j: j.labels.get("licenses", NULL)),
-    ("x", "ExcNodes", "EXC_NODES", lambda j: jobs.fold(j.shape.get("exclude", ()))),
+    ("x", "ExcNodes", "EXC_NODES", lambda j: jobs.fold(j.shape["exclude"])),
     ("y", "Nice", "NICE", lambda j: -j.view["priority"]),
     ("Y", "SchedNodes", "SCHEDNODES", lambda j: j.forecast()[1] or NULL),
     ("Z", "WorkDir", "WORK_DIR", lambda j: j.directory or NULL),
@@ -130,8 +132,8 @@ _OF_JOBS: list[Field] = [
     ("", "EligibleTime", "ELIGIBLE_TIME", lambda j: _when(j.eligible_at)),
     ("", "exit_code", "EXIT_CODE", lambda j: j.exit[0] << 8 | j.exit[1]),
     ("", "MaxCPUs", "MAX_CPUS", lambda j: j.view["cpus"]),
-    ("", "MaxNodes", "MAX_NODES", lambda j: j.shape.get("max_nodes", j.node_count)),
-    ("", "NTPerNode", "NTASKS_PER_NODE", lambda j: j.shape.get("procs_per_node", 0)),
+    ("", "MaxNodes", "MAX_NODES", lambda j: j.shape["max_nodes"] or j.node_count),
+    ("", "NTPerNode", "NTASKS_PER_NODE", lambda j: j.shape["procs_per_node"] or 0),
     ("", "NumTasks", "TASKS", lambda j: j.view["procs"]),
     ("", "PendingTime", "PENDING_TIME", _pending_seconds),
     ("", "Requeue", "REQUEUE", lambda j: int(j.requeues)),
@@ -143,7 +145,7 @@ _OF_JOBS: list[Field] = [
     ("", "tres-per-task", "TRES_PER_TASK", lambda j: j.gres("process") or "N/A"),
 ]
 
-OF_STEPS: list[Field] = [
+OF_STEPS: list[Field[Step]] = [
     ("A", "NumTasks", "TASKS", lambda s: s.view["procs"]),
     ("b", "tres-per-step", "TRES_PER_JOB", lambda s: s.job.gres("job") or NULL),
     ("i", "StepID", "STEPID", lambda s: s.label),

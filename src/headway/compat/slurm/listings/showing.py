@@ -12,13 +12,18 @@ from headway.model import limits
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, Literal
 
     from headway.compat.slurm.listings.jobs import Job, Step
     from headway.compat.slurm.listings.nodes import Node
+    from headway.protocol.views import NodeView, PartitionView, ReservationView
 
-    View = dict[str, Any]
 
+_STREAMS: tuple[tuple[str, Literal["input", "output", "error"]], ...] = (
+    ("Err", "error"),
+    ("In", "input"),
+    ("Out", "output"),
+)
 _NULL = "(null)"
 
 
@@ -49,11 +54,7 @@ def job_lines(job: Job) -> list[str]:
         f"Command={job.command or _NULL}",
         f"WorkDir={job.directory or _NULL}",
         *([f"Comment={view['comment']} "] if view["comment"] else []),
-        *(
-            f"Std{short}={job.path(stream)}"
-            for short, stream in (("Err", "error"), ("In", "input"), ("Out", "output"))
-            if job.is_batch
-        ),
+        *(f"Std{short}={job.path(stream)}" for short, stream in _STREAMS if job.is_batch),
         "Power=",
         *(
             f"TresPer{name}={amounts}"
@@ -67,23 +68,23 @@ def job_lines(job: Job) -> list[str]:
 def _resource_lines(job: Job) -> list[str]:
     view, shape, (memory, per) = job.view, job.shape, job.memory
     nodes = str(job.node_count)
-    if job.state == "PENDING" and "nodes" in shape:
-        nodes += f"-{shape.get('max_nodes', nodes)}"
+    if job.state == "PENDING" and shape["nodes"]:
+        nodes += f"-{shape['max_nodes'] or nodes}"
     reservation = job.labels.get("reservation")
     return [
-        f"ReqNodeList={jobs.fold(shape.get('include', ())) or _NULL} "
-        f"ExcNodeList={jobs.fold(shape.get('exclude', ())) or _NULL}",
+        f"ReqNodeList={jobs.fold(shape['include']) or _NULL} "
+        f"ExcNodeList={jobs.fold(shape['exclude']) or _NULL}",
         f"NodeList={job.node_list}",
         *(f"BatchHost={name}" for name in view["nodes"][:1]),
         f"NumNodes={nodes} NumCPUs={view['cpus']} NumTasks={view['procs']} "
         f"CPUs/Task={job.cpus_per_task} ReqB:S:C:T=0:0:*:*",
         f"TRES={jobs.joined(job.tres().items())}",
-        f"Socks/Node=* NtasksPerN:B:S:C={shape.get('procs_per_node', 0)}:0:*:* CoreSpec=*",
+        f"Socks/Node=* NtasksPerN:B:S:C={shape['procs_per_node'] or 0}:0:*:* CoreSpec=*",
         f"MinCPUsNode={job.least_cpus} MinMemory{'CPU' if per == 'cpu' else 'Node'}="
         f"{size_text(memory)} MinTmpDiskNode=0",
         f"Features={job.features or _NULL} DelayBoot=00:00:00",
         *([f"Reservation={reservation}"] if reservation else []),
-        f"OverSubscribe={'NO' if shape.get('exclusive') else 'OK'} Contiguous=0 "
+        f"OverSubscribe={'NO' if shape['exclusive'] else 'OK'} Contiguous=0 "
         f"Licenses={job.labels.get('licenses', _NULL)} Network={_NULL}",
     ]
 
@@ -102,7 +103,7 @@ def step_lines(step: Step) -> list[str]:
 
 def node_lines(node: Node) -> list[str]:
     view = node.view
-    used = {"cpus": node.used_cpus, "memory": node.used_memory * values.MEBIBYTE}
+    used: dict[str, float] = {"cpus": node.used_cpus, "memory": node.used_memory * values.MEBIBYTE}
     used["gpus"] = view["gpus"] - view["free_gpus"] if view["jobs"] else 0
     whole = jobs.tres(view, 0) | {"billing": str(node.cpus)}
     return [
@@ -124,7 +125,7 @@ def node_lines(node: Node) -> list[str]:
     ]
 
 
-def partition_lines(partition: View, nodes: list[View]) -> list[str]:
+def partition_lines(partition: PartitionView, nodes: list[NodeView]) -> list[str]:
     members = [node for node in nodes if partition["name"] in node["partitions"]]
     total = {key: sum(node[key] for node in members) for key in ("cpus", "memory", "gpus")}
     amounts = jobs.tres(total, len(members)) | {"billing": str(total["cpus"])}
@@ -148,7 +149,7 @@ def partition_lines(partition: View, nodes: list[View]) -> list[str]:
     ]
 
 
-def reservation_lines(view: View) -> list[str]:
+def reservation_lines(view: ReservationView) -> list[str]:
     start, end = view["starts_at"], view["ends_at"]
     return [
         f"ReservationName={view['name'] or view['id']} StartTime={moment_text(start)} "
@@ -165,7 +166,7 @@ def license_lines(name: str, total: int, used: int) -> list[str]:
     return [f"LicenseName={name}", f" {counts}"]
 
 
-def configuration(settings: View) -> list[str]:
+def configuration(settings: dict[str, Any]) -> list[str]:
     """The keys that clients read, as far as they have a meaning here."""
     backfills = settings["scheduler"]["backfill"] != "none"
     keys = {

@@ -8,7 +8,7 @@ import signal
 import time
 from collections.abc import Iterator
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING
 
 from headway.client import payloads
 from headway.client.leases import Lease
@@ -20,7 +20,8 @@ from headway.compat.slurm.requests import environment, shapes, submitting
 from headway.model import hostlist, templates
 from headway.model.errors import Refused
 
-View = dict[str, Any]
+if TYPE_CHECKING:
+    from headway.protocol.views import JobView
 
 
 class Allocation:
@@ -41,7 +42,7 @@ class Allocation:
             say(f"{self._command}: {news}")
 
     @contextlib.contextmanager
-    def held(self) -> Iterator[View]:
+    def held(self) -> Iterator[JobView]:
         """Gives the job's view once it runs, and ends the job afterwards."""
         for number in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) is not signal.SIG_IGN:
@@ -60,13 +61,12 @@ class Allocation:
                 if self._attached:
                     self._finish()
 
-    def wait(self, until: str, patience: float = 20) -> View:
+    def wait(self, until: str, patience: float = 20) -> JobView:
         named = [str(self.id)]
         reply = self._patient.ask("wait", jobs=named, until=until, patience=patience, raw=True)
-        view: View = reply["jobs"][0]
-        return view
+        return reply["jobs"][0]
 
-    def _await_start(self) -> View:
+    def _await_start(self) -> JobView:
         limit = time.monotonic() + patience_of(self._given)
         view = self.wait("started", 0.5)
         if queued := view["state"] == "pending" and "immediate" not in self._given:
@@ -90,12 +90,12 @@ class Allocation:
         # Whoever runs next may count on its resources being free.
         connection.ask("wait", jobs=[str(self.id)], patience=2)
 
-    def variables(self, view: View) -> dict[str, str]:
+    def variables(self, view: JobView) -> dict[str, str]:
         """What a process of this job finds in its environment."""
         slices = view["record"]["attempts"][-1]["slices"]
         fields = {
             "own_id": view["id"],
-            **{key: view[key] for key in ("name", "partition", "queue")},
+            **{"name": view["name"], "partition": view["partition"], "queue": view["queue"]},
             "job_size": view["procs"],
             "job_node_count": len(slices),
             "job_node_list": hostlist.fold(view["nodes"]),

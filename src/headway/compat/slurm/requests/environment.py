@@ -10,6 +10,11 @@ from headway.compat.slurm import CLUSTER, values
 from headway.compat.slurm.requests import shapes
 from headway.model.templates import literal
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Final
+
+STREAMS: Final = ("input", "output", "error")
 NO_INDEX = "4294967294"  # what Slurm puts for the task of a job that is no array
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 

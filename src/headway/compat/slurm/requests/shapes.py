@@ -11,9 +11,8 @@ from headway.model.errors import Invalid
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from headway.protocol import drafts
 
-    Shape = dict[str, Any]
 
 MEMORY_OPTIONS = ("mem", "mem-per-cpu", "mem-per-gpu")
 _WHOLE_GPU = 1000
@@ -54,7 +53,7 @@ def named_hosts(given: Given) -> list[str]:
     return hosts(given[key], key == "nodefile") if key else []
 
 
-def of_job(table: Table, given: Given) -> Shape:
+def of_job(table: Table, given: Given) -> drafts.Shape:
     gpus, gpus_per, model = gpus_asked(given)
     named = named_hosts(given)
     shape = _layout(table, given, len(named), gpus, gpus_per)
@@ -71,7 +70,7 @@ def of_job(table: Table, given: Given) -> Shape:
     return shape
 
 
-def _layout(table: Table, given: Given, named: int, gpus: int, gpus_per: str) -> Shape:
+def _layout(table: Table, given: Given, named: int, gpus: int, gpus_per: str) -> drafts.Shape:
     tasks, each = number(given, "ntasks"), number(given, "ntasks-per-node")
     least, most = values.node_range(given["nodes"]) if "nodes" in given else (0, 0)
     if 0 < most < named:
@@ -93,7 +92,7 @@ def _layout(table: Table, given: Given, named: int, gpus: int, gpus_per: str) ->
             raise Invalid(message, code="bad-shape")
         least = most = max(least, needed, named)
         each = each if least * each == tasks else 0
-    shape: Shape = {"procs": tasks or (least or 1) * (each or 1)}
+    shape: drafts.Shape = {"procs": tasks or (least or 1) * (each or 1)}
     if least or each:
         shape["nodes"] = least or 1
     if each:
@@ -117,9 +116,9 @@ def warn_of_spare_nodes(table: Table, given: Given, tasks: int, nodes: int) -> N
         say(f"{table.command}: Warning: {fact}")
 
 
-def cpus_per_task(given: Given, shape: Shape, gpus: int, gpus_per: str) -> int:
+def cpus_per_task(given: Given, shape: drafts.Shape, gpus: int, gpus_per: str) -> int:
     """0 leaves it to the partition."""
-    cpus, on_node = number(given, "cpus-per-task"), shape["procs"] // shape.get("nodes", 1) or 1
+    cpus, on_node = number(given, "cpus-per-task"), shape["procs"] // (shape.get("nodes") or 1) or 1
     if "cpus-per-gpu" in given:
         if cpus:
             raise Failure("--cpus-per-gpu is mutually exclusive with --cpus-per-task")
@@ -128,7 +127,7 @@ def cpus_per_task(given: Given, shape: Shape, gpus: int, gpus_per: str) -> int:
     return max(cpus, -(-number(given, "mincpus") // on_node))
 
 
-def needs(given: Given, gpus: int, gpus_per: str) -> list[Shape]:
+def needs(given: Given, gpus: int, gpus_per: str) -> list[drafts.Need]:
     found = [_need("gpus", gpus * _WHOLE_GPU, gpus_per)] if gpus else []
     if key := given.last_of(*MEMORY_OPTIONS):
         size = values.memory(given[key], f"--{key}")
@@ -141,7 +140,7 @@ def needs(given: Given, gpus: int, gpus_per: str) -> list[Shape]:
     return found
 
 
-def _need(name: str, amount: int, per: str) -> Shape:
+def _need(name: str, amount: int, per: str) -> drafts.Need:
     return {"name": name, "amount": amount, "per": per}
 
 
@@ -177,7 +176,7 @@ def _typed_count(text: str, key: str) -> tuple[str, int]:
     return found[1] or "", int(found[2]) * 1024 ** " kmgt".index(found[3].lower() or " ")
 
 
-def _consumables(given: Given) -> list[Shape]:
+def _consumables(given: Given) -> list[drafts.Need]:
     found = []
     for name, rest in _gres(given):
         if name != "gpu":

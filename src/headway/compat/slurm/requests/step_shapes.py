@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING
 
 from headway.compat.options import Given, Table
 from headway.compat.slurm import values
 from headway.compat.slurm.command import NEVER_FITS, Failure
 from headway.compat.slurm.requests import shapes
 
-Fields = dict[str, Any]
+if TYPE_CHECKING:
+    from headway.protocol import drafts
+    from headway.protocol.records import SliceRecord
+    from headway.protocol.views import JobView
+
 
 _ALL_CPUS = -1
 
 
-def cannot_create(job: Fields, why: str) -> Failure:
+def cannot_create(job: JobView, why: str) -> Failure:
     return Failure(f"Unable to create step for job {job['id']}: {why}")
 
 
-def whole_job(given: Given, job: Fields) -> Fields:
+def whole_job(given: Given, job: JobView) -> drafts.Shape:
     """For the one step of a job that srun has made for it."""
     shape = job["record"]["shape"]
     tasks, nodes = job["procs"], None
@@ -27,11 +31,11 @@ def whole_job(given: Given, job: Fields) -> Fields:
         nodes = len(job["nodes"])
         each = shapes.number(given, "ntasks-per-node") or 1
         tasks = shapes.number(given, "ntasks") or nodes * each
-    cpus = _ALL_CPUS if shape.get("exclusive") and not nodes else shape["cpus"]
+    cpus = _ALL_CPUS if shape["exclusive"] and not nodes else shape["cpus"]
     return {"procs": tasks, "nodes": nodes, "cpus": cpus, "needs": _gpus_of_tasks(job)}
 
 
-def inside(table: Table, given: Given, job: Fields, inherits: bool) -> Fields:
+def inside(table: Table, given: Given, job: JobView, inherits: bool) -> drafts.Shape:
     """With `inherits`, the job's variables stand in for options that are not given."""
     slices = _usable(given, job)
     named = shapes.named_hosts(given)
@@ -40,7 +44,7 @@ def inside(table: Table, given: Given, job: Fields, inherits: bool) -> Fields:
     if not set(named) <= set(room):
         raise cannot_create(job, NEVER_FITS)
     tasks, nodes = _size(table, given, job, room, named, inherits)
-    shape: Fields = {"procs": tasks, "on": list(room), "include": named}
+    shape: drafts.Shape = {"procs": tasks, "on": list(room), "include": named}
     if nodes < len(named):
         shape |= {"on": named, "include": []}
     rooms = sorted(room[name] for name in (named if nodes <= len(named) else ()) or room)
@@ -57,7 +61,7 @@ def inside(table: Table, given: Given, job: Fields, inherits: bool) -> Fields:
     return shape
 
 
-def _usable(given: Given, job: Fields) -> list[Fields]:
+def _usable(given: Given, job: JobView) -> list[SliceRecord]:
     slices = job["record"]["attempts"][-1]["slices"]
     first = values.count(given.get("relative", "0"), "--relative", 0)
     excluded = shapes.hosts(given.get("exclude"))
@@ -67,7 +71,7 @@ def _usable(given: Given, job: Fields) -> list[Fields]:
 
 
 def _size(
-    table: Table, given: Given, job: Fields, room: dict[str, int], named: list[str], inherits: bool
+    table: Table, given: Given, job: JobView, room: dict[str, int], named: list[str], inherits: bool
 ) -> tuple[int, int]:
     """Tasks and nodes. A number that was only inherited gives way to the options."""
     tasks, each = shapes.number(given, "ntasks"), shapes.number(given, "ntasks-per-node")
@@ -91,8 +95,8 @@ def _size(
     return tasks, min(nodes, tasks)
 
 
-def _inherited_tasks(job: Fields, nodes: int, inherits: bool) -> int:
-    if each := job["record"]["shape"].get("procs_per_node"):
+def _inherited_tasks(job: JobView, nodes: int, inherits: bool) -> int:
+    if each := job["record"]["shape"]["procs_per_node"]:
         usual = str(job["procs"])
         if not inherits or os.environ.get("SLURM_NTASKS", usual) == usual:
             return int(each * nodes)
@@ -106,7 +110,8 @@ def _splits_evenly(tasks: int, rooms: list[int]) -> bool:
     return min(rooms) >= each and sum(room > each for room in rooms) >= rest
 
 
-def _gpus_of_tasks(job: Fields) -> list[Fields]:
+def _gpus_of_tasks(job: JobView) -> list[drafts.Need]:
     """A step that asks for no GPUs sees all of the job's, unless each task has its own."""
-    needs = job["record"]["shape"].get("needs", ())
-    return [n for n in needs if n["name"] == "gpus" and n.get("per", "process") == "process"]
+    needs = job["record"]["shape"]["needs"]
+    own = (each for each in needs if (each["name"], each["per"]) == ("gpus", "process"))
+    return [{"name": "gpus", "amount": each["amount"]} for each in own]

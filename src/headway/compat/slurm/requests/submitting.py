@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from typing import Any
 
     from headway.client.wire import Connection
+    from headway.protocol import drafts
 
-    Fields = dict[str, Any]
 
 _KINDS = {
     "after": "started",
@@ -31,9 +31,10 @@ _KINDS = {
 _KEPT = "account qos wckey licenses gres gpus gpus-per-node gpus-per-task reservation"
 
 
-def describe(table: Table, given: Given, name: str, program: Fields) -> Fields:
+def describe(table: Table, given: Given, name: str, program: drafts.Program) -> drafts.Submission:
     labels = [(key, given[key]) for key in _KEPT.split() if given.get(key)]
-    job = {
+    after, after_any = dependencies(given.get("dependency"))
+    job: drafts.Submission = {
         "name": given.get("job-name") or name,
         "shape": shapes.of_job(table, given),
         "program": {"grace": KILL_WAIT, "warn": _warning(given), **program},
@@ -43,7 +44,8 @@ def describe(table: Table, given: Given, name: str, program: Fields) -> Fields:
         "held": "hold" in given or given.get("priority") == "0",
         "comment": given.get("comment"),
         "labels": [*labels, ("host", values.host_name())],
-        **dependencies(given.get("dependency")),
+        "after": after,
+        "after_any": after_any,
     }
     if "begin" in given:
         from headway.compat.slurm.moments import moment
@@ -60,7 +62,7 @@ def _priority(given: Given) -> int:
     return max(-(2**31), min(2**31, asked - USUAL_PRIORITY - nice))
 
 
-def _warning(given: Given) -> Fields | None:
+def _warning(given: Given) -> drafts.Warn | None:
     if "signal" not in given:
         return None
     found = re.fullmatch(r"(?i)(?:([BR]{1,2}):)?(\w+)(?:@([0-9]{1,9}))?", given["signal"])
@@ -70,11 +72,11 @@ def _warning(given: Given) -> Fields | None:
     return {"signal": number, "before": int(found[3] or 60), "target": target}
 
 
-def dependencies(text: str) -> Fields:
-    """The fields `after` and `after_any`."""
+def dependencies(text: str) -> tuple[list[drafts.Dependency], bool]:
+    """And whether any one of them is enough."""
     if "," in text and "?" in text:
         raise _bad_dependency(text, "Join them all with commas, or all with question marks.")
-    after: list[Fields] = []
+    after: list[drafts.Dependency] = []
     for item in text.replace("?", ",").split(",") if text not in ("", "0") else ():
         word, *jobs = (f"afterany:{item}" if item[:1].isdigit() else item).lower().split(":")
         if word == "singleton" and not jobs:
@@ -85,10 +87,10 @@ def dependencies(text: str) -> Fields:
             found = re.fullmatch(r"([0-9]{1,18})(?:_([0-9]{1,10})|_\*)?(?:\+([0-9]{1,7}))?", job)
             if not found or (found[3] and word != "after"):
                 raise _bad_dependency(text, "Write it like afterok:12:13_2 or after:12+MINUTES.")
-            index, delay = found[2] and int(found[2]), 60 * int(found[3] or 0)
+            index, delay = int(found[2]) if found[2] else None, 60 * int(found[3] or 0)
             kind = "ok" if word == "aftercorr" and found[2] else _KINDS[word]
             after.append({"kind": kind, "job": int(found[1]), "index": index, "delay": delay})
-    return {"after": after, "after_any": "?" in text}
+    return after, "?" in text
 
 
 def _bad_dependency(text: str, hint: str) -> Invalid:
@@ -99,7 +101,12 @@ class Submitter:
     """Settles what only the cluster can tell, and asks nothing more unless it must."""
 
     def __init__(
-        self, table: Table, given: Given, connection: Connection, job: Fields, blobs: Fields
+        self,
+        table: Table,
+        given: Given,
+        connection: Connection,
+        job: drafts.Submission,
+        blobs: dict[str, bytes],
     ) -> None:
         self._table, self._given, self._connection = table, given, connection
         self._job, self._blobs = job, blobs
@@ -157,7 +164,7 @@ class Submitter:
         latest = time.time() + 1  # all that could start now are equal
         return min(starts, key=lambda n: max(latest, starts[n] or 2**40), default=partitions[0])
 
-    def _take_all_memory(self, need: Fields) -> None:
+    def _take_all_memory(self, need: drafts.Need) -> None:
         shape = self._job["shape"]
         sizes = {
             node["memory"]
@@ -165,7 +172,7 @@ class Submitter:
             if not shape["partition"] or shape["partition"] in node["partitions"]
         }
         if len(sizes) == 1:
-            need.update(amount=sizes.pop(), per="node")
+            need["amount"], need["per"] = sizes.pop(), "node"
         else:  # no one amount is all of each node
             shape["exclusive"] = True
 
@@ -187,10 +194,10 @@ class Submitter:
         if error.code not in ("unknown-queue", "bad-queue") or not job["queue"]:
             return False
         queues = self._connection.ask("config")["settings"]["queues"]
-        leaves = [name for name in queues if name.endswith("." + job["queue"])]
+        leaves = [name for name in queues if values.names_account([job["queue"]], name)]
         if not queues:
             self._table.warn("--account is only recorded, as this cluster has no accounts.")
-        elif len(leaves) != 1:
+        elif len(leaves) != 1 or leaves == [job["queue"]]:
             return False
         job["queue"] = leaves[0] if leaves else ""
         return True

@@ -17,8 +17,10 @@ if TYPE_CHECKING:
 
     from headway.client.wire import Connection
     from headway.compat.slurm.listings.jobs import Job
+    from headway.protocol import drafts
+    from headway.protocol.drafts import Selector
+    from headway.protocol.views import Acted
 
-    Changes = dict[str, Any]
 
 _NODE_ACTIONS = {
     "drain": "drain",
@@ -29,7 +31,7 @@ _NODE_ACTIONS = {
 }
 
 
-def report(reply: dict[str, Any]) -> int:
+def report(reply: Acted) -> int:
     """Print an action's errors, and return the exit code."""
     for error in reply["errors"]:
         if words := words_for(error["code"], ""):
@@ -77,9 +79,9 @@ def _update_nodes(connection: Connection, names: list[str], settings: dict[str, 
 
 
 def _update_job(connection: Connection, reference: str, settings: dict[str, str]) -> int:
-    select = {"ids": [reference]}
+    select: Selector = {"ids": [reference]}
     job = next(jobs.fetch(connection, select), None)
-    changes: Changes = {"needs": [], "labels": []}
+    changes: Any = {"needs": [], "labels": []}
     for key, value in settings.items():
         near = [name for name in _CHANGES if len(key) > 2 and name.startswith(key)]
         if not near:
@@ -88,12 +90,15 @@ def _update_job(connection: Connection, reference: str, settings: dict[str, str]
             raise Failure(f"{NO_SUCH_JOB} for job {reference}", bare=True)
         for field, change in _CHANGES[key if key in near else near[0]](value, job).items():
             changes[field] = changes[field] + change if field in ("needs", "labels") else change
-    if changes.pop("hold", False) and report(connection.ask("hold", select=select)):
+    holds = changes.get("priority") == -USUAL_PRIORITY and "nice" not in settings  # Priority=0
+    if holds:
+        del changes["priority"]
+    if holds and report(connection.ask("hold", select=select)):
         return 1
     return report(connection.ask("update", select=select, changes=changes))
 
 
-def _time(text: str, job: Job) -> Changes:
+def _time(text: str, job: Job) -> drafts.Changes:
     if text == "-1" or text[:1] not in ("+", "-"):
         return {"time": values.time_limit(text, "TimeLimit") or 0}
     if not (limit := job.view["time_limit"]):
@@ -104,43 +109,48 @@ def _time(text: str, job: Job) -> Changes:
     return {"time": limit + change}
 
 
-def _begin(text: str, job: Job) -> Changes:
+def _begin(text: str, job: Job) -> drafts.Changes:
     from headway.compat.slurm.moments import moment
 
     return {"begin": moment(text, "StartTime", time.time())}
 
 
-def _priority(text: str, job: Job) -> Changes:
+def _priority(text: str, job: Job) -> drafts.Changes:
     number = values.count(text, "Priority", 0)
-    return {"priority": min(2**31, number - USUAL_PRIORITY)} if number else {"hold": True}
+    return {"priority": min(2**31, number - USUAL_PRIORITY)}
 
 
-def _cpus(text: str, job: Job) -> Changes:
+def _cpus(text: str, job: Job) -> drafts.Changes:
     return {"cpus": -(-values.node_range(text)[0] // job.view["procs"])}
 
 
-def _memory(per: str) -> Callable[[str, Job], Changes]:
+def _memory(per: str) -> Callable[[str, Job], drafts.Changes]:
     return lambda text, job: {
         "needs": [{"name": "memory", "amount": values.memory(text, "MinMemory"), "per": per}]
     }
 
 
-def _gres(text: str, job: Job) -> Changes:
+def _gres(text: str, job: Job) -> drafts.Changes:
     count = shapes.gpus_asked(Given([("gres", text)]))[0]
     return {"needs": [{"name": "gpus", "amount": 1000 * count, "per": "node"}]}
 
 
-def _features(text: str, job: Job) -> Changes:
-    others = [each for each in job.shape.get("require", ()) if not each.startswith("features=")]
+def _dependency(text: str, job: Job) -> drafts.Changes:
+    after, after_any = submitting.dependencies(text)
+    return {"after": after, "after_any": after_any}
+
+
+def _features(text: str, job: Job) -> drafts.Changes:
+    others = [each for each in job.shape["require"] if not each.startswith("features=")]
     return {"require": others + shapes.requirements(text)}
 
 
-_CHANGES: dict[str, Callable[[str, Job], Changes]] = {
+_CHANGES: dict[str, Callable[[str, Job], drafts.Changes]] = {
     "account": lambda text, job: {"queue": text, "labels": [("account", text)]},
     "arraytaskthrottle": lambda text, job: {"cap": values.count(text, "ArrayTaskThrottle", 0)},
     "comment": lambda text, job: {"comment": text},
     "cpuspertask": lambda text, job: {"cpus": values.count(text, "CPUsPerTask")},
-    "dependency": lambda text, job: submitting.dependencies(text),
+    "dependency": _dependency,
     "eligibletime": _begin,
     "excnodelist": lambda text, job: {"exclude": shapes.hosts(text)},
     "features": _features,

@@ -1,0 +1,329 @@
+"""What the controller answers, as clients read it: plain dictionaries, with types.
+
+Commands import this module only under TYPE_CHECKING, so it costs them nothing. A test compares
+each of these with a real reply, so a key that is renamed there fails that test, and one that is
+renamed here fails mypy wherever it is read. Replies may have more keys than are listed.
+"""
+
+from typing import Any, NotRequired, TypedDict
+
+from headway.protocol.records import JobRecord
+
+Amounts = dict[str, float]  # by resource
+
+
+class RunView(TypedDict):
+    """What jobs, attempts and steps have in common. Amounts are over all their nodes."""
+
+    state: str
+    nodes: list[str]
+    procs: int
+    cpus: int
+    memory: int
+    gpus: float
+    started_at: float | None
+    ended_at: float | None
+    exit_code: int | None
+    signal: int | None
+    cpu_seconds: float
+    peak_memory: int
+    cause: str | None
+    message: str
+    by: str
+
+
+class AttemptView(RunView):
+    attempt: int
+
+
+class StepView(RunView):
+    step: int
+    launch: int
+    name: str
+    highest_code: int
+    failed_rank: int | None  # the first to fail, of several
+    failed_node: str
+
+
+class RankView(TypedDict):
+    rank: int
+    node: str
+    cpus: int
+    comment: str
+
+
+class ArrayView(TypedDict):
+    indices: str
+    waiting: str
+    dropped: str
+    cap: int | None
+
+
+class LogFile(TypedDict):
+    node: str
+    path: str
+    stream: str
+
+
+class PublicJobView(RunView):
+    id: int
+    label: str
+    name: str
+    user: str
+    queue: str
+    partition: str
+    priority: int
+    reason: str | None
+    attempt: int
+    submitted_at: float
+    begin: float | None
+    time_limit: float | None
+    comment: str
+    comments: dict[str, str]
+    array_id: int | None
+    index: int | None
+    # Of an array
+    tasks: NotRequired[dict[str, int]]
+    array: NotRequired[ArrayView]
+    # From `show`, or with `detail`
+    after: NotRequired[list[str]]
+    attempts: NotRequired[list[AttemptView]]
+    steps: NotRequired[list[StepView]]
+    ranks: NotRequired[list[RankView]]
+    # Likewise, but only for its user and for operators
+    command: NotRequired[list[str]]
+    directory: NotRequired[str]
+    output: NotRequired[str | None]
+    error: NotRequired[str | None]
+
+
+class JobView(PublicJobView):
+    """`raw` adds these two, which are no part of the public interface."""
+
+    record: NotRequired[JobRecord]
+    logs: NotRequired[list[LogFile]]
+
+
+class Jobs(TypedDict):
+    jobs: list[JobView]
+
+
+class JobPage(Jobs):
+    next: int | None
+
+
+class Cause(TypedDict):
+    code: str
+    message: str
+    at: float | None
+
+
+class Change(TypedDict):
+    option: str
+    value: float
+    message: str
+
+
+class Explanation(TypedDict):
+    causes: list[Cause]
+    expected_start: float | None
+    nodes: list[str]
+    changes: list[Change]
+    # From `why`
+    label: NotRequired[str]
+    state: NotRequired[str]
+    # From `dry-run`
+    partition: NotRequired[str]
+
+
+class Acted(TypedDict):
+    """The reply to a request that changes the jobs of a selector."""
+
+    count: int
+    jobs: list[dict[str, str]]  # id and state
+    errors: list[dict[str, str]]  # id, and what `frames.error_from` takes
+
+
+class CardView(TypedDict):
+    id: int
+    model: str
+    memory: int
+    booked: float
+    utilization: float | None
+    memory_used: int | None
+    foreign: bool
+
+
+class Holder(TypedDict):
+    """A running job, as one of its nodes sees it."""
+
+    id: int
+    label: str
+    name: str
+    user: str
+    started_at: float
+    time_limit: float | None
+    cpus: int
+    cards: list[tuple[int, float]]
+
+
+class NodeView(TypedDict):
+    name: str
+    address: str
+    state: str
+    reachable: bool
+    reason: str
+    cpus: int
+    free_cpus: int
+    memory: int
+    free_memory: int
+    gpus: int
+    free_gpus: float
+    cards: list[CardView]
+    jobs: list[int]
+    reservation: int | None
+    containment: str
+    provider: str | None
+    ends_at: float | None
+    partitions: list[str]
+    attributes: dict[str, Any]  # a number, a truth value or text
+    holders: NotRequired[list[Holder]]  # from `occupancy`
+
+
+class Nodes(TypedDict):
+    nodes: list[NodeView]
+
+
+class Occupancy(Nodes):
+    total: int
+
+
+class PartitionView(TypedDict):
+    name: str
+    default: bool
+    nodes: list[str]
+    max_time: float | None
+    default_time: float | None
+    default_memory: int | None
+
+
+class Partitions(TypedDict):
+    partitions: list[PartitionView]
+
+
+class QueueView(TypedDict):
+    name: str
+    parent: str | None
+    weight: float
+    order: str
+    min: Amounts
+    max: Amounts
+    max_running: int | None
+    demand: Amounts
+    usage: Amounts
+    fair_share: Amounts
+    steady_share: Amounts
+    decayed_usage: Amounts
+    running: int
+    pending: int
+
+
+class Queues(TypedDict):
+    queues: list[QueueView]
+
+
+class AttributeView(TypedDict):
+    name: str
+    type: str
+    relation: str
+    requestable: str
+    consumable: bool
+    default: int | None
+    per: str
+    total: int | None
+
+
+class Attributes(TypedDict):
+    attributes: list[AttributeView]
+    cluster: dict[str, Any]
+
+
+class ReservationView(TypedDict):
+    id: int
+    name: str
+    owner: str
+    nodes: list[str]
+    remaining: int
+    users: list[str]
+    starts_at: float
+    ends_at: float | None
+    leased: bool
+
+
+class Reservations(TypedDict):
+    reservations: list[ReservationView]
+    available: list[str]
+
+
+class BookingView(TypedDict):
+    job: int
+    start: float
+    end: float | None
+    nodes: list[str]
+    cpus: list[int]
+
+
+class Plan(TypedDict):
+    bookings: list[BookingView]
+
+
+class ControllerView(TypedDict):
+    host: str
+    home: str
+    address: str
+    pid: int | None
+    role: str
+
+
+class ProviderView(TypedDict):
+    name: str
+    type: str
+    state: str
+    reason: str
+    resumes_at: float | None
+    allocations: list[dict[str, str]]  # node, id and state
+
+
+class Status(TypedDict):
+    version: str
+    pid: int
+    epoch: int
+    shared: bool
+    listen: list[str]
+    controllers: list[ControllerView]
+    providers: list[ProviderView]
+    user: str
+    operator: bool
+    nodes: int
+    running: int
+    pending: int
+
+
+class Histogram(TypedDict):
+    bounds: list[float]
+    counts: list[int]
+    sum: float
+
+
+class Summary(TypedDict):
+    now: float
+    since: float
+    jobs: dict[str, int]
+    nodes: dict[str, int]
+    booked: Amounts
+    capacity: Amounts
+    histograms: dict[str, Histogram]
+    history: list[list[float]]
+    running: list[JobView]
+    waiting: list[JobView]
+    ended: list[JobView]
