@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without cached bytecode, every command that a test or a benchmark starts is compiled afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup test test-clients test-providers test-upgrade faults lint demo reference peers bench
+.PHONY: setup test test-clients test-platforms test-providers test-upgrade faults lint demo reference peers bench
 
 setup: .venv/ready
 
@@ -15,6 +15,21 @@ setup: .venv/ready
 # Most tests wait for real processes, so more workers than cores still saves time.
 test: setup
 	$(BIN)/pytest --numprocesses 4 --dist worksteal
+
+# The quick start and the agent's tests on conda-forge's Pythons, which lack several of Linux's
+# calls. Needs micromamba. PYTHONS=3.12 chooses among them.
+PYTHONS ?= 3.11 3.12 3.13 3.14
+test-platforms: $(PYTHONS:%=.venv-conda-%/ready)
+	set -e; for each in $(^D); do \
+		$$each/bin/pytest --numprocesses 2 tests/agent tests/test_manual.py::test_the_readme; \
+	done
+
+.venv-conda-%/ready: pyproject.toml constraints.txt
+	test -d $(@D) || micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) \
+		--override-channels --channel conda-forge python=$* pip
+	$(@D)/bin/pip install --quiet --constraint constraints.txt --editable . \
+		pytest pytest-timeout pytest-xdist mpi4py mpich
+	touch $@
 
 # Release 0.1, from git's history, is upgraded to this checkout with jobs running.
 test-upgrade: setup

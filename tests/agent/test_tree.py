@@ -3,10 +3,12 @@
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 
 from headway.agent import tree
+from tests.harness import needs_root
 
 
 @pytest.mark.parametrize("listed", [False, tree._LISTS_CHILDREN])
@@ -24,3 +26,28 @@ def test_descendants(monkeypatch, tmp_path, listed):
             assert not tree.descends_from(top.pid, {child})
         finally:
             os.killpg(top.pid, signal.SIGKILL)
+
+
+# As the first process of a pid namespace, so that "every process" is only what it has started.
+JOINS_OUR_GROUP = """
+import os, subprocess, sys
+from headway.agent import tree
+os.setsid()
+first, second = (subprocess.Popen(["sleep", "60"], process_group=group) for group in (1, 0))
+if not (supervisor := os.fork()):
+    os.setpgid(0, 0)
+    jobs = [subprocess.Popen(["sleep", "60"], process_group=group) for group in (1, second.pid)]
+    tree.send([0, -1], 9)
+    tree.kill(tree.descendants([os.getpid()]))
+    print(*(job.wait() for job in jobs), flush=True)
+    os._exit(0)
+os.waitpid(supervisor, 0)
+first.terminate(), second.terminate()
+print(first.wait(), second.wait())
+"""
+
+
+@needs_root
+def test_a_job_in_group_1_or_in_a_strangers_group_takes_nobody_with_it():
+    apart = ["unshare", "--pid", "--fork", "--mount-proc", sys.executable, "-c", JOINS_OUR_GROUP]
+    assert subprocess.check_output(apart, text=True) == "-9 -9\n-15 -15\n"

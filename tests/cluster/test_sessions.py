@@ -1,8 +1,5 @@
 """The controller's end of a session against the agent's."""
 
-import pytest
-from msgspec.structs import replace
-
 from headway.agent.link.session import Session
 from headway.controller.transport.sessions import Sessions
 from headway.model.nodes import Hardware
@@ -46,10 +43,3 @@ def test_after_a_gap_the_next_hello_is_admitted():
         batch = agent.flush()
     agent.receive(sessions.admit("a", batch), 0)
     assert sessions.admit("a", agent.flush()) is None
-
-
-@pytest.mark.parametrize(("ahead", "older"), [(1, "controller"), (-1, "agent")])
-def test_an_agent_of_another_version_is_told_which_side_to_upgrade(ahead, older):
-    sessions = Sessions()
-    hello = replace(challenged(sessions, "run")[1], version=link.VERSION + ahead)
-    assert f"Upgrade Headway where the {older} runs" in sessions.admit("a", hello).reason

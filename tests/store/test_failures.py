@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from headway.controller.store import database as databases
-from headway.controller.store.database import Database, StoreFailed, open_database
+from headway.controller.store.database import Database, StoreFailed
+from headway.controller.store.locations import open_database
 from headway.controller.store.store import Batch, Store
 from headway.model.errors import HeadwayError, Refused
 from tests.store.server import PASSWORD

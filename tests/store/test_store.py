@@ -8,7 +8,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from headway.controller.store import copying, pruning, schema
-from headway.controller.store.database import StoreFailed, open_database
+from headway.controller.store.database import StoreFailed
+from headway.controller.store.locations import open_database
 from headway.controller.store.store import Batch, Store
 from headway.model.errors import Refused
 from headway.model.jobs import DEFAULT_PROGRAM, Job, Shape, State, Step

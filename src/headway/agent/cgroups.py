@@ -1,14 +1,16 @@
 """cgroup v2, where the agent was delegated a subtree. It touches nothing above its own cgroup.
 
 ROOT/daemons                 the agent and its supervisors: a parent may hold no process
-ROOT/job-ID.ATTEMPT          the job's memory limit
+ROOT/job-ID.ATTEMPT          the job's memory limit, and the GPUs that it may not open
 ROOT/job-ID.ATTEMPT/step-N   the step's limit, and its processes
 """
 
 import contextlib
 import os
+from collections.abc import Collection
 
 from headway.agent import tree
+from headway.agent.hardware import device_filter
 from headway.protocol.link import Part
 
 _MOUNT = "/sys/fs/cgroup"
@@ -58,6 +60,20 @@ def claim(directory: str) -> str:
     return root
 
 
+def cannot_filter_devices(root: str) -> str:
+    """Why jobs' cgroups cannot keep them from devices, or nothing."""
+    trial = f"{root}/trial"
+    try:
+        os.makedirs(trial, exist_ok=True)
+        try:
+            device_filter.deny(trial, ())
+        finally:
+            os.rmdir(trial)
+    except OSError as error:
+        return str(error.strerror)
+    return ""
+
+
 class Group:
     """The cgroup of one part."""
 
@@ -66,10 +82,12 @@ class Group:
         self.path = f"{self.job}/step-{part[2]}"
         self._limited = self.path if part[2] else self.job
 
-    def create(self, memory: int) -> None:
+    def create(self, memory: int, denied: Collection[tuple[int, int]] = ()) -> None:
         os.makedirs(self.job, exist_ok=True)
         _write(f"{self.job}/cgroup.subtree_control", "+memory")
         os.makedirs(self.path, exist_ok=True)
+        if denied:
+            device_filter.deny(self.job, denied)
         if memory:
             _write(f"{self._limited}/memory.max", memory)
             _write(f"{self._limited}/memory.oom.group", 1)

@@ -13,7 +13,8 @@ from collections.abc import Coroutine
 import msgspec
 
 from headway.agent import cgroups, hooks, identity, messages
-from headway.agent.hardware import detection, pinning
+from headway.agent.hardware import detection, gpus, pinning
+from headway.agent.hardware.devices import Device
 from headway.agent.hardware.load import Gauges
 from headway.agent.identity import Identity
 from headway.agent.link.calls import Relays, StreamCalls
@@ -56,6 +57,24 @@ async def _serve(home: Home, node: Identity) -> None:
         agent.close()
 
 
+def _setup(home: Home, node: Identity, cards: list[Device]) -> messages.Setup:
+    shared, cgroup = node.user is None, cgroups.claim(cgroups.own())
+    setup = messages.Setup(node.name, home.path, shared, gpus.labels(cards, ()), cgroup)
+    if not cards:
+        return setup
+    vendor, installed = gpus.installed()
+    guarded = {file for each in installed for file in each.files} if shared and cgroup else set()
+    if guarded and (cause := cgroups.cannot_filter_devices(cgroup)):
+        log.warning("Jobs cannot be kept from each other's GPUs: %s.", cause)
+        guarded.clear()
+    return msgspec.structs.replace(
+        setup,
+        gpu_vendor=vendor,
+        card_files=tuple(each.files for each in cards),
+        guarded_files=tuple(sorted(guarded)),
+    )
+
+
 class Agent:
     """One node's daemon. It decides nothing: it carries out the session's actions."""
 
@@ -69,9 +88,9 @@ class Agent:
         self._flushing = False
         self._quiet_until = 0.0
         self._config = link.Configure(heartbeat=0)
-        found = detection.detect(node.cpus, node.memory, node.gpus)
-        cards, cgroup = detection.card_labels(len(found.gpus)), cgroups.claim(cgroups.own())
-        setup = messages.Setup(node.name, home.path, node.user is None, cards, cgroup)
+        found = detection.detect(node.cpus, node.memory, node.gpus, node.first_gpu)
+        self._cards = gpus.share(node.gpus, node.first_gpu)
+        setup = _setup(home, node, self._cards)
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
         self._spool = Spool(self._directory)
@@ -80,12 +99,12 @@ class Agent:
         self._pool = SupervisorPool(
             setup, self._spool, self._forks, cpus, self._on_news, self._background
         )
-        self._gauges = Gauges(node.name, len(cards), self._pool.pids)
+        self._gauges = Gauges(node.name, self._cards, self._pool.pids)
         self._session = Session(
             os.urandom(6).hex(),
             self._spool.incarnation,
             found,
-            "cgroup" if cgroup else "process-tree",
+            "cgroup" if setup.cgroup else "process-tree",
             self._measure,
             None if node.ends_at is None else clock() + node.ends_at - time.time(),
         )
@@ -147,8 +166,9 @@ class Agent:
             self._end(error)
 
     def _measure(self) -> tuple[Load, tuple[tuple[link.Part, float, int], ...]]:
-        usage = self._pool.usage.values()
-        return self._gauges.read(), tuple((u.part, u.cpu_seconds, u.peak_memory) for u in usage)
+        load, usage = self._gauges.read(), self._pool.usage.values()
+        self._pool.relabel(gpus.labels(self._cards, load.cards))
+        return load, tuple((u.part, u.cpu_seconds, u.peak_memory) for u in usage)
 
     # Events
 
@@ -264,6 +284,7 @@ class Agent:
             hook_timeout=config.hook_timeout,
         )
         self._pool.configure(setup)
+        self._gauges.tolerated = config.foreign_gpu_memory
         self._gauges.configure(config.sensors, hooks.environment(setup))
         known = self._node.controllers
         # The addresses that the node joined by stay, since others may not work from here.

@@ -20,6 +20,7 @@ class Identity(msgspec.Struct, frozen=True):
     cpus: int | None = None  # this and the next two are detected if None
     memory: int | None = None
     gpus: int | None = None
+    first_gpu: int = 0  # the host's cards before this one belong to other nodes
     pin: bool = True
     borrowed: bool = False  # it runs inside a provider's allocation
     ends_at: float | None = None  # Unix seconds at which a borrowed machine is taken away

@@ -6,10 +6,19 @@ that a supervisor does not know is skipped, but ends one of release 0.1, and so 
 """
 
 import time
+from typing import Literal
 
 from headway.model.jobs import Program
 from headway.protocol import link, streams
 from headway.protocol.link import Message, Part
+
+GpuVendor = Literal["nvidia", "amd", "intel"]
+GPU_VARIABLES: dict[GpuVendor, str] = {
+    "nvidia": "CUDA_VISIBLE_DEVICES",
+    "amd": "ROCR_VISIBLE_DEVICES",
+    "intel": "ZE_AFFINITY_MASK",
+}
+DeviceFiles = tuple[tuple[int, int], ...]  # major and minor numbers
 
 
 def clock() -> float:
@@ -40,11 +49,14 @@ class Setup(Message, frozen=True, tag="Setup"):
     node: str
     home: str
     shared: bool = False  # jobs run as their users, not as the agent's
-    cards: tuple[str, ...] = ()  # what CUDA calls each
+    cards: tuple[str, ...] = ()  # what its vendor's variable calls each
     cgroup: str = ""  # the delegated directory, if any
     prolog: str = ""
     epilog: str = ""
     hook_timeout: float = 300.0
+    gpu_vendor: GpuVendor = "nvidia"
+    card_files: tuple[DeviceFiles, ...] = ()  # those that each card needs
+    guarded_files: DeviceFiles = ()  # of all the host's cards, if a job may open only its own
 
 
 class Blobs(Message, frozen=True, tag="Blobs"):

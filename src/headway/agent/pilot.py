@@ -7,7 +7,6 @@ to the allocation's process group.
 """
 
 import contextlib
-import ctypes
 import logging
 import os
 import shutil
@@ -20,7 +19,7 @@ from functools import partial
 
 import msgspec
 
-from headway.agent import interpreter, tree
+from headway.agent import interpreter, linux, tree
 from headway.agent.supervisor import children
 from headway.model.errors import HeadwayError, Unreachable
 from headway.protocol import daemon_log
@@ -30,7 +29,6 @@ log = logging.getLogger(__name__)
 
 _ENDING = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 _AWAITED = _ENDING | {signal.SIGCHLD}
-_PR_SET_PDEATHSIG = 1
 _JOIN_SECONDS = 30.0  # the controller may be restarting
 _MOST_RESTARTS = 5
 _REFUSED = 3
@@ -46,15 +44,12 @@ class Briefing(msgspec.Struct, frozen=True):
     memory: int
     gpus: int
     lifetime: float | None
+    first_gpu: int = 0  # for allocations that share a host with nothing to keep them apart
 
 
 def command(tag: str) -> list[str]:
     """The tag is only there to be seen in a list of processes."""
     return interpreter.command(__name__, tag)
-
-
-def end_with_parent(number: int) -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(number))
 
 
 def main() -> None:
@@ -103,7 +98,7 @@ def _settle(briefing: Briefing, scratch: str) -> tuple[Home, str]:
 
 def _keep(parent: int, work: Callable[[], int], restarts: int, ends_at: float | None) -> int:
     """Do the work in a child, until it or our parent ends, or we are told to."""
-    children.adopt_orphans()
+    linux.adopt_orphans()
     child = _fork(work)
     while os.getppid() == parent and not (ends_at and time.time() >= ends_at):
         received = signal.sigtimedwait(_AWAITED, 0.2)
@@ -172,4 +167,5 @@ def _join(home: Home, briefing: Briefing, ends_at: float | None) -> None:
             time.sleep(1)
     # Unless the allocation is confined to its CPUs, we cannot know which of them are ours.
     pin = len(os.sched_getaffinity(0)) == briefing.cpus
-    identity.save(home.node(node.name), msgspec.structs.replace(node, pin=pin, borrowed=True))
+    node = msgspec.structs.replace(node, pin=pin, borrowed=True, first_gpu=briefing.first_gpu)
+    identity.save(home.node(node.name), node)

@@ -5,8 +5,9 @@
     spool/ID/journal      the parts that it has begun, their results, and which were acknowledged
     spool/ID/files/       the running part's script, host file and extra files
 
-A journal has one writer, its supervisor, and is never synced: it has to survive processes, not the
-kernel. After a reboot the incarnation differs, and the controller takes what is missing as lost.
+A journal has one writer, its supervisor. It is synced before a result is reported, and before a job
+begins that may not be rerun. After a reboot the incarnation differs, and the controller takes what
+is missing as lost.
 """
 
 import contextlib
@@ -18,7 +19,7 @@ import msgspec
 from headway.agent.channel import pack, whole_frames
 from headway.agent.messages import Result, Spawned, Withdrawn, Work
 from headway.model.errors import Refused
-from headway.protocol.files import write_atomically
+from headway.protocol.files import sync_directory_of, write_atomically
 from headway.protocol.link import Acknowledge, Part
 
 VERSION = 1
@@ -36,6 +37,7 @@ class Journal:
         self._path = f"{directory}/journal"
         self._descriptor = -1
         self._size = self._useful = 0
+        self._can_be_found = False  # after a power cut
 
     @property
     def bloated(self) -> bool:
@@ -47,7 +49,7 @@ class Journal:
 
     def append(self, entry: Entry) -> None:
         if self._descriptor < 0:
-            self.rewrite(())
+            self._replace((), sync=False)
         record = pack(entry)
         try:
             _write_at(self._descriptor, record, self._size)
@@ -56,9 +58,18 @@ class Journal:
             raise
         self._size += len(record)
 
+    def sync(self) -> None:
+        os.fdatasync(self._descriptor)
+        if not self._can_be_found:
+            _sync_names(self._path)
+            self._can_be_found = True
+
     def rewrite(self, entries: Iterable[Entry]) -> None:
+        self._replace(entries, sync=True)
+
+    def _replace(self, entries: Iterable[Entry], sync: bool) -> None:
         content = _HEADER + b"".join(map(pack, entries))
-        write_atomically(self._path, content, 0o600, sync=False)
+        write_atomically(self._path, content, 0o600, sync)
         fresh = os.open(self._path, os.O_WRONLY)
         if self._descriptor >= 0:
             os.close(self._descriptor)
@@ -69,6 +80,11 @@ class Journal:
         if self._size > len(_HEADER):
             os.ftruncate(self._descriptor, len(_HEADER))
             self._size = self._useful = len(_HEADER)
+
+
+def _sync_names(journal: str) -> None:
+    sync_directory_of(journal)
+    sync_directory_of(os.path.dirname(journal))
 
 
 def _write_at(descriptor: int, data: bytes, offset: int) -> None:
@@ -98,6 +114,16 @@ def read(directory: str) -> Contents:
     with contextlib.suppress(msgspec.DecodeError):
         for start, end in whole_frames(data, len(_HEADER)):
             _apply(contents, _decode(data[start:end]))
+    return contents
+
+
+def read_to_report(directory: str) -> Contents:
+    """As `read`, and its results are on disk: their supervisor may have died before it synced."""
+    contents = read(directory)
+    if contents.results:
+        with contextlib.suppress(OSError), open(f"{directory}/journal", "rb") as file:
+            os.fdatasync(file.fileno())
+            _sync_names(file.name)
     return contents
 
 
@@ -134,7 +160,8 @@ class Spool:
         try:
             os.makedirs(self.path, exist_ok=True)
             os.chmod(self.path, 0o711)  # users must reach their scripts, and list nothing
-            write_atomically(f"{self.path}/incarnation", self.incarnation.encode(), sync=False)
+            write_atomically(f"{self.path}/incarnation", self.incarnation.encode())
+            sync_directory_of(self.path)
         except OSError as error:
             return unwritable(self.path, error)
         return ""

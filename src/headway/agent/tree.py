@@ -17,6 +17,7 @@ class Process(NamedTuple):
     pid: int
     parent: int
     group: int
+    session: int
     dead: bool  # and not yet reaped
     cpu_seconds: float  # with the children that it has reaped
     started: int  # in ticks since boot; with the pid, it names a process for good
@@ -39,8 +40,10 @@ def look_up(pid: int) -> Process | None:
     dead = fields[0] in b"ZX" and int(fields[17]) <= 1  # a leader may exit before its threads
     ticks = sum(map(int, fields[11:15]))
     started, mapped, pages = map(int, fields[19:22])
-    parent, group = int(fields[1]), int(fields[2])
-    return Process(pid, parent, group, dead, ticks / _TICKS, started, mapped, pages * _PAGE)
+    parent, group, session = map(int, fields[1:4])
+    return Process(
+        pid, parent, group, session, dead, ticks / _TICKS, started, mapped, pages * _PAGE
+    )
 
 
 def _everyone() -> list[Process]:
@@ -80,15 +83,30 @@ def descends_from(pid: int, ancestors: Collection[int]) -> bool:
 
 
 def send(pids: Iterable[int], number: int) -> None:
+    """A process of another pid namespace is listed as 0, which `kill` takes for our own group."""
     for pid in pids:
-        with contextlib.suppress(OSError, OverflowError):  # gone, not ours, or no such signal
-            os.kill(pid, number)
+        if pid > 1:
+            with contextlib.suppress(OSError, OverflowError):  # gone, not ours, or no such signal
+                os.kill(pid, number)
+
+
+def kill_group(group: int) -> None:
+    """Never group 1, which `kill` takes for every process."""
+    if group > 1 and group != os.getpgrp():
+        with contextlib.suppress(OSError):
+            os.killpg(group, signal.SIGKILL)
 
 
 def kill(processes: Collection[Process]) -> None:
-    """Whole groups too, which catches a process that forks and exits faster than we can look."""
-    groups = {process.group for process in processes} - {0, os.getpgrp()}
-    send([*(-group for group in groups), *(each.pid for each in processes)], signal.SIGKILL)
+    """Kill descendants of ours, and their groups, which catches one that forks faster than we look.
+
+    A process can join any group of its session. So in a session that we do not lead, a group may
+    have strangers in it.
+    """
+    shared = os.getsid(0) if os.getsid(0) != os.getpid() else None
+    for group in {process.group for process in processes if process.session != shared}:
+        kill_group(group)
+    send([process.pid for process in processes], signal.SIGKILL)
 
 
 def kill_marked(mark: str, doomed: set[tuple[int, int]]) -> bool:

@@ -12,7 +12,8 @@ import sqlalchemy as sa
 from headway.cluster import rewind
 from headway.controller.state import PersistentState
 from headway.controller.store import copying
-from headway.controller.store.database import Database, StoreFailed, open_database
+from headway.controller.store.database import Database, StoreFailed
+from headway.controller.store.locations import open_database
 from headway.controller.store.records import Settings
 from headway.controller.store.store import Store
 from headway.model.errors import Refused

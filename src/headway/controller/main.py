@@ -9,7 +9,8 @@ from pathlib import Path
 
 from headway.controller import opening
 from headway.controller.daemon import Controller, Duties
-from headway.controller.store.database import Database, open_database
+from headway.controller.store.database import Database
+from headway.controller.store.locations import open_database
 from headway.controller.store.records import Settings
 from headway.controller.store.store import Store
 from headway.model.errors import Refused

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from headway.agent import identity
-from headway.agent.hardware import detection
+from headway.agent.hardware import detection, division
 from headway.client.wire import Connection
 from headway.daemons import processes
 from headway.model import hostlist
@@ -22,7 +22,7 @@ def set_up(home: Home, connection: Connection, options: dict[str, Any]) -> list[
     names = [alone] if count is None else [f"{stem}{number}" for number in range(1, count + 1)]
     invited = joined(home)
     names = [hostlist.check_name(name) for name in names if name not in invited]
-    sizes = {key: options.get(key) for key in ("cpus", "memory", "gpus")}
+    sizes: dict[str, Any] = {key: options.get(key) for key in ("cpus", "memory")}
     known = {node["name"] for node in connection.ask("nodes")["nodes"]}
     for name in home.node_names():
         if name not in names and (found := _load(home, name)) and found.local:
@@ -31,9 +31,11 @@ def set_up(home: Home, connection: Connection, options: dict[str, Any]) -> list[
             processes.stop([home.node(name)])
             shutil.rmtree(home.node(name))
 
-    size = detection.detect(**sizes)
+    shares = division.divide(home, names, options.get("gpus"))
     addresses = connection.ask("status")["listen"] if os.path.exists(home.store_url) else []
-    for name in names:
+    for name, (first_gpu, gpus) in zip(names, shares, strict=True):
+        sizes |= {"gpus": gpus, "first_gpu": first_gpu}
+        size = detection.detect(**sizes)
         before = _load(home, name) if name in known else None
         if before is None:
             public, secret = identity.new_keys()

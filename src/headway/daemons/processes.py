@@ -4,11 +4,10 @@ import contextlib
 import fcntl
 import json
 import os
-import select
-import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from headway.agent import interpreter
@@ -28,6 +27,8 @@ _KEPT = (
     "TZ",
     "TMPDIR",
     "CUDA_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+    "ZE_AFFINITY_MASK",
     "LD_LIBRARY_PATH",
     "PGPASSFILE",
     "PGSERVICEFILE",
@@ -115,17 +116,23 @@ def wait_until(ready: Callable[[], object], daemons: list[Daemon], seconds: floa
 
 def stop(directories: list[str], ask: bool = True) -> None:
     """Ask the daemons to exit, unless that has been done, and wait until they have."""
-    handles = []
+    import psutil  # it signals no other process that has got the same pid meanwhile
+
+    def is_gone(process: psutil.Process) -> bool:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            is_zombie = process.status() == psutil.STATUS_ZOMBIE and process.num_threads() == 1
+            return is_zombie or not process.is_running()
+        return True
+
+    processes = []
     for directory in directories:
-        with contextlib.suppress(ProcessLookupError):
+        with contextlib.suppress(psutil.NoSuchProcess):
             if pid := pidlock.holder(directory):
-                handles.append(os.pidfd_open(pid))
+                processes.append(psutil.Process(pid))
                 if ask:
-                    signal.pidfd_send_signal(handles[-1], signal.SIGTERM)
-    for handle in handles:
-        exited = select.poll()
-        exited.register(handle, select.POLLIN)
-        if not exited.poll(_STOP_SECONDS * 1000):
-            signal.pidfd_send_signal(handle, signal.SIGKILL)
-            exited.poll(_STOP_SECONDS * 1000)
-        os.close(handle)
+                    processes[-1].terminate()
+    for process in processes:
+        if not wait_until(partial(is_gone, process), [], _STOP_SECONDS):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+            wait_until(partial(is_gone, process), [], _STOP_SECONDS)

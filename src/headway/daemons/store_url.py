@@ -14,7 +14,7 @@ from headway.protocol.home import Home
 
 def checked(home: Home, given: str, lasting: bool = False) -> str:
     """The URL, once it has been seen to work. A `lasting` command line must hold no password."""
-    from headway.controller.store.database import open_database
+    from headway.controller.store.locations import open_database
 
     url = _read(given)
     if os.path.exists(home.store) and not os.path.exists(home.store_url):
@@ -33,7 +33,7 @@ def checked(home: Home, given: str, lasting: bool = False) -> str:
 
 
 def _read(given: str) -> str:
-    from headway.controller.store.database import is_url
+    from headway.controller.store.locations import is_url
 
     if given == "-":
         given = getpass("URL of the store: ") if sys.stdin.isatty() else sys.stdin.readline()
@@ -52,7 +52,8 @@ def move(home: Home, given: str, stop_controller: Callable[[], None]) -> str:
     """Copy the SQLite store and switch to the copy. Gives the name of the new store."""
     from headway.controller import opening
     from headway.controller.store import copying
-    from headway.controller.store.database import Database, open_database
+    from headway.controller.store.database import Database
+    from headway.controller.store.locations import open_database
 
     url = _read(given)
     opening.claim_host(home)

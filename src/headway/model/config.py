@@ -45,6 +45,10 @@ class HooksConfig(Section, frozen=True):
     timeout: Seconds = Seconds(300)
 
 
+class GpusConfig(Section, frozen=True):
+    foreign_memory: Bytes = Bytes(1 << 30)  # a card is closed while non-jobs hold more of it
+
+
 class LayoutConfig(Section, frozen=True):
     """A named way to spread a job's processes, for front ends whose users ask for one by name."""
 
@@ -58,6 +62,7 @@ class Config(Policy, frozen=True):
     cluster: ClusterConfig = ClusterConfig()
     history: HistoryConfig = HistoryConfig()
     hooks: HooksConfig = HooksConfig()
+    gpus: GpusConfig = GpusConfig()
     providers: dict[str, ProviderConfig] = {}
 
     def __post_init__(self) -> None:

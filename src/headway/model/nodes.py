@@ -27,6 +27,12 @@ class CardUse(Value, frozen=True):
     utilization: float = 0.0  # from 0 to 1
     memory_used: int = 0
     foreign: bool = False  # busy with a process that is no job of ours
+    failed: bool = False
+    note: str = ""  # the fault, or which processes that are no jobs hold it
+
+    @property
+    def closed(self) -> bool:
+        return self.foreign or self.failed
 
 
 class Load(Value, frozen=True):

@@ -63,6 +63,7 @@ class Configure(Message, frozen=True, tag="Configure"):
     hook_timeout: float = float(HooksConfig().timeout)
     sensors: tuple[str, ...] = ()
     controllers: tuple[str, ...] = ()  # every address at which a controller may be found
+    foreign_gpu_memory: int = 0
 
 
 class Renewed(Message, frozen=True, tag="Renewed"):

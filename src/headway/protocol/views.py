@@ -152,6 +152,8 @@ class CardView(TypedDict):
     utilization: float | None
     memory_used: int | None
     foreign: bool
+    failed: bool
+    note: str
 
 
 class Holder(TypedDict):

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import msgspec
 
-from headway.agent.pilot import Briefing, end_with_parent
+from headway.agent.linux import end_with_parent
+from headway.agent.pilot import Briefing
 from headway.client.wire import Connection
 from headway.model.errors import HeadwayError, Unreachable
 from headway.model.providers import Pilot
@@ -97,7 +98,9 @@ class Daemon:
     def _start(self, pilot: Pilot, token: str) -> None:
         terms = pilot.terms
         size = terms.cpus, terms.memory, terms.gpus
-        briefing = Briefing(token, pilot.node, self._home.path, *size, terms.lifetime)
+        earlier = int(pilot.node.rpartition("-")[2]) - 1 if terms.type == "local" else 0
+        first_gpu = earlier * terms.gpus
+        briefing = Briefing(token, pilot.node, self._home.path, *size, terms.lifetime, first_gpu)
         try:
             pilot.id = self._backend_for(pilot).start(pilot, msgspec.json.encode(briefing))
         except HeadwayError as error:

@@ -108,11 +108,11 @@ class Supervisors:
             queue.clear()
 
     def power_off(self):
-        """The spool is never synced, so any of it may be missing afterwards."""
+        """Results are synced, but that a job has begun only if it may not be rerun."""
         for part, process in self.running.items():
             self._world.judge.gone(process)
-            self._spool[part] = link.Ended(part, "lost")
-        self._spool = {part: end for part, end in self._spool.items() if self._rng.random() < 0.6}
+            if not process.launch.leased or self._rng.random() < 0.6:
+                self._spool[part] = link.Ended(part, "lost")
         self.running, self._queues, self._lease = {}, {}, None
 
     def kill_one(self):

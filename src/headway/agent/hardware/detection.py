@@ -1,82 +1,60 @@
-"""What this machine has: CPUs, memory and GPUs."""
+"""What this machine has within our reach: CPUs, memory and GPUs."""
 
 import contextlib
 import os
-from collections.abc import Callable
-from functools import cache
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from pathlib import Path
 
-from headway.model.nodes import Card, CardUse, Hardware
+from headway.agent.hardware import gpus as cards
+from headway.model.nodes import Hardware
 
-
-class _Device(NamedTuple):
-    label: str  # as CUDA_VISIBLE_DEVICES names it
-    card: Card
-    handle: Any
+_PROC = Path("/proc/self")
 
 
-def detect(cpus: int | None = None, memory: int | None = None, gpus: int | None = None) -> Hardware:
-    """The hardware within this process's reach. A size that is given replaces the detected one."""
+def detect(
+    cpus: int | None = None, memory: int | None = None, gpus: int | None = None, first_gpu: int = 0
+) -> Hardware:
+    """A size that is given replaces the detected one."""
     if cpus is None:
-        cpus = len(os.sched_getaffinity(0))
+        cpus = min([len(os.sched_getaffinity(0)), *_cpu_quotas()])
     if memory is None:
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    cards = [] if gpus == 0 else [device.card for device in _devices()]
-    if gpus is not None:
-        cards = (cards + [Card()] * gpus)[:gpus]
-    return Hardware(cpus, memory, tuple(cards))
+        physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        memory = min([physical, *_memory_limits()])
+    return Hardware(cpus, memory, tuple(device.card for device in cards.share(gpus, first_gpu)))
 
 
-def card_labels(count: int) -> tuple[str, ...]:
-    """What CUDA calls each of the node's cards. The agent may itself have been given only some."""
-    known = ([device.label for device in _devices()] or _visible() or []) if count else []
-    return tuple(known[:count] if len(known) >= count else map(str, range(count)))
+def _memory_limits() -> Iterator[int]:
+    for directory in _cgroups("memory"):
+        for name in ("memory.max", "memory.limit_in_bytes"):
+            yield from _numbers(directory / name)
 
 
-def card_use(count: int, is_ours: Callable[[int], bool]) -> tuple[CardUse, ...]:
-    """One entry for each card that NVML knows. This can block for as long as the driver likes."""
-    return tuple(_use(device.handle, is_ours) for device in _devices()[:count])
+def _cpu_quotas() -> Iterator[int]:
+    """In whole CPUs, and at least one."""
+    for directory in _cgroups("cpu"):
+        for names in (("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us")):
+            match [number for name in names for number in _numbers(directory / name)]:
+                case [quota, period]:
+                    yield max(1, quota // period)
 
 
-def _use(handle: Any, is_ours: Callable[[int], bool]) -> CardUse:
-    import pynvml
-
-    utilization, used, foreign = 0.0, 0, False
-    # Each query is unsupported on some card or other.
-    with contextlib.suppress(pynvml.NVMLError):
-        utilization = pynvml.nvmlDeviceGetUtilizationRates(handle).gpu / 100
-    with contextlib.suppress(pynvml.NVMLError):
-        used = pynvml.nvmlDeviceGetMemoryInfo(handle).used
-    with contextlib.suppress(pynvml.NVMLError):
-        processes = pynvml.nvmlDeviceGetComputeRunningProcesses(handle)
-        foreign = not all(is_ours(process.pid) for process in processes)
-    return CardUse(utilization, used, foreign)
+def _numbers(path: Path) -> list[int]:
+    """No limit is written as `max` or as -1."""
+    with contextlib.suppress(OSError):
+        return [int(word) for word in path.read_text().split() if word.isdigit()]
+    return []
 
 
-def _visible() -> list[str] | None:
-    named = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return None if named is None else [label.strip() for label in named.split(",") if label.strip()]
-
-
-@cache
-def _devices() -> list[_Device]:
-    import pynvml
-
-    try:
-        pynvml.nvmlInit()
-        handles = [pynvml.nvmlDeviceGetHandleByIndex(i) for i in range(pynvml.nvmlDeviceGetCount())]
-        places = [pynvml.nvmlDeviceGetPciInfo(handle) for handle in handles]
-        order = sorted((at.domain, at.bus, at.device, i) for i, at in enumerate(places))
-        visible, devices = _visible(), []
-        for number, (*_, index) in enumerate(order):
-            handle, label = handles[index], str(number)
-            uuid = pynvml.nvmlDeviceGetUUID(handle)
-            if visible is None or label in visible or uuid.startswith(tuple(visible)):
-                memory = 0
-                with contextlib.suppress(pynvml.NVMLError):  # some cards share the host's
-                    memory = pynvml.nvmlDeviceGetMemoryInfo(handle).total
-                card = Card(pynvml.nvmlDeviceGetName(handle), memory)
-                devices.append(_Device(label, card, handle))
-    except pynvml.NVMLError:
-        return []  # no driver
-    return devices
+def _cgroups(controller: str) -> Iterator[Path]:
+    """Our cgroups of both versions, as in a container, and those above them that are in sight."""
+    ours = {}
+    for line in (_PROC / "cgroup").read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            ours["cgroup" if controllers else "cgroup2"] = Path(path)
+    for line in (_PROC / "mountinfo").read_text(errors="replace").splitlines():
+        _, _, _, root, mount, *_, kind, _, options = line.split(" ")
+        is_its = kind == "cgroup2" or controller in options.split(",")
+        if kind in ours and is_its and ours[kind].is_relative_to(root):
+            inside = ours[kind].relative_to(root)
+            yield from (mount / each for each in (inside, *inside.parents))

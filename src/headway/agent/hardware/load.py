@@ -8,10 +8,14 @@ from collections.abc import Callable
 import psutil
 
 from headway.agent import tree
-from headway.agent.hardware import detection
+from headway.agent.hardware import gpus
+from headway.agent.hardware.devices import Device
 from headway.agent.hardware.sensors import Sensor
+from headway.model.config import GpusConfig
 from headway.model.nodes import CardUse, Load, Scalar
 from headway.protocol.home import host_name
+
+_FIRST_READING_SECONDS = 1.0
 
 
 def built_in() -> dict[str, Scalar]:
@@ -40,9 +44,13 @@ def built_in() -> dict[str, Scalar]:
 class Gauges:
     """Slow sources are read in the background, so a heartbeat carries their previous reading."""
 
-    def __init__(self, node: str, cards: int, supervisors: Callable[[], set[int]]) -> None:
+    def __init__(
+        self, node: str, devices: list[Device], supervisors: Callable[[], set[int]]
+    ) -> None:
         self._hosts = (node, host_name())
-        self._card_count, self._supervisors = cards, supervisors
+        self._devices = [each for each in devices if each.read]
+        self._supervisors = supervisors
+        self.tolerated: int = GpusConfig().foreign_memory
         self._sensors: dict[str, tuple[Sensor, asyncio.Task[None]]] = {}
         self._cards: tuple[CardUse, ...] = ()
         self._reader: threading.Thread | None = None
@@ -62,16 +70,19 @@ class Gauges:
             values |= sensor.values
             cluster_values |= sensor.cluster_values
             sensor.prompt()
-        if self._card_count and not (self._reader and self._reader.is_alive()):
+        if self._devices and not (self._reader and self._reader.is_alive()):
+            is_first = self._reader is None
             # A daemon thread, since a hung driver must not keep the agent from exiting.
             self._reader = threading.Thread(
                 target=self._read_cards, args=(self._supervisors(),), daemon=True
             )
             self._reader.start()
+            if is_first:  # or the first jobs could go to a card that is lost or busy
+                self._reader.join(_FIRST_READING_SECONDS)
         return Load(values, cluster_values, self._cards)
 
     def _read_cards(self, supervisors: set[int]) -> None:
         def is_ours(pid: int) -> bool:
             return tree.descends_from(pid, supervisors)
 
-        self._cards = detection.card_use(self._card_count, is_ours)
+        self._cards = tuple(gpus.use_of(each, is_ours, self.tolerated) for each in self._devices)

@@ -7,7 +7,6 @@ import asyncio
 import contextlib
 import logging
 import os
-import signal
 import subprocess
 from collections.abc import Collection
 
@@ -77,7 +76,7 @@ class Sensor:
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(process.wait(), 0.2)
             finally:
-                tree.send([-process.pid], signal.SIGKILL)
+                tree.kill_group(process.pid)
             with contextlib.suppress(TimeoutError):  # the pipe closes only once it has been read
                 async with asyncio.timeout(0.2):
                     while await process.stdout.read(1 << 16):

@@ -8,7 +8,7 @@ import zmq
 from zmq.utils.monitor import recv_monitor_message
 
 from headway.agent import identity
-from headway.agent.hardware import detection
+from headway.agent.hardware import detection, division
 from headway.agent.identity import Identity
 from headway.agent.link import dialer
 from headway.model import hostlist
@@ -32,7 +32,9 @@ def enrol(
     invited = invitation.read(token)
     directory = home.node(hostlist.check_name(name))
     public, secret = _keys(directory, invited)
-    request = link.Enrol(name, public, detection.detect(cpus, memory, gpus), link.VERSION)
+    ((first_gpu, gpus),) = division.divide(home, [name], gpus)
+    hardware = detection.detect(cpus, memory, gpus, first_gpu)
+    request = link.Enrol(name, public, hardware, link.VERSION)
     answer = _ask_any(invited, request)
     if isinstance(answer, link.Dismiss):
         raise Refused(answer.reason, code="enrolment-refused")
@@ -49,6 +51,7 @@ def enrol(
         cpus=cpus,
         memory=memory,
         gpus=gpus,
+        first_gpu=first_gpu,
         ends_at=ends_at,
     )
     identity.save(directory, joined)

@@ -1,29 +1,19 @@
 """A supervisor's descendants. It is a subreaper, so it has children for as long as it has any."""
 
 import contextlib
-import ctypes
 import os
 import resource
 from collections.abc import Callable, Generator
 
-from headway.agent import hooks, tree
+from headway.agent import hooks, linux, tree
 from headway.agent.messages import clock
 from headway.agent.supervisor.spawn import IGNORED_BY_PYTHON
-
-_PR_SET_CHILD_SUBREAPER = 36
-_libc = ctypes.CDLL(None, use_errno=True)
 
 KILL_AGAIN_SECONDS = 0.05
 
 # A stretch of a part's life. It yields the time by which it must be resumed, and is also resumed
 # after every event, so it waits in a loop.
 Waiting = Generator[float, None, None]
-
-
-def adopt_orphans() -> None:
-    zero = ctypes.c_ulong(0)
-    if _libc.prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1), zero, zero, zero):
-        raise OSError(ctypes.get_errno(), "Cannot become a subreaper")
 
 
 def reap(on_exit: Callable[[int, int, resource.struct_rusage], object]) -> bool:
@@ -70,14 +60,14 @@ def run_hook(
     """Why it failed, or nothing."""
     with contextlib.ExitStack() as stack:
         try:
-            output = os.memfd_create(name)
+            output = linux.memory_file()
             stack.callback(os.close, output)
             pid = os.posix_spawn(
                 "/bin/sh",
                 ["/bin/sh", "-c", command],
                 environment,
                 file_actions=[(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)],
-                setsid=True,
+                setpgroup=0,
                 setsigdef=IGNORED_BY_PYTHON,
             )
         except (OSError, ValueError) as error:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from headway.agent import tree
+from headway.agent.hardware import visibility
 from headway.agent.messages import Setup, Work, ordinal
 from headway.agent.supervisor.accounts import Account
 from headway.agent.supervisor.failure import LaunchFailure
@@ -215,7 +216,9 @@ class Context:
         ranks, start = [], 0
         for local, count in enumerate(counts):
             cpus = pinned[start : start + count] if apart else pinned
-            own = _share(cards, local, launch.gpus) if launch.gpus and held.gpus else cards
+            own = (
+                visibility.share(cards, local, launch.gpus) if launch.gpus and held.gpus else cards
+            )
             ranks.append(self._rank(local, count, cpus or pinned, own))
             start += count
         return ranks
@@ -230,7 +233,7 @@ class Context:
     ) -> Rank:
         launch, program = self.work.launch, self.work.launch.program
         number = self.layout.ranks[local]
-        visible = self._labels(cards) if cards else ""
+        visible = ",".join(visibility.labels(self.setup, cards)) if cards else ""
         fields = self.fields.copy()
         fields.update(rank=number, local_rank=local, cpus=count, gpus=visible or None)
         output, error = self._path(program.output, fields), self._path(program.error, fields)
@@ -238,8 +241,7 @@ class Context:
         fields["error"] = error or (None if program.streams else output or None)
         variables = self._variables(number, local, count)
         if self.setup.cards:
-            variables[b"CUDA_VISIBLE_DEVICES"] = visible.encode()
-            variables[b"CUDA_DEVICE_ORDER"] = b"PCI_BUS_ID"
+            visibility.announce(variables, self.setup, cards, self.layout.job_held.gpus)
         for name, template in self.templates.variables.items():
             if (value := templates.fill_variable(template, fields)) is None:
                 variables.pop(name.encode(), None)
@@ -250,11 +252,6 @@ class Context:
             command = (*_interpreter(self._script), f"{self._files}/.script", *command)
         source = self._path(program.input, fields)
         return Rank(number, command, variables, source, output, error, cpus, fields)
-
-    def _labels(self, cards: tuple[tuple[int, int], ...]) -> str:
-        known = self.setup.cards
-        ids = dict.fromkeys(card for card, _ in cards)
-        return ",".join(known[card] if card < len(known) else str(card) for card in ids)
 
     def _path(self, template: str, fields: Fields) -> str:
         if not template:
@@ -302,15 +299,3 @@ def _constants(home: str, node: str, files: str) -> dict[bytes, bytes]:
         b"HEADWAY_HOSTFILE": os.fsencode(f"{files}/.hosts"),
         tree.MARK.encode(): os.path.basename(os.path.dirname(files)).encode(),
     }
-
-
-def _share(
-    cards: tuple[tuple[int, int], ...], local: int, amount: int
-) -> tuple[tuple[int, int], ...]:
-    """The cards that a rank's stretch covers, with the thousandths laid end to end."""
-    own, start = [], 0
-    for card, thousandths in cards:
-        if start < (local + 1) * amount and start + thousandths > local * amount:
-            own.append((card, thousandths))
-        start += thousandths
-    return tuple(own)

@@ -7,7 +7,7 @@ import stat
 
 import msgspec
 
-from headway.agent import messages
+from headway.agent import linux, messages
 from headway.agent.messages import Reply
 from headway.agent.supervisor import accounts, children, context, files, spawn
 from headway.agent.supervisor.failure import LaunchFailure
@@ -74,7 +74,7 @@ def _notify(errand: messages.RunNotify, account: accounts.Account) -> Reply:
         spawn.restore_signals()
         os.execve("/bin/sh", ["/bin/sh", "-c", program.notify], variables)
 
-    children.adopt_orphans()
+    linux.adopt_orphans()
     poller, forker = Poller(), spawn.Forker(account)
     pid = forker.fork(execute)
     waiting = children.finish(pid, messages.clock() + errand.timeout)

@@ -14,7 +14,7 @@ import signal
 import socket
 import sys
 
-from headway.agent import tree
+from headway.agent import linux, tree
 from headway.agent.messages import ERRAND
 from headway.agent.supervisor import children, errands, spawn
 from headway.agent.supervisor.poller import Poller
@@ -101,6 +101,6 @@ def main() -> None:
         if number not in spawn.IGNORED_BY_PYTHON:
             signal.signal(number, signal.SIG_DFL)
     os.umask(0o022)
-    children.adopt_orphans()
+    linux.adopt_orphans()
     gc.freeze()  # or each child's first collection would copy every page
     ForkServer(socket.socket(fileno=descriptor), open_files).serve()

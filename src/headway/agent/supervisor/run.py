@@ -10,6 +10,7 @@ from typing import Literal, Protocol
 from headway.agent import hooks, tree
 from headway.agent.cgroups import Group
 from headway.agent.channel import Channel
+from headway.agent.hardware import visibility
 from headway.agent.messages import Admit, Result, Setup, Spawned, Usage, Work, clock, lapsed
 from headway.agent.supervisor import children, spawn
 from headway.agent.supervisor.accounts import Account
@@ -23,7 +24,7 @@ from headway.agent.supervisor.poller import Poller
 from headway.agent.supervisor.ranks import Ranks, exit_code
 from headway.agent.supervisor.streams import Streams
 from headway.model.errors import HeadwayError
-from headway.model.jobs import Target
+from headway.model.jobs import Slice, Target
 from headway.model.units import format_size
 from headway.protocol import link
 
@@ -164,7 +165,7 @@ class Run:
         context = self._context = Context(setup, work, self._blobs, account, host.files.path)
         host.files.provide(context.files(), account)
         host.pin(work.cpus)
-        self._contain(context.layout.held.memory)
+        self._contain(context.layout.held)
         ranks = self._ranks = Ranks(context, self._group, self._meter)
         if not self.part[2]:
             host.tmpdirs.make(work.tmpdir, account)
@@ -192,12 +193,13 @@ class Run:
         for number, target in self._early_signals:
             self.signal(number, target)
 
-    def _contain(self, memory: int) -> None:
+    def _contain(self, held: Slice) -> None:
+        setup, memory = self._host.setup, held.memory
         # An array's task without a limit goes without: a cgroup can cost more than it does.
-        if self._host.setup.cgroup and (memory or self._launch.array_id is None):
-            group = Group(self._host.setup.cgroup, self.part)
+        if setup.cgroup and (memory or self._launch.array_id is None or setup.guarded_files):
+            group = Group(setup.cgroup, self.part)
             try:
-                group.create(memory)
+                group.create(memory, () if self.part[2] else visibility.denied(setup, held.gpus))
             except OSError as error:
                 raise NodeFault(f"Cannot set up {group.path}: {error.strerror}.") from None
             self._group = group

@@ -13,10 +13,10 @@ from collections import deque
 
 import msgspec
 
-from headway.agent import channel, messages, spool
+from headway.agent import channel, linux, messages, spool
 from headway.agent.channel import Channel
 from headway.agent.messages import Result, Setup, Spawned, Work, clock, job_part, lapsed
-from headway.agent.supervisor import accounts, children, spawn
+from headway.agent.supervisor import accounts, spawn
 from headway.agent.supervisor.files import Files, Tmpdirs
 from headway.agent.supervisor.poller import Poller
 from headway.agent.supervisor.run import Run
@@ -35,7 +35,7 @@ class Supervisor:
     """The main loop: the agent's messages, the queue of parts, and the journal."""
 
     def __init__(self, directory: str, listener: socket.socket) -> None:
-        children.adopt_orphans()
+        linux.adopt_orphans()
         self.setup = Setup("", "")
         self.poller = Poller()
         self.files = Files(directory)
@@ -55,6 +55,7 @@ class Supervisor:
         self._spawned: list[Spawned] = []
         self._results: dict[Part, Result] = {}
         self._unrecorded = False  # the journal lacks a result
+        self._unsynced = False  # or has one that is not on disk yet
         self._streams: dict[Part, Streams] = {}
         self._accounts: dict[str, accounts.Account] = {}
         self._all_cpus = self._cpus = tuple(os.sched_getaffinity(0))
@@ -132,6 +133,8 @@ class Supervisor:
             return
         try:
             self._journal.append(work)
+            if not work.launch.leased:
+                self._journal.sync()
         except OSError as error:
             message = spool.unwritable(self._directory, error)
             self._report(Result(link.Ended(part, "node-fault", message=message)))
@@ -164,6 +167,7 @@ class Supervisor:
             self._job = None
         try:
             self._journal.append(result)
+            self._unsynced = True
         except OSError:
             self._unrecorded = True
         self._report(result)
@@ -183,6 +187,8 @@ class Supervisor:
             # Otherwise on a beat that all supervisors keep, so that their results share a commit.
             beat = now + _BATCH_SECONDS - now % _BATCH_SECONDS
             self._flush_at = 0.0 if hurry else min(self._flush_at, beat)
+        else:
+            self._flush_at = 0.0
 
     def _forget(self, parts: tuple[Part, ...]) -> None:
         self._tidy_at = clock() + _TIDY_SECONDS
@@ -192,6 +198,10 @@ class Supervisor:
 
     def _flush(self) -> None:
         self._flush_at = math.inf
+        if self._unsynced:
+            self._unsynced = False
+            with contextlib.suppress(OSError):  # the controller's copy is then the only one
+                self._journal.sync()
         if self._agent:
             self._agent.flush()
 

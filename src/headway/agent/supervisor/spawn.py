@@ -175,7 +175,7 @@ def spawn_directly(rank: Rank, work: Work, given: Descriptors) -> int | None:
                 file_actions=[
                     (os.POSIX_SPAWN_DUP2, fd, to) for to, fd in _errors_first(descriptors)
                 ],
-                setsid=True,
+                setpgroup=0,
                 setsigdef=IGNORED_BY_PYTHON,
             )
         except (OSError, ValueError) as error:

@@ -2,10 +2,9 @@
 
 import asyncio
 import os
-import signal
 import subprocess
 
-from headway.agent import hooks, tree
+from headway.agent import hooks, linux, tree
 from headway.agent.cgroups import Group
 from headway.agent.messages import RemoveTree, Setup, Work
 from headway.agent.supervisors.fork_client import ForkClient
@@ -13,7 +12,7 @@ from headway.agent.supervisors.fork_client import ForkClient
 
 async def run_hook(name: str, command: str, environment: dict[str, str], timeout: float) -> str:
     """Why it failed, or nothing."""
-    with open(os.memfd_create(name), "r+b") as output:
+    with open(linux.memory_file(), "r+b") as output:
         try:
             process = await asyncio.create_subprocess_shell(
                 command,
@@ -32,7 +31,7 @@ async def run_hook(name: str, command: str, environment: dict[str, str], timeout
         except TimeoutError:
             pass
         finally:
-            tree.send([-process.pid], signal.SIGKILL)
+            tree.kill_group(process.pid)
         return hooks.verdict(name, code, output.fileno(), timeout)
 
 

@@ -91,7 +91,10 @@ class SupervisorPool:
         running: list[Part] = []
         results: list[Result] = []
         for directory in self._spool.supervisors():
-            contents, handle = spool.read(directory), SupervisorHandle(directory, adopted=True)
+            contents, handle = (
+                spool.read_to_report(directory),
+                SupervisorHandle(directory, adopted=True),
+            )
             self._handles.add(handle)
             handle.unacknowledged.update(contents.results)
             self._by_part |= dict.fromkeys(contents.results, handle)
@@ -125,6 +128,11 @@ class SupervisorPool:
         if setup != self.setup:
             self.setup = setup
             self._broadcast(setup)
+
+    def relabel(self, cards: tuple[str, ...]) -> None:
+        if cards != self.setup.cards:
+            self.setup = msgspec.structs.replace(self.setup, cards=cards)
+            self._broadcast(self.setup)
 
     def renew(self, lease: Lease) -> None:
         self._lease = lease
@@ -295,7 +303,7 @@ class SupervisorPool:
             self._on_news(result)
 
     async def _clean_up_after(self, handle: SupervisorHandle) -> None:
-        contents = spool.read(handle.directory)
+        contents = spool.read_to_report(handle.directory)
         for result in contents.results.values():
             self._settle(handle, result)
         if (work := contents.running) and work.launch.part in handle.works:

@@ -101,7 +101,7 @@ def _check_kind(home: Home, state: "PersistentState", file: str) -> None:
 def _install(home: Home, state: "PersistentState", draft: str, url: str | None) -> None:
     from headway.controller import backups, opening
     from headway.controller.store import copying
-    from headway.controller.store.database import open_database
+    from headway.controller.store.locations import open_database
 
     with ExitStack() as stack:
         target = stack.enter_context(closing(open_database(url))) if url else None

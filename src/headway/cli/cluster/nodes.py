@@ -63,5 +63,5 @@ def _card_row(node: NodeView, card: CardView) -> tuple[object, ...]:
         f"{format_size(card['memory_used'] or 0)}/{format_size(card['memory'])}"
         if measured
         else "",
-        "busy with a process that is not a job" if card["foreign"] else "",
+        ("takes no jobs: " if card["foreign"] or card["failed"] else "") + card["note"],
     )

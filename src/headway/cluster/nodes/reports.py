@@ -51,6 +51,7 @@ def settings_for(cluster: Cluster, node: Node) -> link.Configure:
         hook_timeout=float(config.hooks.timeout),
         sensors=cluster.sensors.get(node.name, ()),
         controllers=() if node.local else cluster.controllers,
+        foreign_gpu_memory=int(config.gpus.foreign_memory),
     )
 
 

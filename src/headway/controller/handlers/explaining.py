@@ -12,6 +12,7 @@ from headway.model.text import counted
 from headway.protocol.requests import DryRun, Plan, Why
 from headway.scheduling.decisions import Cause, Forecast
 
+_MOST_CARDS = 8
 _VERBS = {"ok": "complete", "any": "end", "failed": "fail", "started": "start", "alone": "end"}
 
 
@@ -42,7 +43,7 @@ def _explain(cluster: Cluster, job: Job) -> Generator[None, None, dict[str, obje
         return _view(Forecast(start=cluster.now, slices=job.assigned.slices), causes)
     forecast = yield from cluster.scheduler.forecast(job, cluster.now)
     if not causes:
-        return _view(forecast, _outdated_nodes(cluster, job) if forecast.causes else [])
+        return _view(forecast, _node_causes(cluster, job) if forecast.causes else [])
     # Only a time to begin has a known end; no smaller request would get past any of these.
     timed = [cause.code for cause in causes] == ["begin"] and forecast.start is not None
     start = max(forecast.start or 0, job.begin or 0) if timed else None
@@ -78,17 +79,29 @@ def _own_causes(cluster: Cluster, job: Job) -> list[Cause]:
     return causes
 
 
-def _outdated_nodes(cluster: Cluster, job: Job) -> list[Cause]:
-    names = {node.name for node in cluster.nodes.values() if node.outdated}
-    if names:
-        names &= set(cluster.scheduler.partitions().get(job.shape.partition, ()))
-        names = (names & set(job.shape.on) if job.shape.on else names) - set(job.shape.exclude)
-    if not names:
+def _node_causes(cluster: Cluster, job: Job) -> list[Cause]:
+    """What is wrong with nodes that it could use, of which the scheduler sees only the effect."""
+    outdated = [node.name for node in cluster.nodes.values() if node.outdated]
+    loads = cluster.loads.items() if any(n.name == "gpus" for n in job.shape.needs) else ()
+    closed = [
+        (name, number, use.note)
+        for name, load in loads
+        for number, use in enumerate(load.cards)
+        if use.closed
+    ]
+    if not (outdated or closed):
         return []
-    nodes = hostlist.fold(name for name in cluster.nodes if name in names)
-    which = "this node" if len(names) == 1 else "these nodes"
-    message = f"No job starts on {nodes}, where Headway is older: upgrade {which}."
-    return [Cause("node-outdated", message, facts={"nodes": nodes})]
+    usable = set(cluster.scheduler.partitions().get(job.shape.partition, ()))
+    usable = usable.intersection(job.shape.on or usable).difference(job.shape.exclude)
+    causes = []
+    if names := [name for name in outdated if name in usable]:
+        nodes, which = hostlist.fold(names), "this node" if len(names) == 1 else "these nodes"
+        message = f"No job starts on {nodes}, where Headway is older: upgrade {which}."
+        causes.append(Cause("node-outdated", message, facts={"nodes": nodes}))
+    for name, number, note in [each for each in closed if each[0] in usable][:_MOST_CARDS]:
+        message = f"GPU {number} of {name} takes no jobs: {note or 'it is busy'}."
+        causes.append(Cause("gpu-closed", message, facts={"nodes": name, "gpu": number}))
+    return causes
 
 
 def _view(forecast: Forecast, first: list[Cause]) -> dict[str, object]:

@@ -4,14 +4,13 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from importlib.util import find_spec
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
 from headway.controller.store import schema
-from headway.model.errors import HeadwayError, Refused
+from headway.model.errors import HeadwayError
 
 _LOCK_WAIT_SECONDS = 2
 
@@ -137,22 +136,6 @@ class Database:
             return damaged(self.name, error)
         hint = "Check its permissions, and that its disk is sound and has room."
         return StoreFailed(f"The store {self.name} failed: {error}.", hint, "store-failed")
-
-
-def is_url(location: str) -> bool:
-    return location.startswith(("postgresql://", "postgres://"))
-
-
-def open_database(location: str) -> Database:
-    """`location` is a PostgreSQL URL, or the path of a SQLite file."""
-    if not is_url(location):
-        return Database(location)
-    if find_spec("psycopg") is None:
-        hint = "Install it with: pip install 'headway[postgres]'"
-        raise Refused("A store in PostgreSQL needs the postgres extra.", hint, "missing-extra")
-    from headway.controller.store.postgres import Postgres
-
-    return Postgres(location)
 
 
 def damaged(name: str, cause: object) -> StoreFailed:

@@ -37,6 +37,8 @@ def node_view(cluster: Cluster, node: Node, reservation: int | None) -> View:
                 "utilization": use and use.utilization,
                 "memory_used": use and use.memory_used,
                 "foreign": bool(use and use.foreign),
+                "failed": bool(use and use.failed),
+                "note": use.note if use else "",
             }
         )
     return {

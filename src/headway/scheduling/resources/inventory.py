@@ -115,7 +115,7 @@ class Inventory:
         host.load = load.values
         host.ceiling = self.gauge.ceiling(host, self.now)
         for index, card in zip(host.cards(""), load.cards, strict=False):
-            if card.foreign:
+            if card.closed:
                 host.ceiling[index] = 0
         affected: Iterable[Host] = [host]
         if load.cluster_values != self._cluster_reports.get(name, {}):
