@@ -11,11 +11,20 @@ from headway.protocol import frames
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from typing import Any, Self
+    from typing import Any, Protocol, Self
 
-    from headway.client.cluster import Cluster
     from headway.client.spec import Word
+    from headway.client.wire import Connection
     from headway.protocol.views import Explanation, ReservationView
+
+    class Owner(Protocol):
+        """What a handle needs of the `Cluster` that made it."""
+
+        @property
+        def _connection(self) -> Connection: ...
+
+        def submit(self, command: Sequence[Word] = (), **given: Any) -> Job: ...
+
 
 _AT_A_GO = 200
 
@@ -35,7 +44,7 @@ class Job:
 
     __slots__ = ("_cluster", "id", "label")
 
-    def __init__(self, cluster: Cluster, job_id: int, label: str | None = None) -> None:
+    def __init__(self, cluster: Owner, job_id: int, label: str | None = None) -> None:
         self._cluster = cluster
         self.id = job_id
         self.label = label or str(job_id)
@@ -84,7 +93,7 @@ class Job:
             raise frames.error_from(error)
 
 
-def wait_for(cluster: Cluster, labels: Sequence[str], timeout: float | None) -> list[Info]:
+def wait_for(cluster: Owner, labels: Sequence[str], timeout: float | None) -> list[Info]:
     deadline = None if timeout is None else time.monotonic() + timeout
     ended: list[Info] = []
     while some := labels[len(ended) : len(ended) + _AT_A_GO]:
@@ -117,7 +126,7 @@ def clock_text(moment: float) -> str:
 class Host:
     """Questions about one node."""
 
-    def __init__(self, cluster: Cluster, name: str) -> None:
+    def __init__(self, cluster: Owner, name: str) -> None:
         self._cluster = cluster
         self.name = name
 
@@ -142,7 +151,7 @@ class Host:
 class Reservation:
     """Whole nodes, held until `free` or until this process ends. `main` is the first of `nodes`."""
 
-    def __init__(self, cluster: Cluster, view: ReservationView) -> None:
+    def __init__(self, cluster: Owner, view: ReservationView) -> None:
         from headway.client.leases import Lease
 
         self._cluster = cluster

@@ -1,4 +1,4 @@
-"""Option tables as help text and as Markdown.
+"""Option tables as Markdown.
 
 `python -m headway.compat.manual PAGE...` rewrites the tables in pages of the docs. A table stands
 between the lines `<!-- options: COMMAND -->` and `<!-- end -->`, and is its module's `TABLE`.
@@ -6,48 +6,20 @@ between the lines `<!-- options: COMMAND -->` and `<!-- end -->`, and is its mod
 
 import re
 import sys
-import textwrap
 from importlib import import_module
 from pathlib import Path
 
 from headway.compat.launchers import commands
-from headway.compat.options import Option, Table
-
-_HEADINGS = {
-    "honoured": "Options",
-    "no effect": "Accepted without effect",
-    "no effect, warns": "Accepted without effect, with a warning",
-    "refused": "Refused",
-}
-
-
-def _spelling(table: Table, option: Option) -> str:
-    names = ", ".join(option.names)
-    if table.getopt and option.takes.startswith("["):
-        return f"{names}[={option.takes[1:]}"
-    return f"{names} {option.takes}".rstrip()
-
-
-def help_text(table: Table) -> str:
-    lines = [f"Usage: {table.command} {table.usage}"]
-    for status, heading in _HEADINGS.items():
-        if options := [option for option in table.options if option.status == status]:
-            lines += ["", f"{heading}:"]
-        for option in options:
-            start = f"  {_spelling(table, option):32}  "
-            lines += textwrap.wrap(
-                option.note, 100, initial_indent=start, subsequent_indent=" " * 36
-            )
-    return "\n".join(lines)
+from headway.compat.options import HEADINGS, Table
 
 
 def markdown(table: Table) -> str:
     """Options that have their status and their note in common share a row."""
     rows: dict[tuple[str, str], list[str]] = {}
-    for status in _HEADINGS:
+    for status in HEADINGS:
         for option in table.options:
             if option.status == status:
-                rows.setdefault((status, option.note), []).append(f"`{_spelling(table, option)}`")
+                rows.setdefault((status, option.note), []).append(f"`{table.spelling(option)}`")
     lines = ["| Option | Status | Meaning |", "|---|---|---|"]
     for (status, note), spellings in rows.items():
         cells = ("; ".join(spellings), status, note)

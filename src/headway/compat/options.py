@@ -11,6 +11,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
 
+HEADINGS = {
+    "honoured": "Options",
+    "no effect": "Accepted without effect",
+    "no effect, warns": "Accepted without effect, with a warning",
+    "refused": "Refused",
+}
+
 
 class Option:
     """`names` is like `-A --account`; the last of them, without dashes, is the option's `key`.
@@ -128,14 +135,32 @@ class Table:
             self._warned.add(option.key)
             self.warn(f"{name} has no effect. {option.note}")
         if option.key == "help":
-            from headway.compat.manual import help_text
-
-            print(help_text(self))
+            print(self.help_text())
             raise SystemExit(0)
         return option.key, value
 
     def warn(self, message: str) -> None:
         print(f"{self.command}: warning: {printable(message)}", file=sys.stderr)
+
+    def spelling(self, option: Option) -> str:
+        names = ", ".join(option.names)
+        if self.getopt and option.takes.startswith("["):
+            return f"{names}[={option.takes[1:]}"
+        return f"{names} {option.takes}".rstrip()
+
+    def help_text(self) -> str:
+        import textwrap
+
+        lines = [f"Usage: {self.command} {self.usage}"]
+        for status, heading in HEADINGS.items():
+            if options := [option for option in self.options if option.status == status]:
+                lines += ["", f"{heading}:"]
+            for option in options:
+                start = f"  {self.spelling(option):32}  "
+                lines += textwrap.wrap(
+                    option.note, 100, initial_indent=start, subsequent_indent=" " * 36
+                )
+        return "\n".join(lines)
 
     def _whole(self, word: str, rest: list[str]) -> tuple[str, str]:
         if word not in self.by_name:

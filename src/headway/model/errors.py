@@ -5,13 +5,15 @@ class HeadwayError(Exception):
     """The base of every error that Headway raises.
 
     `code` is a stable name for programs; `message` and `hint` are for people and may be reworded.
+    Where one resource or attribute is the cause, `subject` is its name.
     """
 
-    def __init__(self, message: str, hint: str = "", code: str = "") -> None:
+    def __init__(self, message: str, hint: str = "", code: str = "", subject: str = "") -> None:
         super().__init__(f"{message} {hint}" if hint else message)
         self.message = message
         self.hint = hint
         self.code = code
+        self.subject = subject
 
 
 class Invalid(HeadwayError):

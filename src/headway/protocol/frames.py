@@ -36,14 +36,15 @@ def check_size(size: int) -> None:
 
 def error_fields(error: errors.HeadwayError) -> dict[str, str]:
     kind = next(c.__name__ for c in type(error).__mro__ if c.__module__ == errors.__name__)
-    return {"kind": kind, "code": error.code, "message": error.message, "hint": error.hint}
+    fields = {"kind": kind, "code": error.code, "message": error.message, "hint": error.hint}
+    return fields | {"subject": error.subject} if error.subject else fields
 
 
 def error_from(fields: dict[str, str]) -> errors.HeadwayError:
     kind = getattr(errors, fields["kind"], None)
     known = isinstance(kind, type) and issubclass(kind, errors.HeadwayError)
     make: type[errors.HeadwayError] = kind if known else errors.HeadwayError  # type: ignore[assignment]
-    return make(fields["message"], fields["hint"], fields["code"])
+    return make(fields["message"], fields["hint"], fields["code"], fields.get("subject", ""))
 
 
 def at_socket(directory: str, act: Callable[[str], object], name: str = "socket") -> None:

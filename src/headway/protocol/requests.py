@@ -300,6 +300,18 @@ class ListNodes(Request, frozen=True, tag="nodes"):
     names: Texts = ()
 
 
+class Suits(Request, frozen=True, tag="suits"):
+    """Result: {"nodes": the names of those that meet a job's requirements at present}."""
+
+    require: Annotated[tuple[Text, ...], Meta(max_length=256)]
+
+
+class Access(Request, frozen=True, tag="access"):
+    """Result: {"queues": for each user, those among the configured ones that take their jobs}."""
+
+    users: Annotated[tuple[Text, ...], Meta(max_length=100)]
+
+
 class ListPartitions(Request, frozen=True, tag="partitions"):
     """Result: {"partitions": [views]}."""
 
@@ -410,6 +422,8 @@ AnyRequest = (
     | ListReservations
     | Status
     | ListNodes
+    | Suits
+    | Access
     | ListPartitions
     | ListQueues
     | ListAttributes

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from typing import Protocol
 
 from headway.model.errors import HeadwayError, Refused
-from headway.model.providers import Kind, Pilot, Terms
+from headway.model.providers import Kind, Pilot
 from headway.protocol.autoscale import News
 
 
@@ -29,17 +29,6 @@ def check_installed(kind: Kind) -> None:
     if find_spec(module) is None:
         hint = f"Install it with: pip install 'headway[{extra}]'"
         raise Refused(f"A provider of type {kind} needs the {extra} extra.", hint, "missing-extra")
-
-
-def open_backend(terms: Terms, directory: str) -> Backend:
-    check_installed(terms.type)
-    if terms.type == "ray":
-        from headway.providers.actors import Actors
-
-        return Actors(terms.address)
-    from headway.providers.batch import Batch, Local
-
-    return Local(directory) if terms.type == "local" else Batch(terms.type, directory)
 
 
 def end_of(pilot: Pilot, message: str, doubtful: bool = False) -> News:

@@ -13,18 +13,29 @@ from headway.agent.linux import end_with_parent
 from headway.agent.pilot import Briefing
 from headway.client.wire import Connection
 from headway.model.errors import HeadwayError, Unreachable
-from headway.model.providers import Pilot
+from headway.model.providers import Pilot, Terms
 from headway.protocol import daemon_log, pidlock
 from headway.protocol.autoscale import News, Orders, Provide
 from headway.protocol.home import Home
 from headway.providers import CLOSING, HOLDING, STARTING, directory_of
-from headway.providers.backend import Backend, end_of, open_backend
+from headway.providers.backend import Backend, check_installed, end_of
 
 log = logging.getLogger(__name__)
 
 _ROUND_SECONDS = 0.5
 _GRACE_SECONDS = 20.0  # when closing, for jobs to stop in good order
 _START_AGAIN = 4  # an exit code
+
+
+def open_backend(terms: Terms, directory: str) -> Backend:
+    check_installed(terms.type)
+    if terms.type == "ray":
+        from headway.providers.actors import Actors
+
+        return Actors(terms.address)
+    from headway.providers.batch import Batch, Local
+
+    return Local(directory) if terms.type == "local" else Batch(terms.type, directory)
 
 
 class Daemon:

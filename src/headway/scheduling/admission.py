@@ -130,7 +130,9 @@ def _check_needs(state: SchedulerState, shape: Shape) -> None:
         if need.name not in catalog.indexes:
             catalog.find(need.name)
             hint = "Use --require for it, or set consumable = true in its declaration."
-            raise Invalid(f"The attribute {need.name} is not a consumable.", hint, "not-consumable")
+            raise Invalid(
+                f"The attribute {need.name} is not a consumable.", hint, "not-consumable", need.name
+            )
         if need.name in seen:
             raise _bad(f"This job asks for {need.name} twice.", "Give one amount.")
         seen.add(need.name)
@@ -204,11 +206,11 @@ def _check_pool(state: SchedulerState, use: Use) -> None:
         if amount > (total := state.inventory.pool.capacity[index]):
             asked = spelt(state.catalog.resources[index], amount)
             message = f"This job needs {asked}, but the cluster has {total:,}."
-            raise _never(message, "Ask for less with --use.")
+            raise _never(message, "Ask for less with --use.", state.catalog.resources[index])
 
 
-def _never(message: str, hint: str) -> Refused:
-    return Refused(message, hint, "never-fits")
+def _never(message: str, hint: str, subject: str = "") -> Refused:
+    return Refused(message, hint, "never-fits", subject)
 
 
 def _why_not(state: SchedulerState, request: CompiledRequest, hosts: list[Host]) -> Refused:
@@ -267,7 +269,9 @@ def _no_hosts(state: SchedulerState, request: CompiledRequest) -> Refused:
     for text in shape.require:
         if not mask & inventory.able(text):
             return _never(
-                f"No node {where} can meet {text!r}.", "`headway nodes` shows what they have."
+                f"No node {where} can meet {text!r}.",
+                "`headway nodes` shows what they have.",
+                state.catalog.requirement(text).attribute.name,
             )
     gpus = dict(request.least).get(GPUS)
     if gpus and not any(host.cards(shape.gpu_model) for host in inventory.each(mask)):

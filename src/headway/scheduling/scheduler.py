@@ -141,6 +141,9 @@ class Scheduler:
     def may_administer(self, user: str, groups: Sequence[str], queue: str) -> bool:
         return access.may_administer(self.policy, user, groups, queue)
 
+    def open_to(self, user: str, groups: Sequence[str]) -> list[str]:
+        return access.open_to(self.policy, user, groups)
+
     def enqueue(self, job: Job, now: float, count: int = 1) -> None:
         """The job, or so many of an array's tasks, may start. It keeps its place if it has one."""
         pending = self._state.pending
@@ -315,6 +318,9 @@ class Scheduler:
 
     def scaling(self, name: str, attribute: str) -> float:
         return views.scaling(self._state, name, attribute)
+
+    def meeting(self, require: Sequence[str], now: float) -> list[str]:
+        return views.meeting(self._state, require, now)
 
     def attribute_table(self) -> list[dict[str, Any]]:
         return views.attribute_table(self._state)

@@ -172,3 +172,25 @@ def test_every_command_matches_accounts_by_one_rule(cluster, site):
         assert cluster.queue(job, "%T") == ("CANCELLED" if matches else "PENDING")
         cluster.out("scancel", job)
     assert cluster.queue(other, "%T") == "PENDING"
+
+
+def test_associations_are_those_by_which_a_job_is_taken(cluster, site):
+    me = cluster.out("id", "-un").strip()
+    site.configure(f"""
+        [queues.open]
+        [queues.closed]
+        submit = []
+        [queues.administered]
+        submit = []
+        admins = ["{me}"]
+        [queues.homes]
+        parent = true
+    """)
+    listed = cluster.lines("sacctmgr", "-nP", "show", "assoc", f"user={me}", "format=Account")
+    taken = [
+        name
+        for name in ("open", "closed", "administered")
+        if cluster.run("sbatch", "-H", "-A", name, "--wrap", "true").returncode == 0
+    ]
+    assert taken == ["open", "administered"]
+    assert sorted(listed) == sorted([*taken, me])

@@ -1,14 +1,13 @@
 """`config`."""
 
 import os
-from typing import Any
 
 import click
 
 from headway.cli import output
 from headway.cli.admin import config_import
 from headway.daemons import provider_daemons
-from headway.daemons.configuration import read_config
+from headway.daemons.configuration import read_config, toml_text
 from headway.model.errors import Unreachable
 from headway.protocol.home import Home
 
@@ -60,18 +59,3 @@ def show(as_json: bool) -> None:
     """Print every setting in force, defaults included."""
     settings = output.connection().ask("config")["settings"]
     output.print_json(settings) if as_json else print(toml_text(settings), end="")
-
-
-def toml_text(tables: dict[str, Any]) -> str:
-    import tomli_w
-
-    return tomli_w.dumps(_without_unset(tables))
-
-
-def _without_unset(value: Any) -> Any:
-    """TOML has no null."""
-    if isinstance(value, list):
-        return list(map(_without_unset, value))
-    if not isinstance(value, dict):
-        return value
-    return {key: _without_unset(each) for key, each in value.items() if each is not None}

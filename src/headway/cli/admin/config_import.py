@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from headway.daemons.configuration import toml_text
 from headway.model import limits
 from headway.model.errors import Invalid
 from headway.model.text import printable
@@ -37,7 +38,6 @@ def import_command(file: str) -> None:
 
 def convert(data: bytes, path: str) -> "tuple[str, Conversion]":
     """The text of a headway.toml that has been found sound, and what it was made from."""
-    from headway.cli.admin.config import toml_text
     from headway.compat.slurm.conf import converter
     from headway.compat.yarn import allocations
     from headway.model.config import parse

@@ -57,16 +57,12 @@ class Complex:
             raise Invalid(f'attribute "{self.name}" is not a {noun} value')
         return value
 
-    def holds(self, asked: Value, offered: Value | None) -> bool:
-        if offered is None:
-            return False
-        if isinstance(asked, str):
-            fold = str if self.type == "STRING" else str.lower
-            text, listed = fold(str(offered)), self.attribute.get("type") == "words"
-            words = text.replace(",", " ").split() if listed else [text]
-            return any(map(values.pattern(fold(asked)), words))
-        order = "<" if asked < float(offered) else ">" if asked > float(offered) else "="
-        return order != "=" if self.relation == "!=" else order in self.relation
+    def requirement(self, value: Value) -> str:
+        """For one of the cluster's attributes, as a native job writes it."""
+        unit = {"MEMORY": "B", "TIME": "s"}.get(self.type, "")
+        if value == values.INFINITY:
+            raise Invalid(f'attribute "{self.name}" cannot be infinite')
+        return f"{self.name}={value:.0f}{unit}" if unit else f"{self.name}={value}"
 
     def text(self, value: Value) -> str:
         if isinstance(value, str):

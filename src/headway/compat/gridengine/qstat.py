@@ -68,9 +68,9 @@ _FINISHED = " --  FINISHED JOBS  -  FINISHED JOBS  -  FINISHED JOBS  -  FINISHED
 def main(argv: list[str]) -> int:
     given, site = _options(argv), Site(connect("qstat"))
     if "j" in given:
-        from headway.compat.gridengine.listings import details
+        from headway.compat.gridengine.listings import describing
 
-        return details.describe(site, given.listed("j"), "xml" in given)
+        return describing.describe(site, given.listed("j"), "xml" in given)
     listing = Listing(given, site)
     if "c" in listing.grouping:
         show(listing.summary())

@@ -34,9 +34,6 @@ class Host:
         if machine := node["attributes"].get("arch"):
             self.offers["arch"] = f"lx-{_ARCHES.get(machine, machine)}"
 
-    def meets(self, resource: Complex, asked: Value) -> bool:
-        return resource.holds(asked, self.offers.get(resource.name))
-
 
 class Instance:
     """A queue on one host."""
@@ -57,10 +54,11 @@ class Instance:
         return offers | {"h_rt": self._partition["max_time"] or values.INFINITY}
 
     def meets(self, resource: Complex, asked: Value) -> bool:
-        """If the host were idle."""
-        idle = {"slots": self.host.slots, "gpu": self.host.node["gpus"]}
-        offers = self.offers | idle | self.host.offers
-        return resource.name == "exclusive" or resource.holds(asked, offers.get(resource.name))
+        """For what belongs to the queue, if its host were idle."""
+        if isinstance(asked, str):
+            return values.pattern(asked)(self.queue)
+        offers = self.offers | {"slots": self.host.slots, "gpu": self.host.node["gpus"]}
+        return resource.name == "exclusive" or asked <= float(offers[resource.name])
 
 
 class Site:
@@ -130,9 +128,24 @@ class Site:
 
     def meeting(self, instances: Iterable[Instance], lists: Iterable[str]) -> list[Instance]:
         """Those that meet the values of some `-l` options."""
-        asked = self.complexes.read(lists)
+        asked = {resource: value for resource, (value, _) in self.complexes.read(lists).items()}
+        suited = self.suiting({each: value for each, value in asked.items() if each.attribute})
+        own = [(each, value) for each, value in asked.items() if not each.attribute]
         return [
             each
             for each in instances
-            if all(each.meets(resource, value) for resource, (value, _) in asked.items())
+            if each.host.name in suited and all(each.meets(*pair) for pair in own)
         ]
+
+    def requirement(self, resource: Complex, value: Value) -> str:
+        if resource.name != "arch":
+            return resource.requirement(value)
+        matches = values.pattern(str(value))  # nodes report x86_64 for lx-amd64
+        hosts = (each for each in self.hosts.values() if matches(str(each.offers.get("arch", ""))))
+        machines = sorted({each.node["attributes"].get("arch", "") for each in hosts} - {""})
+        return f"arch={'|'.join(machines) or value}"
+
+    def suiting(self, asked: dict[Complex, Value]) -> set[str]:
+        """The hosts that, by the scheduler's own judgement, have these values of attributes."""
+        require = [self.requirement(resource, value) for resource, value in asked.items()]
+        return set(self.connection.ask("suits", require=require)["nodes"])

@@ -135,16 +135,3 @@ def check_cluster(given: Given) -> None:
 def listed(given: Given, key: str) -> list[str]:
     """The items of an option's last value, so that the command line beats a variable."""
     return [item for item in given.get(key).split(",") if item]
-
-
-def repeat(given: Given, show: Callable[[], None]) -> None:
-    """Call `show` once, or with --iterate for ever."""
-    show()
-    while "iterate" in given:
-        import time
-
-        from headway.compat.slurm.values import count
-
-        print(flush=True)
-        time.sleep(count(given["iterate"], "--iterate"))
-        show()

@@ -160,7 +160,7 @@ def main(argv: list[str]) -> None:
         raise Failure(f"Unrecognized option: {given.operands[0]}")
     connection = connect("sinfo")
     show = _show_reservations if "reservation" in given else _show
-    command.repeat(given, lambda: show(connection, given))
+    columns.repeat(given, lambda: show(connection, given))
 
 
 def _show(connection: Connection, given: Given) -> None:

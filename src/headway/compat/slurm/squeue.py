@@ -83,7 +83,7 @@ def main(argv: list[str]) -> None:
     if given.operands and not given.last_of("jobs", "steps"):
         raise Failure(f"Unrecognized option: {given.operands[0]}")
     connection = connect("squeue")
-    command.repeat(given, lambda: _show(connection, given))
+    columns.repeat(given, lambda: _show(connection, given))
 
 
 def _show(connection: Connection, given: Given) -> None:

@@ -10,6 +10,7 @@ from headway.model.jobs import State
 from headway.model.nodes import Card, Hardware, Node
 from headway.model.policy import PartitionConfig
 from headway.protocol.requests import (
+    Access,
     AddLocalNode,
     AskHost,
     ChangeNodes,
@@ -17,6 +18,7 @@ from headway.protocol.requests import (
     ListNodes,
     ListPartitions,
     ListQueues,
+    Suits,
 )
 
 
@@ -64,6 +66,18 @@ def list_partitions(context: Context, request: ListPartitions) -> object:
 
 def list_queues(context: Context, request: ListQueues) -> object:
     return {"queues": context.cluster.scheduler.queues(context.cluster.now)}
+
+
+def suits(context: Context, request: Suits) -> object:
+    cluster = context.cluster
+    names = cluster.scheduler.meeting(request.require, cluster.now)
+    return {"nodes": [name for name in names if name in cluster.nodes]}
+
+
+def access(context: Context, request: Access) -> object:
+    groups = {user: context.groups(user) for user in request.users}
+    open_to = context.cluster.scheduler.open_to
+    return {"queues": {user: open_to(user, groups[user]) for user in groups}}
 
 
 def list_attributes(context: Context, request: ListAttributes) -> object:

@@ -75,6 +75,8 @@ TABLE: dict[type, Entry] = {
     r.Free: Entry(reservations.free, WRITES),
     r.ListReservations: Entry(reservations.list_reservations, READS),
     r.ListNodes: Entry(nodes.list_nodes, READS),
+    r.Suits: Entry(nodes.suits, READS),
+    r.Access: Entry(nodes.access, READS),
     r.ListPartitions: Entry(nodes.list_partitions, READS),
     r.ListQueues: Entry(nodes.list_queues, READS),
     r.ListAttributes: Entry(nodes.list_attributes, READS),

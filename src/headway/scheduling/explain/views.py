@@ -61,6 +61,12 @@ def attributes(state: SchedulerState, name: str) -> dict[str, Scalar]:
     return {key: value for key, value in values.items() if value not in (None, "")}
 
 
+def meeting(state: SchedulerState, require: Iterable[str], now: float) -> list[str]:
+    tests, gauge = list(map(state.catalog.requirement, require)), state.inventory.gauge
+    hosts = state.inventory.named.values()
+    return [each.name for each in hosts if all(gauge.meets(each, test, now) for test in tests)]
+
+
 def scaling(state: SchedulerState, name: str, attribute: str) -> float:
     found = host(state, name)
     try:

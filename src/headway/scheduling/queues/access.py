@@ -110,3 +110,15 @@ def _listed(entries: Sequence[str], user: str, groups: Sequence[str]) -> bool:
 def may_administer(policy: Policy, user: str, groups: Sequence[str], queue: str) -> bool:
     lists = [policy.queues[name].admins for name in _lineage(queue) if name in policy.queues]
     return any(_listed(each, user, groups) for each in (policy.sharing.admins, *lists))
+
+
+def open_to(policy: Policy, user: str, groups: Sequence[str]) -> list[str]:
+    """The configured queues that a job of this user's goes to if it names them."""
+
+    def takes(name: str) -> bool:
+        try:
+            return place(policy, user, groups, name) == name
+        except Refused:
+            return False
+
+    return list(filter(takes, policy.queues))

@@ -148,7 +148,9 @@ class Catalog:
         if name not in self.known:
             hint = did_you_mean(name[:128], list(self.known))
             hint = hint if hint.startswith("Did") else "Declare it under [attributes]."
-            raise Invalid(f"There is no attribute {name[:60]!r}.", hint, "unknown-attribute")
+            raise Invalid(
+                f"There is no attribute {name[:60]!r}.", hint, "unknown-attribute", name[:128]
+            )
         return self.known[name]
 
     def requirement(self, text: str) -> Requirement:

@@ -7,9 +7,8 @@ import time
 from headway.client.records import completed
 from headway.client.wire import Connection
 from headway.compat.gridengine import jobs, values
-from headway.compat.gridengine.command import Failure, show
+from headway.compat.gridengine.command import show
 from headway.compat.gridengine.jobs import Job
-from headway.compat.gridengine.site import Site
 from headway.model.text import printable
 
 TYPE_CHECKING = False
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 
 _ORIGIN = ("HOME", "LOGNAME", "PATH", "SHELL", "TZ", "WORKDIR", "HOST")
 # By the native reason: what is said of one job, and what stands over a list of them.
-_OBSTACLES = {
+OBSTACLES = {
     "held": ("Job is in hold state", "Jobs dropped because of hold state"),
     "error": ("Job is in error state", "Jobs dropped because of error state"),
     "begin": ("execution time not reached", "Jobs can not run because execution time not reached"),
@@ -51,8 +50,8 @@ class Description:
         waiting = [job] if job.waiting else [part for part in job.parts if not part.runs]
         if not waiting or self._connection is None:
             return []
-        if (reason := _reason(waiting[0])) in _OBSTACLES:
-            return [_OBSTACLES[reason][0]]
+        if (reason := reason_of(waiting[0])) in OBSTACLES:
+            return [OBSTACLES[reason][0]]
         causes = self._connection.ask("why", job=waiting[0].view["label"])["causes"]
         return [each["message"].replace("{at}", time.ctime(each["at"] or 0)) for each in causes]
 
@@ -135,57 +134,8 @@ class Description:
         yield from {"binding": "NONE", "job_type": fact("type", "NONE")}.items()
 
 
-def _reason(job: Job) -> str:
+def reason_of(job: Job) -> str:
     return "error" if job.in_error else job.view["reason"] or ""
-
-
-def describe(site: Site, texts: list[str], in_xml: bool) -> int:
-    connection = site.connection
-    if not texts:
-        return _summarize(connection, in_xml)
-    finder = jobs.Finder(connection, texts, ["*"])
-    found = {job.id: job for text in texts for job in finder.named(text)}
-    if not found and not in_xml:
-        raise Failure("Following jobs do not exist: ", ", ".join(texts))
-    described = [Description(job, connection) for job in found.values()]
-    if described:
-        successors = _dependents(connection, min(found))
-        for each in described:
-            each.successors = successors
-    if in_xml:
-        from headway.compat.gridengine.listings import details_xml
-
-        show(details_xml.of_jobs(site, described) if described else details_xml.of_none(texts))
-    else:
-        show(line for each in described for line in ("=" * 62, *each.lines()))
-    return 0
-
-
-def _dependents(connection: Connection, after: int) -> list[Job]:
-    """One page is looked through, so that a long queue does not slow every qstat -j."""
-    page = connection.ask("jobs", select={"states": ["pending"]}, cursor=after, raw=True)
-    return [Job(view) for view in page["jobs"] if view["record"]["after"]]
-
-
-def _summarize(connection: Connection, in_xml: bool) -> int:
-    groups: dict[str, list[int]] = {}
-    for job in jobs.listed(connection, select={"states": ["pending"]}):
-        reason = _reason(job)
-        other = f"Jobs can not run yet ({reason or 'resources'})"
-        groups.setdefault(_OBSTACLES[reason][1] if reason in _OBSTACLES else other, []).append(
-            job.id
-        )
-    if in_xml:
-        from headway.compat.gridengine.listings import details_xml
-
-        show(details_xml.of_messages(groups))
-    elif not groups:
-        print("scheduling info:            There are no messages available\n")
-    else:
-        print(
-            "\n\n".join(f"{text}\n\t" + ",\t".join(map(str, ids)) for text, ids in groups.items())
-        )
-    return 0
 
 
 def print_unsubmitted(submission: drafts.Submission) -> None:

@@ -56,19 +56,11 @@ class Shaping:
         if resource.consumable:
             per = resource.attribute["per"]
             shape["needs"].append({"name": name, "amount": int(value), "per": per})
-        elif name == "arch":  # nodes report x86_64 for lx-amd64
-            hosts = [each for each in self._site.hosts.values() if each.meets(resource, value)]
-            machines = sorted({each.node["attributes"]["arch"] for each in hosts})
-            shape["require"].append(f"arch={'|'.join(machines) or value}")
-        else:
-            if name == "hostname" and re.fullmatch(r"[\w.-]+", str(value)):
-                self._check_host(resource, value)
-            unit = {"MEMORY": "B", "TIME": "s"}.get(resource.type, "")
-            shape["require"].append(f"{name}={value:.0f}{unit}" if unit else f"{name}={value}")
-
-    def _check_host(self, resource: Complex, name: Value) -> None:
-        if not any(resource.holds(name, each) for each in self._site.hosts):
-            raise Invalid(f'can\'t resolve hostname "{str(name)[:60]}"')
+            return
+        is_one_host = name == "hostname" and re.fullmatch(r"[\w.-]+", str(value))
+        if is_one_host and not self._site.suiting({resource: value}):
+            raise Invalid(f'can\'t resolve hostname "{str(value)[:60]}"')
+        shape["require"].append(self._site.requirement(resource, value))
 
     def _check_queues(self, texts: list[str]) -> None:
         for text in texts:

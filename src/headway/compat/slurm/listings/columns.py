@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import re
 import sys
+import time
 
 from headway.compat.slurm.command import say
+from headway.compat.slurm.values import count
 from headway.model.text import printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Sequence
     from typing import Any, TypeVar
+
+    from headway.compat.options import Given
 
     Row = TypeVar("Row")
 
@@ -109,3 +113,12 @@ def sort_keys(fields: Sequence[Field[Any]]) -> dict[str, Callable[[Any], Any]]:
         return lambda row: natural(value(row))
 
     return {letter: key_of(value) for letter, _, _, value in fields if letter}
+
+
+def repeat(given: Given, show: Callable[[], None]) -> None:
+    """Call `show` once, or with --iterate for ever."""
+    show()
+    while "iterate" in given:
+        print(flush=True)
+        time.sleep(count(given["iterate"], "--iterate"))
+        show()

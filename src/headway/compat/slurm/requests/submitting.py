@@ -203,14 +203,11 @@ class Submitter:
         return True
 
     def _reworded(self, error: HeadwayError) -> HeadwayError:
-        if error.code in ("unknown-attribute", "not-consumable"):
-            licenses = [n["name"] for n in self._job["shape"]["needs"] if n["per"] == "job"]
-            of_license = "licenses" in self._given and any(n in error.message for n in licenses)
-            error.code = "bad-license" if of_license else "bad-gres"
-        elif error.code == "never-fits" and "can meet 'features=" in error.message:
+        per = {need["name"]: need["per"] for need in self._job["shape"]["needs"]}
+        if error.subject in per:
+            error.code = "bad-license" if per[error.subject] == "job" else "bad-gres"
+        elif error.subject == "features":
             error.code = "bad-feature"
-        elif error.code == "never-fits" and "but the cluster has" in error.message:
-            error.code = "bad-license"
         elif error.code == "never-fits" and self._lacks_gpus():
             error.code = "bad-gres"
         elif error.code == "unknown-partition":
