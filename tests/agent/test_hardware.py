@@ -1,6 +1,7 @@
 """Detection and cgroups, with directories standing in for the kernel's where those are lacking."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,10 @@ import pytest
 from headway.agent import cgroups
 from headway.agent.hardware import detection, device_filter, drm, gpus, visibility
 from headway.agent.messages import Setup
+from headway.model.jobs import Slice
 from headway.model.nodes import Card, CardUse, Hardware
+from headway.protocol import link
+from tests.harness import until
 
 
 def lay_out(root, files):
@@ -51,13 +55,20 @@ def test_a_containers_limits_bound_what_the_node_offers(tmp_path, monkeypatch):
     assert detection.detect(8, 9 << 20, 0) == Hardware(8, 9 << 20)
 
 
-def test_the_memory_limit_of_a_real_cgroup_v1(request):
+@pytest.fixture
+def memory_cgroup():
     cgroup = own_cgroup("cgroup", "memory")
     cgroup.mkdir()
-    request.addfinalizer(cgroup.rmdir)
-    (cgroup / "memory.limit_in_bytes").write_text("300M")
+    (cgroup / "memory.swappiness").write_text("0")
+    yield cgroup
+    until(lambda: not (cgroup / "tasks").read_text())
+    cgroup.rmdir()
+
+
+def test_the_memory_limit_of_a_real_cgroup_v1(memory_cgroup):
+    (memory_cgroup / "memory.limit_in_bytes").write_text("300M")
     code = "from headway.agent.hardware import detection; print(detection.detect().memory)"
-    assert run_in(cgroup, sys.executable, "-c", code).stdout == f"{300 << 20}\n"
+    assert run_in(memory_cgroup, sys.executable, "-c", code).stdout == f"{300 << 20}\n"
 
 
 def test_the_kernel_keeps_a_cgroup_from_the_devices_that_it_is_denied(request):
@@ -155,3 +166,27 @@ def test_a_jobs_limit_lies_above_its_steps(tmp_path):
     cgroups.Group(str(tmp_path), (7, 1, 2)).create(300)
     limits = {path.parent.name: path.read_text() for path in tmp_path.rglob("memory.max")}
     assert limits == {"job-7.1": "1000", "step-2": "300"}
+
+
+def test_when_memory_runs_out_the_job_that_booked_none_is_killed(memory_cgroup, rig):
+    enter = ["sh", "-c", f'echo 0 > {memory_cgroup}/cgroup.procs; exec "$@"', "-"]
+    node = rig.node().start(prefix=enter)
+    hold = "import time; x = b'x' * ({} << 20); print(flush=True); time.sleep(60)"
+    booked = (Slice("n1", 1, 1, 300 << 20),)
+    larger = node.launch(sys.executable, "-IS", "-c", hold.format(200), slices=booked)
+    rig.text(larger)
+    used = int((memory_cgroup / "memory.usage_in_bytes").read_text())
+    (memory_cgroup / "memory.limit_in_bytes").write_text(str(used + (40 << 20)))
+
+    assert node.run(sys.executable, "-IS", "-c", hold.format(150)).signal == signal.SIGKILL
+    node.send(link.Stop(larger))
+    assert (node.ended(larger).how, node.ended(larger).signal) == ("stopped", signal.SIGTERM)
+
+
+@pytest.mark.parametrize("booked", [(0, 1 << 30, 0), (1 << 30, 0, 1 << 30)])
+def test_only_jobs_without_memory_are_the_kernels_first_choice(rig, node, booked):
+    usual = Path("/proc/self/oom_score_adj").read_text()
+    for memory in booked:
+        held = (Slice("n1", 1, 1, memory),)
+        ended = node.run("cat", "/proc/self/oom_score_adj", slices=held, slot=1)
+        assert rig.text(ended.part) == (usual if memory else "1000\n")

@@ -92,3 +92,14 @@ def test_a_network_with_only_ipv6(room, tmp_path, listen):
     said = site.out("run", "--nodes", 2, "--", "printenv", "MASTER_ADDR").split()
     assert said == [listen.removesuffix(":7117").strip("[]")] * 2
     assert room.node("far")["address"] == "2001:db8::2"
+
+
+def test_cloned_machines_with_the_same_path_and_inode_both_show(room):
+    site = room.up()
+    room.join("a", "b")
+    for machine in room.machines.values():
+        machine.mount_disk(site.dir / "local", "1M")
+    job = site.sh("stat -c %i out", nodes=2, chdir=site.dir / "local", output="out")
+    job.wait()
+    first, second = site.out("logs", job.id).split()
+    assert first == second

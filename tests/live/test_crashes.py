@@ -1,6 +1,7 @@
 """Nothing acknowledged is lost, and nothing runs twice, whichever daemon is killed."""
 
 import contextlib
+import os
 import sqlite3
 import subprocess
 import threading
@@ -161,3 +162,20 @@ def test_a_job_whose_script_is_missing_from_the_store_fails(new_site):
     ended = site.api.job(job).wait()
     assert (ended.state, ended.cause) == ("failed", "launch")
     assert "no longer stored" in ended.message
+
+
+def test_a_jobs_steps_wait_for_a_controller_that_was_stopped_long_ago(new_site):
+    site = new_site().up("--nodes", 1, "--cpus", 3)
+    steps = "srun -n1 echo srun & headway run -- echo run; wait"
+    (site.dir / "script").write_text(f"#!/bin/sh\ntouch started; {GATE}; {steps}\n")
+    sbatch = [f"{site.home.path}/bin/sbatch", "-o", "out", "-n", "2", "script"]
+    env = site.env | {"PATH": f"{site.home.path}/bin:{site.env['PATH']}"}
+    subprocess.run(sbatch, cwd=site.dir, env=env, check=True)
+    until((site.dir / "started").exists)
+    site.out("down")
+    os.utime(site.home.stop_mark, (0, 0))
+    site.open_gate()
+    eventually(lambda: site.read("out").count("waiting for it"), 2)
+    site.up()
+    assert site.api.job(1).wait().state == "completed"
+    assert {"run", "srun"} < set(site.read("out").splitlines())

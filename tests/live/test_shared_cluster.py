@@ -86,6 +86,7 @@ def test_a_shared_cluster(shared):
     """One test, so that one worker installs and starts it."""
     _jobs_run_as_their_user_and_the_controller_as_nobody_special(shared)
     _a_link_to_roots_file_fails_the_job(shared)
+    _a_default_name_leaves_a_file_that_exists_alone(shared)
     _every_operation_by_every_role(shared)
     _a_user_keeps_only_one_node_out_of_service(shared)
     _an_installation_that_others_can_write_is_refused(shared)
@@ -108,6 +109,15 @@ def _a_link_to_roots_file_fails_the_job(site):
     (ended,) = site.api.wait([job])
     assert ended.state == "failed" and "Permission denied" in ended.message
     assert precious.read_text() == "untouched"
+
+
+def _a_default_name_leaves_a_file_that_exists_alone(site):
+    job = int(site.by(OWNER, "submit", "--hold", "--", "echo", "mine"))
+    site.as_user(STRANGER, "sh", "-c", f"echo theirs > headway-{job}.out")
+    site.by(OWNER, "release", job)
+    site.by(OWNER, "wait", job)
+    assert site.by(OWNER, "logs", job) == site.read(f"headway-{job}.2.out") == "mine\n"
+    assert site.read(f"headway-{job}.out") == "theirs\n"
 
 
 def _every_operation_by_every_role(site):

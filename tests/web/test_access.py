@@ -103,3 +103,54 @@ def test_a_token_has_its_users_rights_though_root_serves_it(shared):  # noqa: F8
             "data-post" not in stranger.get(f"/jobs/{running}").text + owner.get("/nodes/n1").text
         )
         assert owner.post(f"/api/v1/jobs/{running}/cancel").status_code == 200
+        _no_route_page_or_command_shows_a_stranger_what_is_private(shared, owner, stranger)
+
+
+def _no_route_page_or_command_shows_a_stranger_what_is_private(site, owner, stranger):
+    word, programs = "sesame", f"{site.home.path}/bin"
+    (site.dir / word).mkdir()
+    (site.dir / word).chmod(0o777)
+    (site.dir / word / "job.sh").write_text("#!/bin/sh\ntrue\n")
+    before = max(job.id for job in site.api.jobs(all=True))
+    done = site.as_user(
+        OWNER,
+        "sh",
+        "-ec",
+        f"""cd {word}; export PATH={programs}:$PATH KEY={word}
+        headway submit --chdir /no/{word} -- true
+        headway submit --retries 1 -- /no/{word}/program
+        headway submit --output /{word}/out -- true
+        headway submit --array 1-2 -- /no/{word}/program
+        headway submit --nodes 2 --output /{word}/out -- true
+        headway submit --after {before + 1} --notify 'echo {word}' -- echo {word}
+        headway submit --output {word}.out -- headway run -- /no/{word}/program
+        headway submit --time 0.1s -- sh -c 'sleep 9; : {word}'
+        sbatch --export=A={word} -i /no/{word} job.sh {word}
+        sbatch --wrap 'echo {word}' -o {word}.log
+        qsub -cwd -v A={word} -e /{word}/err job.sh {word}""",
+    )
+    assert done.returncode == 0, done.stderr
+    jobs = [job.label for job in site.api.jobs(all=True) if job.id > before]
+    site.api.wait(jobs[:-1])
+    until(lambda: site.wire.ask("show", job=jobs[-1])["attempt"])
+    assert len(jobs) == 11 and word in owner.get(f"/api/v1/jobs/{jobs[0]}").json()["message"]
+
+    for method, path in every_route():
+        if method == "GET" and "events" not in path:
+            for url in {path.format(job=job, node="n1", path="x") for job in jobs}:
+                answer = stranger.get(url, params={"all": "true"} if url.endswith("jobs") else {})
+                assert answer.status_code < 500 and word not in answer.text, url
+    listing = {"op": "jobs", "ended_since": 0, "tasks": True, "detail": True, "raw": True}
+    step = {"op": "wait-step", "job": int(jobs[6]), "attempt": 1, "step": 1}
+    assert [word in str(each) for each in site.ask(OWNER, [listing, step])] == [True, True]
+    assert [word in str(each) for each in site.ask(STRANGER, [listing, step])] == [False, False]
+    ids = ",".join(jobs)
+    commands = f"""export PATH={programs}:$PATH; exec 2>&1
+        headway jobs --all; headway jobs --all --json; headway nodes; headway wait {jobs[0]}
+        for job in {jobs[0]} {jobs[6]} {jobs[8]}; do
+            headway show $job; headway why $job; headway logs $job
+        done
+        squeue -t all -o %all; sacct -a -P -o all -j {ids}; scontrol -d show job
+        qstat -u '*' -r; qstat -j {ids}; qstat -xml -j {ids}; qacct -j '*'"""
+    said = site.as_user(STRANGER, "sh", "-c", commands).stdout
+    assert word not in said and "It could not be started." in said and "JobId=" in said

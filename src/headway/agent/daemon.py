@@ -218,6 +218,9 @@ class Agent:
                 # turn is about to come, the job has lost its node, and has not failed.
                 self._quiet_until = self._quiet_until or clock() + _QUIET_SECONDS
             self._act(self._session.ended(ended, news.fault))
+        elif isinstance(news, link.Opened):
+            self._session.opened(news)
+            self._act([])
         elif isinstance(news, link.Fence):
             self._session.reached(news)
             self._act([])

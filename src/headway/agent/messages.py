@@ -153,7 +153,7 @@ class Dropped(Message, frozen=True, tag="Dropped"):
     part: Part
 
 
-FromSupervisor = Greeting | Result | Usage | Reply | Dropped | link.Fence
+FromSupervisor = Greeting | Result | Usage | Reply | Dropped | link.Fence | link.Opened
 
 
 # Only in the spool

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from headway.protocol.drafts import Program, Submission
     from headway.protocol.views import JobView, RunView, StepView
 
+_RETRY_SECONDS = 0.5
 _TWICE_SECONDS = 2.0  # a second Ctrl-C this soon cancels
 
 
@@ -54,6 +55,7 @@ class Attachment:
         self._streams: Streams | None = None
         self._running = False  # known before the first output can appear
         self._interrupted_at = -math.inf
+        self._last_aside: threading.Thread | None = None
         self._cancelled = False
         self.stopped_by: int | None = None  # the signal for which we cancelled it
         self.incomplete: list[str] = []  # nodes whose output was lost
@@ -173,10 +175,22 @@ class Attachment:
             self._aside("cancel", select={"ids": [str(self._job)]}, reason=reason)
 
     def _aside(self, op: str, **fields: Any) -> None:
-        """On a connection of its own, since the usual one is in the middle of a wait."""
-        connection = self._connection.another(patience=2)
-        with contextlib.closing(connection), contextlib.suppress(HeadwayError):
-            connection.ask(op, **fields)
+        """In a thread, which waits out a broken link; our own is in the middle of a wait."""
+        earlier = self._last_aside
+
+        def ask() -> None:
+            if earlier:
+                earlier.join()
+            connection = self._connection.another(patience=math.inf)
+            with contextlib.closing(connection), contextlib.suppress(HeadwayError):
+                while any(
+                    error["code"] == "node-unreachable"
+                    for error in connection.ask(op, **fields).get("errors", ())
+                ):
+                    time.sleep(_RETRY_SECONDS)
+
+        self._last_aside = threading.Thread(target=ask, daemon=True)
+        self._last_aside.start()
 
 
 def terminal_size() -> tuple[int, int]:

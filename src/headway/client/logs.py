@@ -14,7 +14,11 @@ if TYPE_CHECKING:
 
     from headway.protocol.views import JobView, LogFile
 
+    _Seen = dict[tuple[str, int], list[tuple[int, bytes]]]  # by path and inode: disks, first bytes
+
 _POLL_SECONDS = 0.25
+_POLLS_FOR_A_NAME = 8
+_COMPARED_BYTES = 4096
 _LIVE = ("pending", "running")
 _ESCAPES = r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]"
 
@@ -38,11 +42,17 @@ def read(connection: Connection, job: str, follow: bool = False) -> Iterator[byt
 
 def _of_job(connection: Connection, view: JobView, follow: bool) -> Iterator[bytes]:
     offsets: dict[tuple[str, str], int] = {}
+    polls = _POLLS_FOR_A_NAME
     while True:
         is_last = not follow or view["state"] not in _LIVE
+        if view["state"] == "running" and not view["logs"] and view["record"]["program"]["output"]:
+            # Its node is about to say which file it has opened, or is still in the prolog.
+            if is_last and not polls:
+                return
+            is_last, polls = False, max(0, polls - 1)
         if is_last and not view["logs"]:
             raise _no_log(view, "has no output file" if view["attempt"] else "has not started")
-        seen: set[object] = set()
+        seen: _Seen = {}
         for log in view["logs"]:
             try:
                 yield from _new_bytes(connection, view["id"], log, offsets, seen)
@@ -60,15 +70,22 @@ def _new_bytes(
     job_id: int,
     log: LogFile,
     offsets: dict[tuple[str, str], int],
-    seen: set[object],
+    seen: _Seen,
 ) -> Iterator[bytes]:
-    """A file that several nodes share is known by its path and inode, and is read once."""
+    """A file that several nodes share is read once.
+
+    Cloned machines have files of their own with the same path and inode. So two are one only if
+    they also begin alike, and are not known to be on different disks.
+    """
     request = _read_request(job_id, log)
     found, data = connection.exchange(request | {"offset": 0})
-    key = (log["path"], str(found.get("inode", log["node"])))
-    if key in seen:
-        return
-    seen.add(key)
+    key, disk, start = (log["node"], log["path"]), found.get("disk", 0), data[:_COMPARED_BYTES]
+    alike = seen.setdefault((log["path"], found["inode"]), [])
+    for other_disk, other_start in alike:
+        is_apart = disk and other_disk and disk != other_disk
+        if not is_apart and (start.startswith(other_start) or other_start.startswith(start)):
+            return
+    alike.append((disk, start))
     offset = offsets.get(key, 0)
     offset = 0 if offset > found["size"] else offset  # it has been truncated
     data = data[offset:]

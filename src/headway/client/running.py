@@ -49,6 +49,8 @@ def run(
     submission = spec._submission(Caller(), blobs, attached=True)
     if terminal:
         submission["program"]["terminal"] = terminal_size()
+    if job:
+        connection.outwait()
     attachment = Attachment(connection, **how)
     if not job:
         connection.start_if_personal()

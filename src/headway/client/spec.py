@@ -55,7 +55,9 @@ class JobSpec:
         if attached:
             program["streams"] = True
             return {**job, "rules": {**job.get("rules", {}), "attached": True}, "program": program}
-        default = "headway-{id}_{index}.out" if "array" in job else "headway-{id}.out"
+        default = (
+            "headway-{id}_{index}{unique}.out" if "array" in job else "headway-{id}{unique}.out"
+        )
         return {**job, "program": {"output": default, **program}}
 
 

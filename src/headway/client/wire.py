@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 PATIENCE = 30.0  # seconds for which a request is tried again while the controller is away
 _AFTER_STOP = 10.0  # a controller stopped for longer than this is not just restarting
+_FOR_EVER = float("inf")
 _SILENCE = 120.0  # before a request on an open connection is sent afresh
 
 
@@ -115,6 +116,10 @@ class Connection(Asker):
     def another(self, patience: float | None = None) -> Connection:
         return Connection(self.home, self.token, self.patience if patience is None else patience)
 
+    def outwait(self) -> None:
+        """For a job's steps: wait for the controller for as long as the job lives."""
+        self.patience = _FOR_EVER
+
     def close(self) -> None:
         if self._socket is not None:
             self._socket.close()
@@ -134,11 +139,15 @@ class Connection(Asker):
             try:
                 return self._try(frame)
             except OSError:
-                problem = None
+                problem: HeadwayError | None = None
             except Unreachable as error:
                 if error.code == "node-unreachable":
                     raise
                 problem = error  # an agent that cannot reach the controller
+            except Invalid as error:
+                if error.code != "protocol-version" or self.patience != _FOR_EVER:
+                    raise
+                problem = error  # we have been installed, and the controller is about to follow
             began = began or time.monotonic()
             waited = time.monotonic() - began
             fails_over = problem is not None and os.path.exists(self.home.store_url)
@@ -189,7 +198,7 @@ class Connection(Asker):
     def _may_return(self) -> bool:
         """Whether this looks like a restart, and not like a cluster that nobody has started."""
         home = self.home
-        if self._has_worked:
+        if self._has_worked or (self.patience == _FOR_EVER and os.path.exists(home.path)):
             return True
         if os.path.exists(home.stop_mark):
             return time.time() - os.path.getmtime(home.stop_mark) < _AFTER_STOP

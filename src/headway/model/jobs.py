@@ -89,6 +89,10 @@ Allocation = tuple[Slice, ...]  # in rank order; the first is on the main node
 Target = Literal["all", "main", "steps"]
 
 
+# Files that a job writes: "output" or "error", and a path, which may be relative to its directory.
+Logs = tuple[tuple[str, str], ...]
+
+
 class Warn(Value, frozen=True):
     """A signal that tells a job that its time limit is near."""
 
@@ -211,6 +215,8 @@ class Attempt(Run):
     comments: dict[int, str] | None = None  # by rank
     slot: int = 0  # attempts with the same slot take turns in one allocation
     turn: int = 0  # rises with each that is prefetched to that slot
+    logs: dict[str, Logs] | None = None  # by node, as each has reported them
+    unique: str = ""  # the value of {unique} in their paths
 
 
 class Step(Run, kw_only=True):
@@ -263,7 +269,7 @@ class Job(Record):
     array_id: int | None = None  # these two make it a task
     index: int | None = None
     comment: str = ""
-    # Kept for other front ends. One whose name begins with a dot is as private as the command.
+    # For other front ends. One that begins with a dot or `script` is as private as the command.
     labels: tuple[tuple[str, str], ...] = ()
     attempts: tuple[Attempt, ...] = ()  # while it runs, the last is the current one
     assigned: Attempt | None = None  # prefetched to a busy slot, and not known to have begun

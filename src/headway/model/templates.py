@@ -24,6 +24,7 @@ FIELDS = {
     "restarts": "attempt - 1; no value on the first attempt",
     "restarted": "0 on the first attempt, then 1",
     "step": "counted from 0 over the job's later steps; no value for its own processes",
+    "unique": "nothing; or .2, .3 and so on, if the output file would be one that exists already",
     "started_at": "Unix seconds",
     "ends_at": "Unix seconds at the time limit; no value without one",
     "now": "local time, as in 2030-01-31T18:00:00",

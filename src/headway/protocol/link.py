@@ -25,7 +25,7 @@ from typing import Literal
 from msgspec import Struct
 
 from headway.model.config import HooksConfig
-from headway.model.jobs import Allocation, Program, Target
+from headway.model.jobs import Allocation, Logs, Program, Target
 from headway.model.nodes import Hardware, Load
 
 VERSION = 2
@@ -100,6 +100,7 @@ class Launch(Message, frozen=True, tag="Launch"):
     )
     slot: int = 0  # if not 0, it starts only when all earlier launches in that slot have ended
     gpus: int = 0  # thousandths for each process; if 0, each sees all of its slice's cards
+    unique: str | None = None  # the value of {unique}, if an earlier attempt has chosen one
 
 
 class Stop(Message, frozen=True, tag="Stop"):
@@ -181,7 +182,8 @@ UPKEEP = (Configure, Renewed, Stop, Recall, Signal, Retime, Acknowledge, Fenced,
 
 
 class Hello(Message, frozen=True, tag="Hello"):
-    """Followed by `Ended` for each unacknowledged end, and each running part's latest `Fence`.
+    """Followed by `Ended` for each unacknowledged end, and each running part's `Opened`
+    and latest `Fence`.
 
     If the incarnation is the one that the controller knows, a part that is missing here never
     arrived, and is sent again. Otherwise it counts as lost.
@@ -235,6 +237,16 @@ class Ended(Message, frozen=True, tag="Ended"):
     cpu_seconds: float = 0.0
     peak_memory: int = 0
     stage: str = ""  # as in an Outcome
+    logs: Logs = ()  # these two as in `Opened`
+    unique: str = ""
+
+
+class Opened(Message, frozen=True, tag="Opened"):
+    """The files to which a job that is still running writes on this node."""
+
+    part: Part
+    logs: Logs
+    unique: str = ""  # the value of {unique} in their paths
 
 
 class Fence(Message, frozen=True, tag="Fence"):
@@ -268,7 +280,7 @@ class Notified(Message, frozen=True, tag="Notified"):
     key: str
 
 
-Report = Hello | Heartbeat | Ended | Fence | Health | Signalled | Notified | Unreadable
+Report = Hello | Heartbeat | Ended | Opened | Fence | Health | Signalled | Notified | Unreadable
 
 
 # The session

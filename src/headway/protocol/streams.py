@@ -57,8 +57,9 @@ class Resize(NodeRequest, frozen=True, tag="resize"):
 
 
 class ReadFile(NodeRequest, frozen=True, tag="read-file"):
-    """A piece of one of the job's logs. Result: {"size", "inode"} of the file, and the bytes.
+    """A piece of one of the job's logs. Result: {"size", "inode", "disk"}, and the bytes.
 
+    `disk` tells machines' own file systems apart, and is 0 for one that may be shared.
     A negative offset counts from the end. Never waits. A missing file is NotFound.
     """
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from headway.compat import launchers, manual
 from headway.compat.gridengine import COMMANDS, labels, qsub, values
 from headway.compat.gridengine.requests import directives, program, targets
-from headway.controller.views import jobs as views
+from headway.controller.views import privacy
 from headway.model.errors import HeadwayError
 from headway.model.jobs import Job, Shape
 
@@ -130,4 +130,4 @@ def test_other_users_see_what_a_job_asks_for_but_not_its_paths_and_variables():
     facts = {"pe": "smp 2", "v": "TOKEN=secret", "o": "/home/ann/out", "origin PATH": "/home/ann"}
     job = Job(1, "ann", Shape(), 0, labels=tuple(labels.packed(facts)))
     assert labels.unpacked(job.labels) == facts
-    assert labels.unpacked(views._without_private(job).labels) == {"pe": "smp 2"}
+    assert labels.unpacked(privacy.public_record(job).labels) == {"pe": "smp 2"}

@@ -1,7 +1,7 @@
 """The parts that a node answers for, from their launch until their end is acknowledged. No I/O."""
 
 from headway.agent.messages import job_part
-from headway.protocol.link import Ended, Fence, Health, Part, Report
+from headway.protocol.link import Ended, Fence, Health, Opened, Part, Report
 
 
 class PartTracker:
@@ -11,6 +11,7 @@ class PartTracker:
         self.live: set[Part] = set()
         self._ended: dict[Part, list[Report]] = {}
         self._fences: dict[Part, Fence] = {}
+        self._opened: dict[Part, Opened] = {}
         self._signals: dict[Part, int] = {}  # the serial of the latest
         self._steps: dict[Part, set[Part]] = {}  # the live later steps of each step 0
         self._withheld: dict[Part, list[Report]] = {}  # ends of step 0 that wait for those
@@ -24,7 +25,7 @@ class PartTracker:
     def outstanding(self) -> list[Report]:
         """What a new session must repeat."""
         ends = [report for reports in self._ended.values() for report in reports]
-        return [*ends, *self._fences.values()]
+        return [*ends, *self._opened.values(), *self._fences.values()]
 
     def steps_of(self, part: Part) -> list[Part]:
         return sorted(self._steps.get(part, ()))
@@ -40,6 +41,12 @@ class PartTracker:
         self._fences[fence.part] = fence
         return [fence]
 
+    def open(self, opened: Opened) -> list[Report]:
+        if opened.part not in self.live:
+            return []
+        self._opened[opened.part] = opened
+        return [opened]
+
     def is_new_signal(self, part: Part, serial: int) -> bool:
         if part not in self.live or 0 < serial <= self._signals.get(part, 0):
             return False
@@ -53,6 +60,7 @@ class PartTracker:
             return []
         self.live.discard(part)
         self._fences.pop(part, None)
+        self._opened.pop(part, None)
         self._signals.pop(part, None)
         # The fault goes first, so that the node is closed before its resources are free.
         reports: list[Report] = [Health(fault), ended] if fault else [ended]

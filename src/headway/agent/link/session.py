@@ -185,6 +185,9 @@ class Session:
     def reached(self, fence: link.Fence) -> None:
         self.report(*self.parts.reach(fence))
 
+    def opened(self, opened: link.Opened) -> None:
+        self.report(*self.parts.open(opened))
+
     def notified(self, key: str, ran: bool) -> None:
         """Unless the command `ran`, the controller will send the notice again."""
         self._notices.pop(key, None)

@@ -3,7 +3,6 @@
 import os
 import time
 from functools import lru_cache
-from itertools import groupby
 from typing import NamedTuple
 
 import msgspec
@@ -13,7 +12,8 @@ from headway.agent.hardware import visibility
 from headway.agent.messages import Setup, Work, ordinal
 from headway.agent.supervisor.accounts import Account
 from headway.agent.supervisor.failure import LaunchFailure
-from headway.model import hostlist, templates
+from headway.model import templates
+from headway.model.fields import Fields, of_allocation, of_job
 from headway.model.jobs import ALL_CPUS, Allocation, Slice, Templates
 
 PMI_DESCRIPTOR = 21  # clear of those that shell scripts use
@@ -25,8 +25,6 @@ _JOB_VARIABLES = [
 ] + [b"PMI_FD", b"PMI_RANK", b"PMI_SIZE"]
 _TORCH_VARIABLES = b"MASTER_ADDR MASTER_PORT RANK WORLD_SIZE LOCAL_RANK LOCAL_WORLD_SIZE".split()
 _NO_TEMPLATES = Templates()
-
-Fields = dict[str, object]
 
 
 class Rank(NamedTuple):
@@ -53,11 +51,6 @@ class _Layout(NamedTuple):
     nodes: bytes
     hosts: bytes
     fields: Fields
-
-
-def _repeats(counts: list[int]) -> str:
-    runs = [(count, len(list(same))) for count, same in groupby(counts)]
-    return ",".join(f"{count}(x{times})" if times > 1 else str(count) for count, times in runs)
 
 
 def _node_fields(index: int, held: Slice, job_held: Slice) -> Fields:
@@ -87,13 +80,8 @@ def _layout(node: str, slices: Allocation, job_slices: Allocation, cyclic: bool)
     names = [held.node for held in slices]
     index = names.index(node)
     job_held = next((held for held in job_slices if held.node == node), slices[index])
-    fields = _node_fields(index, slices[index], job_held)
-    for prefix, allocation in (("", slices), ("job_", job_slices)):
-        fields[f"{prefix}size"] = sum(held.procs for held in allocation)
-        fields[f"{prefix}node_count"] = len(allocation)
-        fields[f"{prefix}node_list"] = hostlist.fold(held.node for held in allocation)
-        fields[f"{prefix}procs_by_node"] = _repeats([held.procs for held in allocation])
-    fields["job_cpus_by_node"] = _repeats([held.cpus for held in job_slices])
+    own, whole = ([(s.node, s.procs, s.cpus) for s in each] for each in (slices, job_slices))
+    fields = of_allocation(own, whole) | _node_fields(index, slices[index], job_held)
     ranks = _ranks_on(index, [held.procs for held in slices], cyclic)
     fields["node_ranks"] = ",".join(map(str, ranks))
     size = sum(held.procs for held in slices)
@@ -159,21 +147,12 @@ class Context:
         )
         self.parallel = program.runs == "per-process" and self.layout.size > 1
         job, attempt, step = launch.part[0], ordinal(launch), launch.part[2]
+        names = launch.name, launch.user, launch.partition, launch.queue
         now = int(time.time())
         self.fields: Fields = {
             **self.layout.fields,
-            "id": job if launch.array_id is None else launch.array_id,
-            "own_id": job,
-            "label": job if launch.array_id is None else f"{launch.array_id}_{launch.index}",
-            "index": launch.index,
-            "name": launch.name,
-            "user": launch.user,
-            "partition": launch.partition,
-            "queue": launch.queue,
-            "attempt": attempt,
-            "restarts": attempt - 1 or None,
-            "restarted": int(attempt > 1),
-            "step": step - 1 if step else None,
+            **of_job(job, launch.array_id, launch.index, *names, attempt, step),
+            "unique": launch.unique,
             "started_at": now,
             "ends_at": None if launch.time is None else now + int(launch.time),
             "now": _local_time(now),

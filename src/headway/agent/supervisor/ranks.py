@@ -14,6 +14,9 @@ from headway.agent.supervisor.failure import LaunchFailure
 from headway.agent.supervisor.meter import Meter
 from headway.agent.supervisor.pmi import Pmi
 from headway.agent.supervisor.streams import Streams
+from headway.model.jobs import Logs
+
+_MOST_LOGGED = 4096  # ranks of one node whose files are reported
 
 
 class Ranks:
@@ -26,9 +29,10 @@ class Ranks:
         self.first_failure: tuple[int, int] | None = None  # a rank, and its code or -signal
         self.highest_code = 0
         self.started = False
-        self.complaint: LaunchFailure | None = (
-            None  # why that rank did not get as far as its program
-        )
+        self.complaint: LaunchFailure | None = None  # why that rank never got to its program
+        launch = context.work.launch
+        is_open = launch.unique is None and spawn.names_unique(launch.program)
+        self.unique = None if is_open else launch.unique or ""  # None until it has been chosen
         self._context, self._group, self._meter = context, group, meter
         self._forked = False
         self._forker: spawn.Forker | None = None
@@ -37,6 +41,39 @@ class Ranks:
     def forker(self) -> spawn.Forker:
         self._forker = self._forker or spawn.Forker(self.account)
         return self._forker
+
+    def claim(self) -> list[Rank]:
+        """As the user: choose {unique}, by creating files. Gives the ranks, if theirs are known."""
+        if self.unique is None and self._context.layout.place == 0:
+            program, copy = self._context.work.launch.program, 1
+            while not spawn.create_anew(self.all[0], program):
+                copy += 1
+                self.name_outputs(f".{copy}")
+            self.unique = self.unique or ""
+            if self._forker:
+                self._forker.answer(self.unique)
+        return [] if self.unique is None else self.all
+
+    def name_outputs(self, unique: str) -> None:
+        self.unique = self._context.fields["unique"] = unique
+        if unique:
+            self.all = self._context.ranks()
+
+    def learn_unique(self) -> str | None:
+        """A child may have chosen it."""
+        if self.unique is None and self._forker and (said := self._forker.answered()) is not None:
+            self.name_outputs(said)
+        return self.unique
+
+    def logs(self) -> Logs:
+        if not self.started or self.learn_unique() is None:
+            return ()
+        directory = self._context.work.launch.program.directory.rstrip("/") + "/"
+        found: dict[str, str] = {}
+        for rank in self.all[:_MOST_LOGGED]:
+            found.setdefault(rank.output, "output")
+            found.setdefault(rank.error, "error")
+        return tuple([(kind, path.removeprefix(directory)) for path, kind in found.items() if path])
 
     def start(self, streams: Streams | None, pmi: Pmi | None, prepared: bool) -> None:
         context = self._context
@@ -51,7 +88,7 @@ class Ranks:
             try:
                 if pmi:
                     given[PMI_DESCRIPTOR] = pmi.connect(rank.number)
-                pid = None if forker else spawn.spawn_directly(rank, work, given)
+                pid = None if forker else spawn.spawn_directly(rank, work, given, self.claim)
                 self.running[pid or self._fork(rank, given, prepared)] = rank.number
             finally:
                 for descriptor in set(given.values()):
@@ -90,7 +127,9 @@ class Ranks:
 
     def _fork(self, rank: Rank, given: spawn.Descriptors, prepared: bool) -> int:
         self._forked = True
-        action = partial(spawn.execute, rank, self._context.work, given, prepared)
+        action = partial(
+            spawn.execute, rank, self._context.work, given, None if prepared else self.claim
+        )
         return self.forker.fork(action, given, rank.cpus, self._group)
 
     def _exited(self, pid: int, code: int, usage: resource.struct_rusage) -> None:

@@ -34,6 +34,7 @@ _STRAY_SECONDS = 0.2  # lets a `tee` in the background write out its last lines
 _EARLIEST_WARNING_SECONDS = 1.0  # so that the job can set its handler first
 _NOTICE_SECONDS = 10.0
 _USAGE_SECONDS = 2.0
+_UNIQUE = "headway unique"  # in a fence's entries; MPI's own keys have no blanks
 
 
 class Host(Protocol):
@@ -47,7 +48,8 @@ class Host(Protocol):
 
     def account(self, user: str) -> Account: ...
     def pin(self, cpus: tuple[int, ...]) -> None: ...
-    def tell(self, message: Usage | link.Fence) -> None: ...
+    def rank_for_killing(self, first: bool) -> None: ...
+    def tell(self, message: Usage | link.Fence | link.Opened) -> None: ...
     def note(self, spawned: Spawned) -> None: ...
     def steps_of(self, part: link.Part) -> dict[Channel, int]: ...
 
@@ -62,6 +64,7 @@ class Run:
         self.time = work.launch.time
         self.admitted = not self.part[2]  # a later step waits for the word of the job's supervisor
         self.fence: link.Fence | None = None  # the latest that it has reached
+        self.opened: link.Opened | None = None
         self._fenced_in = False
         self.result: Result | None = None
         self._host, self._blobs, self._streams = host, blobs, streams
@@ -124,6 +127,8 @@ class Run:
             self._fenced_in = False
             if self._pmi:
                 self._pmi.release(fenced.entries)
+            elif self._ranks and self._ranks.unique is None:
+                self._ranks.name_outputs(fenced.entries.get(_UNIQUE, ""))
 
     def admit(self, step: Channel) -> None:
         if self._how:
@@ -185,6 +190,8 @@ class Run:
             return
         if context.parallel:
             self._pmi = Pmi(host.poller, self._launch, len(ranks.all), self._reach, self._abort)
+        # Those that booked memory are held to it, so they are not why the node has run out.
+        host.rank_for_killing(first=not context.layout.job_held.memory)
         self._active = True
         ranks.start(self._streams, self._pmi, prepared=context.parallel)
         if self._streams:
@@ -215,15 +222,18 @@ class Run:
             raise NodeFault(fault)
 
     def _prepare(self, ranks: Ranks) -> Waiting:
-        pid = ranks.as_user(partial(spawn.prepare, ranks.all, self.work))
+        pid = ranks.as_user(partial(spawn.prepare, ranks.claim, self.work))
         if (yield from children.finish(pid, math.inf, lambda: bool(self._how))):
             failure = ranks.forker.complaint(pid)
             failure = failure or LaunchFailure("The output files could not be prepared.")
             if self._streams:
                 self._streams.add(ranks.all[0].number, 2, f"headway: {failure}\n".encode())
             raise failure
+        ranks.learn_unique()
 
     def _reach(self, number: int, entries: dict[str, str]) -> None:
+        if self._ranks and self._ranks.unique:  # the first node tells the others
+            entries = {**entries, _UNIQUE: self._ranks.unique}
         self.fence, self._fenced_in = link.Fence(self.part, number, entries), True
         if len(self._launch.slices) > 1:
             self._host.tell(self.fence)
@@ -274,6 +284,10 @@ class Run:
             self.stop("exit")
 
     def _sample(self, ranks: Ranks, now: float) -> None:
+        self._host.rank_for_killing(False)
+        if not (self.opened or self.part[2]) and (logs := ranks.logs()):
+            self.opened = link.Opened(self.part, logs, ranks.unique or "")
+            self._host.tell(self.opened)
         if not self._usage_at and ranks.running:
             found = filter(None, map(tree.look_up, ranks.running))
             self._host.note(Spawned(tuple((each.pid, each.started) for each in found)))
@@ -313,6 +327,7 @@ class Run:
             code, number = exit_code(raw), -raw if raw < 0 else None
         elif ranks and ranks.all and ranks.started and not self._failure:
             code = 0
+        logs = ranks.logs() if ranks and not self.part[2] else ()
         return link.Ended(
             self.part,
             self._how or "exit",
@@ -326,6 +341,8 @@ class Run:
             self._meter.cpu_seconds,
             self._meter.peak,
             self._stage,
+            logs,
+            ranks.unique or "" if ranks and logs else "",
         )
 
     def _clean_up(self, ended: link.Ended) -> Generator[float, None, str]:
@@ -364,6 +381,8 @@ class Run:
     def _write_notice(self) -> Waiting:
         ranks, context = self._ranks, self._context
         if not (ranks and context and ranks.started and ranks.all and ranks.all[0].number == 0):
+            return
+        if ranks.learn_unique() is None:  # it was stopped before it had a file of its own
             return
         try:
             text = context.notice(self._notice, ranks.all[0])

@@ -27,6 +27,7 @@ from headway.protocol.link import Part
 _BATCH_SECONDS = 0.05  # the longest that a result waits for company
 _TIDY_SECONDS = 1.0
 _ALONE_SECONDS = 2.0
+_OOM_SCORE = "/proc/self/oom_score_adj"
 
 _decoder = msgspec.msgpack.Decoder(list[messages.ToSupervisor])
 
@@ -60,6 +61,9 @@ class Supervisor:
         self._accounts: dict[str, accounts.Account] = {}
         self._all_cpus = self._cpus = tuple(os.sched_getaffinity(0))
         self._flush_at = self._tidy_at = math.inf
+        self._is_killed_first = False
+        with open(_OOM_SCORE) as file:
+            self._own_oom_score = file.read()
         listener.setblocking(False)
         self.poller.add_reader(listener.fileno(), self._accept)
 
@@ -96,6 +100,13 @@ class Supervisor:
         if (cpus := cpus or self._all_cpus) != self._cpus:
             spawn.pin(cpus)
             self._cpus = cpus
+
+    def rank_for_killing(self, first: bool) -> None:
+        """Whether what we start next is the kernel's first choice when memory runs out."""
+        if first != self._is_killed_first:
+            self._is_killed_first = first
+            with contextlib.suppress(OSError), open(_OOM_SCORE, "w") as file:
+                file.write("1000" if first else self._own_oom_score)
 
     def tell(self, message: messages.FromSupervisor) -> None:
         if self._agent:
@@ -216,6 +227,7 @@ class Supervisor:
         self._tidy_at = math.inf
         self._accounts.clear()
         if not self._run:
+            self.rank_for_killing(False)
             self.files.clear()
             if not self._results:
                 with contextlib.suppress(OSError):
@@ -274,6 +286,8 @@ class Supervisor:
         self.tell(messages.Greeting(os.getpid(), parts, tuple(self._streams)))
         for result in self._results.values():
             self.tell(result)
+        if self._run and self._run.opened:
+            self.tell(self._run.opened)
         if self._run and self._run.fence and len(self._run.work.launch.slices) > 1:
             self.tell(self._run.fence)
 

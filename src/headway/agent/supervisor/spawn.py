@@ -14,6 +14,7 @@ import signal
 import stat
 import termios
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NoReturn
 
 from headway.agent.cgroups import Group
@@ -32,6 +33,7 @@ _OWN_FILES = ("/dev/std", "/dev/fd/", "/proc/")  # these mean something else in 
 _TASK_FIELDS = {"index", "own_id", "label"}
 
 Descriptors = dict[int, int]  # ours, by the number that each gets in the child
+Claim = Callable[[], list[Rank]]  # settles the names of the output files: `Ranks.claim`
 
 
 def close_all_but(*kept: int) -> None:
@@ -83,6 +85,8 @@ def _open_afresh(path: str, template: str, work: Work, flags: int = 0) -> int:
     if launch.program.append or ordinal(launch) > 1:
         return open_output(path, flags)
     fields = templates.fields_of(template)
+    if "unique" in fields:
+        return open_output(path, flags)  # it has just been created
     if launch.array_id is not None and not fields & _TASK_FIELDS:
         return open_output(path, flags)  # the array's tasks share it
     if not launch.part[2] or "step" in fields:
@@ -96,6 +100,28 @@ def _open_afresh(path: str, template: str, work: Work, flags: int = 0) -> int:
     with contextlib.suppress(OSError):
         fcntl.flock(descriptor, fcntl.LOCK_UN)
     return descriptor
+
+
+@lru_cache(maxsize=1)
+def names_unique(program: Program) -> bool:
+    return "unique" in templates.fields_of(program.output) | templates.fields_of(program.error)
+
+
+def create_anew(rank: Rank, program: Program) -> bool:
+    """Create the files whose paths have {unique}. If any exists, create none and return False."""
+    created = []
+    for _, path, template in _outputs(rank, program):
+        if "unique" in templates.fields_of(template):
+            try:
+                os.close(open_output(path, os.O_EXCL))
+                created.append(path)
+            except LaunchFailure:
+                if not os.path.lexists(path):
+                    raise
+                for each in created:
+                    os.unlink(each)
+                return False
+    return True
 
 
 def find_program(name: str, environment: dict[bytes, bytes]) -> bytes:
@@ -126,7 +152,7 @@ def _cannot_run(path: bytes, error: OSError | ValueError) -> LaunchFailure:
     if number == errno.ENOEXEC:
         return _failure("run", name, ValueError("it is no program, and has no #! line"), 126)
     if number in (errno.EAGAIN, errno.ENOMEM):
-        return NodeFault(_failure("run", name, error).message)
+        return NodeFault(f"The node cannot start a process: {os.strerror(number)}.")  # all see it
     return _failure("run", name, error, 127 if number in (errno.ENOENT, errno.ENOTDIR) else 126)
 
 
@@ -150,7 +176,7 @@ def _merge(descriptors: Descriptors, rank: Rank) -> None:
         descriptors.setdefault(2, descriptors[1])
 
 
-def spawn_directly(rank: Rank, work: Work, given: Descriptors) -> int | None:
+def spawn_directly(rank: Rank, work: Work, given: Descriptors, claim: Claim) -> int | None:
     """The new pid, or None if it needs a fork after all. Descriptors not given are /dev/null."""
     if work.launch.program.limits:
         return None
@@ -160,6 +186,7 @@ def spawn_directly(rank: Rank, work: Work, given: Descriptors) -> int | None:
     program, descriptors, opened = work.launch.program, given.copy(), []
     try:
         enter(program)
+        (rank,) = claim()
         for number, path, template in _outputs(rank, program):
             descriptors[number] = _open_afresh(path, template, work, os.O_NONBLOCK)
             opened.append(descriptors[number])
@@ -197,11 +224,11 @@ def _errors_first(descriptors: Descriptors) -> list[tuple[int, int]]:
     return sorted(descriptors.items(), reverse=True)
 
 
-def prepare(ranks: list[Rank], work: Work) -> None:
+def prepare(claim: Claim, work: Work) -> None:
     """As the user, before any rank starts anywhere: create or empty the files that they share."""
     program, seen = work.launch.program, set()
     enter(program)
-    for rank in ranks:
+    for rank in claim():
         for _, path, template in _outputs(rank, program):
             # Opening and closing a FIFO would tell its reader that the output has ended.
             if path not in seen and (os.path.isfile(path) or not os.path.exists(path)):
@@ -209,15 +236,20 @@ def prepare(ranks: list[Rank], work: Work) -> None:
             seen.add(path)
 
 
-def execute(rank: Rank, work: Work, given: Descriptors, prepared: bool) -> NoReturn:
-    """In a child that is the user by now, and has the `given` descriptors in place."""
+def execute(rank: Rank, work: Work, given: Descriptors, claim: Claim | None) -> NoReturn:
+    """In a child that is the user by now, and has the `given` descriptors in place.
+
+    Without a `claim`, its files have been prepared.
+    """
     program = work.launch.program
     if 0 in given and os.isatty(0):
         fcntl.ioctl(0, termios.TIOCSCTTY, 0)
     enter(program)
+    if claim:
+        (rank,) = claim()
     descriptors: Descriptors = {number: number for number in (1, 2) if number in given}
     for number, path, template in _outputs(rank, program):
-        opened = open_output(path) if prepared else _open_afresh(path, template, work)
+        opened = _open_afresh(path, template, work) if claim else open_output(path)
         descriptors[number] = os.dup2(opened, number)
     _merge(descriptors, rank)
     for number, descriptor in descriptors.items():
@@ -255,6 +287,8 @@ class Forker:
         resource.setrlimit(resource.RLIMIT_NOFILE, (self._open_files[1], self._open_files[1]))
         self._heard, self._said = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._complaints: dict[int, LaunchFailure] = {}
+        self._answer: str | None = None
+        self._is_child = False
 
     def fork(
         self,
@@ -265,7 +299,7 @@ class Forker:
     ) -> int:
         if pid := os.fork():
             return pid
-        code, said = 1, self._said
+        code, said, self._is_child = 1, self._said, True
         try:
             signal.set_wakeup_fd(-1)
             os.setsid()
@@ -292,11 +326,26 @@ class Forker:
 
     def complaint(self, pid: int) -> LaunchFailure | None:
         """Why the child, which has ended, did not get as far as the job's program."""
+        self._listen()
+        return self._complaints.pop(pid, None)
+
+    def answer(self, text: str) -> None:
+        """In a child, leave a word for the parent."""
+        if self._is_child:
+            os.write(_COMPLAINTS, f"0  {text}\0".encode())
+
+    def answered(self) -> str | None:
+        self._listen()
+        return self._answer
+
+    def _listen(self) -> None:
         with contextlib.suppress(BlockingIOError):
             for entry in os.read(self._heard, 1 << 16).split(b"\0")[:-1]:
                 sender, stage, message = entry.decode(errors="replace").split(" ", 2)
-                self._complaints[int(sender)] = LaunchFailure(message, stage=stage)
-        return self._complaints.pop(pid, None)
+                if sender == "0":
+                    self._answer = message
+                else:
+                    self._complaints[int(sender)] = LaunchFailure(message, stage=stage)
 
     def close(self) -> None:
         os.close(self._heard)

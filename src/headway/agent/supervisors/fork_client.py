@@ -80,7 +80,7 @@ class ForkClient:
         # Not our own streams: whoever reads those would wait for the last job to end.
         with theirs, open(self._log_path, "ab") as log, open(os.devnull, "r+b") as nothing:
             self._process = subprocess.Popen(
-                interpreter.command("headway.agent.supervisor.fork_server", *arguments),
+                interpreter.command("headway.agent.supervisors.fork_server", *arguments),
                 stdin=nothing,
                 stdout=nothing,
                 stderr=log,

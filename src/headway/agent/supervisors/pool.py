@@ -26,7 +26,7 @@ _ACKNOWLEDGE_SECONDS = 0.2  # an acknowledgement waits this long for a launch to
 
 _decoder = msgspec.msgpack.Decoder(list[messages.FromSupervisor])
 
-News = Result | messages.Reply | link.Fence
+News = Result | messages.Reply | link.Fence | link.Opened
 
 
 class SupervisorHandle:

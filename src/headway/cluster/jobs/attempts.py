@@ -4,7 +4,7 @@ from headway.cluster.jobs import arrays, queueing, runs, steps
 from headway.cluster.state import Cluster
 from headway.model import limits
 from headway.model.jobs import Allocation, Attempt, Job, Outcome, State
-from headway.protocol.link import Ended
+from headway.protocol.link import Ended, Opened
 
 # A job that takes down node after node must stop somewhere.
 MOST_NODE_FAILURES = 10
@@ -73,6 +73,8 @@ def on_ended(cluster: Cluster, node: str, end: Ended) -> bool:
         return steps.on_ended(cluster, job, node, end)
     if job_id in cluster.steps:
         steps.lose_on(cluster, job, node)
+    if end.logs:
+        _note_logs(attempt, node, end)
     del cluster.on_node[node][job_id]
     cluster.out.jobs[job_id] = job
     if end.how == "unused" and len(attempt.slices) == 1:
@@ -87,6 +89,18 @@ def on_ended(cluster: Cluster, node: str, end: Ended) -> bool:
             _vacate(cluster, job, attempt)
         _conclude(cluster, job, attempt)
     return True
+
+
+def on_opened(cluster: Cluster, node: str, opened: Opened) -> None:
+    job, run = cluster.live_run(opened.part) or (None, None)
+    if job and isinstance(run, Attempt) and node in run.live and node not in (run.logs or ()):
+        _note_logs(run, node, opened)
+        cluster.out.jobs[job.id] = job
+
+
+def _note_logs(attempt: Attempt, node: str, report: Opened | Ended) -> None:
+    attempt.logs, attempt.unique = attempt.logs or {}, report.unique
+    attempt.logs[node] = report.logs
 
 
 def _take_back(cluster: Cluster, job: Job, attempt: Attempt) -> None:

@@ -46,6 +46,9 @@ def launch_of(cluster: Cluster, job: Job, attempt: Attempt) -> Launch:
         gpus=_gpus_per_process(job.shape),
         ordinal=0 if ordinal == attempt.number else ordinal,
         slot=attempt.slot,
+        unique=next((each.unique for each in job.attempts if each.logs), None)
+        if ordinal > 1
+        else None,
     )
 
 
@@ -83,6 +86,7 @@ def launch_of_step(cluster: Cluster, job: Job, step: Step) -> Launch:
         main_address=cluster.nodes[step.slices[0].node].address,
         time=time,
         slot=0,
+        unique=None,
     )
 
 

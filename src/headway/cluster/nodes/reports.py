@@ -25,6 +25,8 @@ def on_report(cluster: Cluster, node: Node, report: link.Report) -> None:
         leases.confirm(cluster, node, report.lease)
         leases.renew(cluster, node, report.sent_at, report.load)
         cluster.usage[node.name] = {part: (cpu, peak) for part, cpu, peak in report.usage}
+    elif isinstance(report, link.Opened):
+        attempts.on_opened(cluster, node.name, report)
     elif isinstance(report, link.Fence):
         barriers.on_barrier(cluster, node.name, report)
     elif isinstance(report, link.Hello):

@@ -100,6 +100,7 @@ def _task(request: Request, connection: Connection) -> StepView:
         raise BadOption("-inherit needs a host and a command")
     for key in dict.fromkeys(key for key, _ in request.given.pairs if key not in _FOR_TASKS):
         TABLE.warn(f"-{key.split()[-1]} has no effect with -inherit.")
+    connection.outwait()
     index = os.environ.get("SGE_TASK_ID", "")
     label = os.environ["JOB_ID"] + (f"_{index}" if jobs.is_id(index) else "")
     try:

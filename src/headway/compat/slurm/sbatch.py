@@ -81,7 +81,7 @@ def _submission(
 ) -> tuple[drafts.Submission, dict[str, bytes]]:
     array = given.get("array").removesuffix("%0").replace("[", "").replace("]", "")
     here, in_array = payloads.working_directory(), bool(array)
-    default_output = "slurm-%A_%a.out" if in_array else "slurm-%j.out"
+    default_output = "slurm-{id}_{index}{unique}.out" if in_array else "slurm-{own_id}{unique}.out"
     program: drafts.Program = {
         "directory": payloads.working_directory(given.get("chdir") or None),
         "runs": "once",
@@ -92,9 +92,10 @@ def _submission(
         "umask": payloads.current_umask(),
     }
     for stream in environment.STREAMS:
-        pattern = given.get(stream) or (default_output if stream == "output" else "")
+        pattern = given.get(stream)
         pattern = os.devnull if pattern.lower() == "none" else pattern
         program[stream] = environment.path_template(pattern, in_array, in_step=False)
+    program["output"] = program["output"] or default_output
     environment.is_cyclic(TABLE, given)  # steps act on it, but a mistake should show now
     job = submitting.describe(TABLE, given, name, program)
     job["command"], job["array"] = given.operands[1:], array

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from headway.client import payloads
 from headway.client.attached import Attachment, terminal_size
+from headway.client.fields import of_view
 from headway.client.wire import Connection
 from headway.compat import inheritance
 from headway.compat.entry import connect
@@ -83,6 +84,8 @@ def _enclosing_job() -> str:
 
 
 def _in_job(connection: Connection, given: Given, reference: str, inherits: bool) -> int:
+    if inherits and "immediate" not in given:
+        connection.outwait()
     try:
         found = connection.ask("wait", jobs=[reference], patience=0, raw=True)["jobs"]
     except (Invalid, NotFound):
@@ -191,10 +194,10 @@ def _take_labelled_files(given: Given, program: drafts.Program) -> dict[int, str
 
 
 def _write_to(files: dict[int, str], program: drafts.Program, job: JobView, step: StepView) -> None:
-    fields = job | {"id": job["array_id"] or job["id"], "own_id": job["id"]}
+    fields = of_view(job, step["step"])
     flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if program["append"] else os.O_TRUNC)
     for descriptor, template in files.items():
-        name = templates.fill(template, fields | {"step": step["step"] - 1})
+        name = templates.fill(template, fields)
         path = os.path.join(program["directory"], name)
         os.makedirs(os.path.dirname(path), exist_ok=True)
         os.dup2(os.open(path, flags, 0o666), descriptor)

@@ -7,6 +7,7 @@ from headway.controller.context import Context
 from headway.controller.handlers.submit import Blobs
 from headway.controller.later import Later
 from headway.controller.store import quota
+from headway.controller.views import privacy
 from headway.controller.views.jobs import step_view
 from headway.model.errors import Forbidden, NotFound
 from headway.model.jobs import Job, Outcome, State
@@ -56,7 +57,8 @@ def wait_step(context: Context, request: WaitStep) -> object:
         raise NotFound(f"Job {job.label} has no such step.", code="unknown-step")
     if step.live and context.patient:
         raise Later(lambda: not step.live, request.patience)
-    return {"step": step_view(context.cluster, job, step)}
+    view = step_view(context.cluster, job, step)
+    return {"step": view if privacy.may_see(context, job) else privacy.public_view(view)}
 
 
 def stop_step(context: Context, request: StopStep) -> object:

@@ -1,21 +1,18 @@
 """Jobs as clients see them. These keys are public, except for those that only `raw` adds."""
 
-import os
 from itertools import islice
 from typing import Any
-
-from msgspec.structs import replace
 
 from headway.cluster.jobs import arrays, queueing
 from headway.cluster.state import Cluster, part_of
 from headway.controller.context import Context
-from headway.model import indices, templates
+from headway.controller.views import paths, privacy
+from headway.model import indices
 from headway.model.jobs import (
     LIVE,
     WHOLE_GPU,
     Dependency,
     Job,
-    Program,
     Run,
     Shape,
     State,
@@ -65,13 +62,13 @@ def job_view(context: Context, job: Job, detail: bool = False, raw: bool = False
             "dropped": indices.to_text(job.array.dropped),
             "cap": job.array.cap,
         }
-    private = job.user == context.user or context.is_operator
+    private = privacy.may_see(context, job)
     if detail:
         view |= _detail(context, job, private)
     if raw:
-        view["record"] = job if private else _without_private(job)
-        view["logs"] = log_files(job) if private else []
-    return view
+        view["record"] = job if private else privacy.public_record(job)
+        view["logs"] = paths.log_files(job) if private else []
+    return view if private else privacy.public_view(view)
 
 
 def reason(cluster: Cluster, job: Job) -> str | None:
@@ -176,12 +173,11 @@ def _detail(context: Context, job: Job, private: bool) -> View:
         "ranks": _ranks(job),
     }
     if private:
-        values = path_values(job)
         detail |= {
             "command": job.command,
             "directory": job.program.directory,
-            "output": _path(job, job.program.output, values),
-            "error": _path(job, job.program.error or job.program.output, values),
+            "output": paths.of_stream(job, "output"),
+            "error": paths.of_stream(job, "error"),
         }
     return detail
 
@@ -207,53 +203,3 @@ def _ranks(job: Job) -> list[View]:
         }
         for rank, (node, cpus) in enumerate(islice(ranks, _MOST_RANKS))
     ]
-
-
-def path_values(job: Job) -> dict[str, object]:
-    """Template fields of rank 0. Those that are not known yet stand for themselves."""
-    return {
-        "id": job.array_id or job.id,
-        "own_id": "{own_id}" if job.array else job.id,
-        "label": f"{job.id}_{{index}}" if job.array else job.label,
-        "index": "{index}" if job.array else job.index,
-        "name": job.name,
-        "user": job.user,
-        "partition": job.shape.partition,
-        "queue": job.queue,
-        "attempt": max(1, len(job.attempts)),
-        "node": job.attempts[-1].slices[0].node if job.attempts else "{node}",
-        "node_index": 0,
-        "rank": 0,
-        "local_rank": 0,
-    }
-
-
-def _path(job: Job, template: str, values: dict[str, object]) -> str | None:
-    if not template:
-        return None
-    return os.path.join(job.program.directory, templates.fill(template, values))
-
-
-def log_files(job: Job) -> list[View]:
-    """Every file that the job's latest attempt writes its own output to, with its node."""
-    if not job.attempts:
-        return []
-    program, values, rank = job.program, path_values(job), 0
-    slices = job.attempts[-1].slices
-    found: dict[tuple[str, str], str] = {}
-    for place, each in enumerate(slices if program.runs == "per-process" else slices[:1]):
-        for local in range(min(each.procs, _MOST_RANKS) if program.runs == "per-process" else 1):
-            values |= {"node": each.node, "node_index": place, "rank": rank + local}
-            values["local_rank"] = local
-            for stream, template in (("output", program.output), ("error", program.error)):
-                if path := _path(job, template, values):
-                    found.setdefault((each.node, path), stream)
-        rank += each.procs
-    return [
-        {"node": node, "path": path, "stream": stream} for (node, path), stream in found.items()
-    ]
-
-
-def _without_private(job: Job) -> Job:
-    labels = tuple(each for each in job.labels if not each[0].startswith("."))
-    return replace(job, command=(), program=Program(runs=job.program.runs), labels=labels)

@@ -276,15 +276,20 @@ class Job(Run):
 
     def path(self, stream: Literal["input", "output", "error"]) -> str:
         """Of its input, output or error, as far as that is known."""
+        from headway.client.fields import of_view
         from headway.model import templates
 
         program, view = self.record["program"], self.view
         template = program[stream] or (program["output"] if stream == "error" else "")
         if not template:
             return os.devnull if stream == "input" else ""
-        fields = {**view, "id": self.array_id, "own_id": self.id, "rank": 0, "node_index": 0}
-        fields["index"] = 4294967294 if self.tasks else view["index"]
-        fields["node"] = view["nodes"][0] if view["nodes"] else "%N"
+        opened = "output" if stream == "error" and not program["error"] else stream
+        for log in view["logs"] if view["nodes"] else ():
+            if log["stream"] == opened:
+                return log["path"]
+        fields = {"node": "%N", "rank": 0, "node_index": 0} | of_view(view)
+        if self.tasks:
+            fields["index"] = 4294967294
         return os.path.join(self.directory, templates.fill(template, fields))
 
     def steps(self) -> list[Step]:

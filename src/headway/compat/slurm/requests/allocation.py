@@ -7,17 +7,17 @@ import math
 import signal
 import time
 from collections.abc import Iterator
-from itertools import groupby
 from typing import TYPE_CHECKING
 
 from headway.client import payloads
+from headway.client.fields import of_view
 from headway.client.leases import Lease
 from headway.client.wire import Connection
 from headway.compat.options import Given, Table
 from headway.compat.slurm import values
 from headway.compat.slurm.command import Failure, say
 from headway.compat.slurm.requests import environment, shapes, submitting
-from headway.model import hostlist, templates
+from headway.model import templates
 from headway.model.errors import Refused
 
 if TYPE_CHECKING:
@@ -92,16 +92,7 @@ class Allocation:
 
     def variables(self, view: JobView) -> dict[str, str]:
         """What a process of this job finds in its environment."""
-        slices = view["record"]["attempts"][-1]["slices"]
-        fields = {
-            "own_id": view["id"],
-            **{"name": view["name"], "partition": view["partition"], "queue": view["queue"]},
-            "job_size": view["procs"],
-            "job_node_count": len(slices),
-            "job_node_list": hostlist.fold(view["nodes"]),
-            "job_procs_by_node": _repeats([each["procs"] for each in slices]),
-            "job_cpus_by_node": _repeats([each["cpus"] for each in slices]),
-        }
+        fields = of_view(view)
         found = environment.of_job(self._given, payloads.working_directory())
         filled = {name: templates.fill(text, fields) for name, text in found.items()}
         return filled | {"HEADWAY_JOB_ID": str(view["id"])}
@@ -112,8 +103,3 @@ def patience_of(given: Given) -> float:
     if "immediate" not in given:
         return math.inf
     return values.count(given["immediate"] or "1", "--immediate", 0)
-
-
-def _repeats(counts: list[int]) -> str:
-    runs = [(count, len(list(same))) for count, same in groupby(counts)]
-    return ",".join(f"{count}(x{times})" if times > 1 else str(count) for count, times in runs)

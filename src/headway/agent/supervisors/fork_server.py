@@ -16,9 +16,10 @@ import sys
 
 from headway.agent import linux, tree
 from headway.agent.messages import ERRAND
-from headway.agent.supervisor import children, errands, spawn
+from headway.agent.supervisor import children, spawn
 from headway.agent.supervisor.poller import Poller
 from headway.agent.supervisor.serve import Supervisor
+from headway.agent.supervisors import errands
 
 
 class ForkServer:

@@ -17,6 +17,7 @@ from headway.protocol import frames
 from headway.protocol.streams import CHUNK_BYTES
 
 READ_SECONDS = 20
+_LOCAL_FILE_SYSTEMS = {"btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"}
 
 _decode = msgspec.msgpack.Decoder(messages.Errand).decode
 
@@ -54,7 +55,19 @@ def _read(errand: messages.ReadPiece) -> Reply:
     except OSError as error:
         kind = Forbidden if isinstance(error, PermissionError) else Refused
         raise kind(f"Cannot read {path}: {error.strerror}.", code="unreadable") from None
-    return Reply(result={"size": size, "inode": found.st_ino}, data=data)
+    return Reply(result={"size": size, "inode": found.st_ino, "disk": _disk(descriptor)}, data=data)
+
+
+def _disk(descriptor: int) -> int:
+    """A number for the file system if it is this machine's alone, and else 0."""
+    with open(f"/proc/self/fdinfo/{descriptor}") as file:
+        mount = next(line.split()[1] for line in file if line.startswith("mnt_id:"))
+    with open("/proc/self/mountinfo", errors="replace") as file:
+        kinds = [line.split(" ")[-3] for line in file if line.startswith(f"{mount} ")]
+    if not _LOCAL_FILE_SYSTEMS.intersection(kinds):
+        return 0
+    with open("/proc/sys/kernel/random/boot_id") as file:
+        return int(file.read().replace("-", "")[-15:], 16) ^ os.fstat(descriptor).st_dev
 
 
 def _remove(errand: messages.RemoveTree) -> Reply:

@@ -1,0 +1,68 @@
+"""Where a job's output is: as its nodes have reported, or until then as far as can be foreseen."""
+
+import os
+from collections.abc import Iterator
+from typing import Literal
+
+from headway.model import fields, templates
+from headway.model.jobs import Job, Logs
+
+_MOST_RANKS = 4096  # of one node
+
+
+def of_stream(job: Job, stream: Literal["output", "error"]) -> str | None:
+    """That of rank 0. Fields that are not known yet stand for themselves."""
+    program = job.program
+    stream = stream if program.error else "output"
+    if not (template := program.error if stream == "error" else program.output):
+        return None
+    attempt = job.attempts[-1] if job.attempts else None
+    reported = attempt.logs.get(attempt.slices[0].node) if attempt and attempt.logs else None
+    if reported:  # errors have no entry of their own if their file is the output's
+        path = next((path for kind, path in reported if kind == stream), reported[0][1])
+    else:
+        unknown = {name: f"{{{name}}}" for name in templates.fields_of(template)}
+        path = templates.fill(template, unknown | _fields(job))
+    return os.path.join(program.directory, path)
+
+
+def log_files(job: Job) -> list[dict[str, str]]:
+    """Every file that the job's latest attempt writes its own output to, with its node."""
+    return [
+        {"node": node, "path": os.path.join(job.program.directory, path), "stream": stream}
+        for node, logs in (_logs(job) if job.attempts else ())
+        for stream, path in logs
+    ]
+
+
+def _logs(job: Job) -> Iterator[tuple[str, Logs]]:
+    program, attempt, rank = job.program, job.attempts[-1], 0
+    reported, each_rank = attempt.logs or {}, program.runs == "per-process"
+    streams = [each for each in (("output", program.output), ("error", program.error)) if each[1]]
+    # Until a node has chosen a name, the foreseen one may be another job's file.
+    is_open = any("unique" in templates.fields_of(template) for _, template in streams)
+    values = None
+    for place, held in enumerate(attempt.slices if each_rank else attempt.slices[:1]):
+        if held.node in reported:
+            yield held.node, reported[held.node]
+        elif reported or not is_open:
+            values = (values or _fields(job)) | {"node": held.node, "node_index": place}
+            found: dict[str, str] = {}
+            for local in range(min(held.procs, _MOST_RANKS) if each_rank else 1):
+                values |= {"rank": rank + local, "local_rank": local}
+                for stream, template in streams:
+                    found.setdefault(templates.fill(template, values), stream)
+            yield held.node, tuple((stream, path) for path, stream in found.items())
+        rank += held.procs
+
+
+def _fields(job: Job) -> fields.Fields:
+    names = job.name, job.user, job.shape.partition, job.queue
+    values = fields.of_job(job.id, job.array_id, job.index, *names, max(1, len(job.attempts)))
+    values |= {"unique": "", "node_index": 0, "rank": 0, "local_rank": 0}
+    if job.array:
+        values |= {"own_id": "{own_id}", "label": f"{job.id}_{{index}}", "index": "{index}"}
+    if job.attempts:
+        held = [(each.node, each.procs, each.cpus) for each in job.attempts[-1].slices]
+        values |= fields.of_allocation(held, held) | {"unique": job.attempts[-1].unique}
+    return values

@@ -1,0 +1,46 @@
+"""What others may not see of a job: its command, its directory and its files."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from headway.controller.context import Context
+from headway.model.jobs import Attempt, Job, Outcome, Program
+
+# The node's own words name the directory, the program or the file that was at fault.
+_LAUNCH_FAILED = "It could not be started."
+_PRIVATE_LABELS = (".", "script")  # how they begin
+
+
+def may_see(context: Context, job: Job) -> bool:
+    return job.user == context.user or context.is_operator
+
+
+def public_view(view: dict[str, Any]) -> dict[str, Any]:
+    """Of a job or a step. It is changed in place."""
+    for run in (view, *view.get("attempts", ()), *view.get("steps", ())):
+        if run["cause"] == "launch":
+            run["message"] = _LAUNCH_FAILED
+    return view
+
+
+def public_record(job: Job) -> Job:
+    return replace(
+        job,
+        command=(),
+        program=Program(runs=job.program.runs),
+        labels=tuple(each for each in job.labels if not each[0].startswith(_PRIVATE_LABELS)),
+        attempts=tuple(map(_attempt, job.attempts)),
+        assigned=job.assigned and _attempt(job.assigned),
+        outcome=_outcome(job.outcome),
+    )
+
+
+def _attempt(attempt: Attempt) -> Attempt:
+    return replace(attempt, logs=None, outcome=_outcome(attempt.outcome))
+
+
+def _outcome(outcome: Outcome | None) -> Outcome | None:
+    if outcome is None or outcome.cause != "launch":
+        return outcome
+    return replace(outcome, message=_LAUNCH_FAILED)

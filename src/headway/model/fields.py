@@ -1,0 +1,63 @@
+"""The values of template fields that follow from a job and its allocation. Standard library only.
+
+A node adds those that only it knows. `headway.model.templates` says what each field means.
+"""
+
+from __future__ import annotations
+
+from itertools import groupby
+
+from headway.model import hostlist
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+Fields = dict[str, object]
+Held = tuple[str, int, int]  # a node, with the processes and the CPUs there
+
+
+def of_job(
+    number: int,
+    array_id: int | None,
+    index: int | None,
+    name: str,
+    user: str,
+    partition: str,
+    queue: str,
+    attempt: int,
+    step: int = 0,
+) -> Fields:
+    """`attempt` counts from 1, and so does `step`, where 0 is the job's own."""
+    return {
+        "id": number if array_id is None else array_id,
+        "own_id": number,
+        "label": number if array_id is None else f"{array_id}_{index}",
+        "index": index,
+        "name": name,
+        "user": user,
+        "partition": partition,
+        "queue": queue,
+        "attempt": attempt,
+        "restarts": attempt - 1 or None,
+        "restarted": int(attempt > 1),
+        "step": step - 1 if step else None,
+    }
+
+
+def of_allocation(own: Sequence[Held], of_the_job: Sequence[Held]) -> Fields:
+    """For a job or for a step of it, as its rank 0 sees them."""
+    fields: Fields = {"node": own[0][0], "node_index": 0, "rank": 0, "local_rank": 0}
+    for prefix, allocation in (("", own), ("job_", of_the_job)):
+        nodes, procs, _ = zip(*allocation, strict=True)
+        fields[f"{prefix}size"] = sum(procs)
+        fields[f"{prefix}node_count"] = len(nodes)
+        fields[f"{prefix}node_list"] = hostlist.fold(nodes)
+        fields[f"{prefix}procs_by_node"] = _repeats(procs)
+    fields["job_cpus_by_node"] = _repeats([cpus for _, _, cpus in of_the_job])
+    return fields
+
+
+def _repeats(counts: Sequence[int]) -> str:
+    runs = [(count, len(list(same))) for count, same in groupby(counts)]
+    return ",".join(f"{count}(x{times})" if times > 1 else str(count) for count, times in runs)
