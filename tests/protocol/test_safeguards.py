@@ -62,7 +62,7 @@ def test_a_user_may_store_only_so_much_until_it_is_pruned(rig):
     rig.restart()
     assert submit(rig, script=large[0]) == "accepted"  # it is stored once
     assert "limit of 1M (max_stored_per_user)" in submit(rig, script=large[2])
-    assert "max_stored_per_user" in submit(rig, "bob", command=["x" * 1000], array="1-2000")
+    assert "max_stored_per_user" in submit(rig, "bob", command=["x" * 5000], array="1-2000")
     assert submit(rig, "bob", script=large[2]) == "accepted"
     rig.ask(op="cancel", select={})
 

@@ -9,7 +9,7 @@ from headway.cluster.jobs import dependencies, submission
 from headway.controller.context import Context
 from headway.controller.state import digest_of, unknown
 from headway.controller.store import quota
-from headway.model import indices, limits, templates, units
+from headway.model import limits, templates, units
 from headway.model.errors import Invalid, Refused
 from headway.model.jobs import Dependency, Job, Program, Templates
 from headway.model.text import counted
@@ -21,8 +21,7 @@ def submit(context: Context, request: Submit) -> object:
     _check_job_count(context, len(request.jobs))
     known = referents(context, (each for asked in request.jobs for each in asked.after))
     jobs = [prepare(context, asked, blobs, known) for asked in request.jobs]
-    tasks = (quota.text_bytes(job) * indices.count(job.array.indices) for job in jobs if job.array)
-    blobs.save(context, sum(map(quota.row_bytes, jobs)), later=sum(tasks))
+    blobs.save(context, sum(map(quota.row_bytes, jobs)), later=sum(map(quota.bulk_of_tasks, jobs)))
     for job in jobs:
         submission.accept(context.cluster, job, known)
     return {"ids": [job.id for job in jobs]}

@@ -4,10 +4,12 @@ from collections import Counter
 
 from headway.controller.store.pruning import ENVIRONMENT_SECONDS
 from headway.controller.store.store import Batch
+from headway.model import indices
 from headway.model.jobs import Job
 
 _DAY = 86400
 ROW_BYTES = 700  # what a job or a step takes, apart from its texts
+_ORDINARY_TEXT_BYTES = 4096
 _UNSAVED_BYTES = 64 << 10  # of one user, at most, are forgotten in a restart
 
 
@@ -20,6 +22,13 @@ def text_bytes(job: Job) -> int:
 
 def row_bytes(job: Job) -> int:
     return ROW_BYTES + text_bytes(job)
+
+
+def bulk_of_tasks(job: Job) -> int:
+    """Each task of an array repeats its texts. Ordinary ones are counted only as the tasks end."""
+    if job.array is None:
+        return 0
+    return max(0, text_bytes(job) - _ORDINARY_TEXT_BYTES) * indices.count(job.array.indices)
 
 
 class StoredBytes:
