@@ -12,7 +12,10 @@ SUBMIT = {
 
 
 @pytest.mark.parametrize("command", SUBMIT)
-@pytest.mark.parametrize("first", ["#!/bin/bash -l", "#!/bin/bash --login", "#! /bin/bash -el"])
+@pytest.mark.parametrize(
+    "first",
+    ["#!/bin/bash -l", "#!/bin/bash --login", "#! /bin/bash -el", "#!/usr/bin/env -S bash -l"],
+)
 def test_a_login_shell_finds_the_commands_and_reads_the_users_bash_env(on_path, command, first):
     site = on_path
     (site.dir / "own").write_text("OWN=read\n")
@@ -21,3 +24,16 @@ def test_a_login_shell_finds_the_commands_and_reads_the_users_bash_env(on_path, 
     subprocess.run([*SUBMIT[command], "job"], cwd=site.dir, env=env, check=True)
     said = site.read("out").splitlines()[-1]
     assert said == f"{site.home.path}/bin/srun read {site.dir}/own"
+
+
+@pytest.mark.parametrize("command", SUBMIT)
+@pytest.mark.parametrize("shell", ["bash", "sh"])
+def test_a_profile_may_set_bash_env_too(on_path, command, shell):
+    site = on_path
+    (site.dir / ".profile").write_text("PATH=/usr/bin:/bin; export BASH_ENV=/dev/null")
+    (site.dir / "job").write_text(
+        f"#!/usr/bin/env -S HOME={site.dir} {shell} -l\n"
+        + 'echo "$(command -v srun) $BASH_ENV $1 $#"'
+    )
+    subprocess.run([*SUBMIT[command], "job", "a b", "c"], cwd=site.dir, check=True)
+    assert site.read("out").splitlines()[-1] == f"{site.home.path}/bin/srun /dev/null a b 2"

@@ -166,7 +166,7 @@ class Agent:
             self._end(error)
 
     def _measure(self) -> tuple[Load, tuple[tuple[link.Part, float, int], ...]]:
-        load, usage = self._gauges.read(), self._pool.usage.values()
+        load, usage = self._gauges.read(self._pool.tmp), self._pool.usage.values()
         self._pool.relabel(gpus.labels(self._cards, load.cards))
         return load, tuple((u.part, u.cpu_seconds, u.peak_memory) for u in usage)
 

@@ -132,7 +132,7 @@ class Attachment:
         self._on_started(view)
         part = {"job": self._job, "attempt": launch, "step": self._step}
         nodes = view["nodes"][:1] if program.get("runs") == "once" else view["nodes"]
-        printer = Printer(view["procs"], self._label, lambda: self._cancel(signal.SIGPIPE))
+        printer = Printer(view["procs"], self._label, lambda: self._lose_output(printer))
         with _raw_terminal(self._source if program.get("terminal") else None):
             self._streams = Streams(self._connection, part, nodes, printer)
             if not program.get("input"):
@@ -141,6 +141,11 @@ class Attachment:
             self._streams.finish()
         self.incomplete += self._streams.incomplete
         self._streams, self._running = None, False
+        if printer.failure:
+            raise HeadwayError(_lost(printer.failure), code="output-lost")
+
+    def _lose_output(self, printer: Printer) -> None:
+        self._cancel(signal.SIGPIPE, _lost(printer.failure) if printer.failure else "")
 
     def _on_signal(self, number: int, frame: object) -> None:
         if number in (signal.SIGUSR1, signal.SIGUSR2):
@@ -166,12 +171,12 @@ class Attachment:
         select = {"ids": [str(self._job)]}
         self._aside("signal", select=select, signal=number, target="main", step=self._step or None)
 
-    def _cancel(self, number: int) -> None:
+    def _cancel(self, number: int, reason: str = "") -> None:
         self._cancelled, self.stopped_by = True, self.stopped_by or int(number)
         if self._step:
             self._aside("stop-step", job=str(self._job), step=self._step)
         else:
-            reason = f"Its attached client got {signal.Signals(number).name}."
+            reason = reason or f"Its attached client got {signal.Signals(number).name}."
             self._aside("cancel", select={"ids": [str(self._job)]}, reason=reason)
 
     def _aside(self, op: str, **fields: Any) -> None:
@@ -191,6 +196,10 @@ class Attachment:
 
         self._last_aside = threading.Thread(target=ask, daemon=True)
         self._last_aside.start()
+
+
+def _lost(error: OSError) -> str:
+    return f"The job's output could not be written: {error.strerror}."
 
 
 def terminal_size() -> tuple[int, int]:

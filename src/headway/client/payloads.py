@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import os
 
 from headway.model import limits
 from headway.model.errors import Invalid
+from headway.model.text import carried
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,6 +44,10 @@ def pack_environment(variables: Mapping[str, str]) -> bytes:
         if not name or "=" in name or "\0" in name or "\0" in value:
             raise Invalid(f"{name[:40]!r} cannot be set as a variable.", code="bad-variable")
     return os.fsencode("\0".join(f"{name}={value}" for name, value in variables.items()))
+
+
+def pack_templates(texts: Mapping[str, Mapping[str, str]]) -> bytes:
+    return carried(json.dumps(texts, ensure_ascii=False)).encode()
 
 
 def working_directory(chosen: str | os.PathLike[str] | None = None) -> str:

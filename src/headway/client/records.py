@@ -23,6 +23,7 @@ _SHAPE = {
 _PROGRAM = {
     **dict.fromkeys(("script", "input", "output", "error"), ""),
     **{"directory": "/", "runs": "per-process", "stop_signal": 15, "grace": 10.0, "limits": ()},
+    "binding": "threads",
 }
 _RULES = {"rerun": True, "hold_on_exit": None}
 _NEED = {"per": "process"}

@@ -32,6 +32,7 @@ class Printer:
         self._unfinished: dict[tuple[int, int], bytes] = {}
         self._lock = threading.Lock()
         self.closed = False
+        self.failure: OSError | None = None  # unless it was only that the reader had left
 
     def write(self, rank: int, stream: int, data: bytes) -> None:
         with self._lock:
@@ -58,8 +59,9 @@ class Printer:
                 rest = rest[os.write(stream, rest) :]
             except BlockingIOError:
                 select.select([], [stream], [])
-            except OSError:
+            except OSError as error:
                 self.closed = True
+                self.failure = None if isinstance(error, BrokenPipeError) else error
                 self._on_closed()
 
 

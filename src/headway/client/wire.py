@@ -14,6 +14,7 @@ from binascii import b2a_base64
 
 from headway.client.news import tell
 from headway.model.errors import Forbidden, HeadwayError, Invalid, Unreachable
+from headway.model.text import carried
 from headway.protocol import frames
 from headway.protocol.home import SYSTEM_HOME, Home
 
@@ -255,11 +256,11 @@ def _start_daemons(home: Home) -> None:
 def _encode(header: dict[str, Any]) -> bytes:
     text = json.dumps(header, ensure_ascii=False, separators=(",", ":"), default=_base64)
     try:
-        return text.encode()
+        return carried(text).encode()
     except UnicodeEncodeError as error:
         near = ascii(text[max(0, error.start - 20) : error.end + 20])
-        hint = "Names, arguments and paths must be UTF-8; a script may hold any bytes."
-        raise Invalid(f"The text near {near} is not valid UTF-8.", hint, "bad-text") from None
+        hint = "It has half of a surrogate pair."
+        raise Invalid(f"The text near {near} is not valid Unicode.", hint, "bad-text") from None
 
 
 def _base64(value: object) -> str:

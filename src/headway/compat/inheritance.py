@@ -2,6 +2,9 @@
 
 import os
 
+from headway.model import variables
+
+# The job around us may be a real Slurm's, which has not listed its variables.
 _PREFIXES = ("HEADWAY_", "SLURM_", "SLURMD_", "PMI_", "SGE_")
 # Settings that the user has made, though they have such a prefix.
 _SETTINGS = {
@@ -9,24 +12,35 @@ _SETTINGS = {
     *("SLURM_CPU_BIND", "SLURM_MPI_TYPE", "SLURM_KILL_BAD_EXIT", "SLURM_LABELIO", "SLURM_OVERLAP"),
     *("SGE_ROOT", "SGE_CELL"),
 }
-_OF_ANY_JOB = {"TMPDIR", "CUDA_VISIBLE_DEVICES", "ENVIRONMENT"}
-_OF_GRID_ENGINE_JOBS = {
-    *("JOB_ID", "JOB_NAME", "JOB_SCRIPT", "NHOSTS", "NQUEUES", "NSLOTS", "PE", "PE_HOSTFILE"),
-    *("QUEUE", "REQNAME", "REQUEST", "RESTARTED", "TMP"),
-}
+_OF_ANY_JOB = ("TMPDIR", "CUDA_VISIBLE_DEVICES")
 
 
 def inherited() -> dict[str, str]:
     """The caller's environment, less the variables that a scheduler has put there."""
-    variables = dict(os.environ)
-    in_job = "HEADWAY_JOB_ID" in variables
-    if not (in_job or "SLURM_JOB_ID" in variables):
-        return variables
-    dropped = _OF_ANY_JOB if in_job else set()
-    if "SGE_TASK_ID" in variables:
-        dropped = dropped | _OF_GRID_ENGINE_JOBS
+    in_job = "HEADWAY_JOB_ID" in os.environ
+    if not (in_job or "SLURM_JOB_ID" in os.environ):
+        return dict(os.environ)
+    own = dict(os.environb)
+    variables.drop_marked(own)
     return {
         name: value
-        for name, value in variables.items()
-        if name in _SETTINGS or not (name.startswith(_PREFIXES) or name in dropped)
+        for name, value in _as_text(own).items()
+        if name in _SETTINGS or not (name.startswith(_PREFIXES) or (in_job and name in _OF_ANY_JOB))
     }
+
+
+def for_a_step() -> dict[str, str]:
+    own = dict(os.environb)
+    variables.drop_marked(own, variables.OF_RANKS)
+    return _as_text(own)
+
+
+def marked(described: dict[str, str]) -> dict[str, str]:
+    """Variables that describe a job, with their list, for a process that no node starts."""
+    listed = {os.fsencode(name): os.fsencode(value) for name, value in described.items()}
+    variables.mark(listed, list(listed))
+    return _as_text(listed)
+
+
+def _as_text(found: dict[bytes, bytes]) -> dict[str, str]:
+    return {os.fsdecode(name): os.fsdecode(value) for name, value in found.items()}

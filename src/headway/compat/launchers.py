@@ -5,7 +5,7 @@ import shlex
 import sys
 
 import headway
-from headway.compat import gridengine, login, slurm
+from headway.compat import gridengine, slurm
 from headway.protocol.home import Home
 
 ARC = "headway"  # where Grid Engine has the name of the architecture
@@ -23,7 +23,6 @@ def commands() -> dict[str, str]:
 
 def install(home: Home) -> None:
     """Launchers that are up to date are left alone, so this needs no right to write then."""
-    _write(f"{home.path}/bin/{login.NAME}", login.TEXT)
     for name, module in commands().items():
         text = _launcher(home, name, module)
         _write(f"{home.path}/bin/{name}", text)

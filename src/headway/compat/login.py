@@ -1,23 +1,21 @@
-"""Keep these commands on the PATH of a script that begins `#!/bin/bash -l`.
+"""Keep these commands on the PATH of a script that begins like `#!/bin/bash -l`.
 
 Debian's profile replaces PATH. The script would then find no srun, or that of a real Slurm.
 """
 
-NAME = ".login"  # in a home's `bin`
-# Bash reads BASH_ENV after the profile. The user's own, such as Lmod's, is put back and read too.
-TEXT = """\
-PATH=$HEADWAY_HOME/bin:$PATH
-BASH_ENV=${HEADWAY_BASH_ENV-}
-unset HEADWAY_BASH_ENV
-if [ -f "$BASH_ENV" ]; then . "$BASH_ENV"; fi
-"""
+import os
+
+_SHELLS = ("bash", "sh", "dash", "ksh", "zsh")
+_AFTER_PROFILE = 'PATH=$HEADWAY_HOME/bin:$PATH; . "$0"'
 
 
-def variables_for(script: bytes, variables: dict[str, str]) -> dict[str, str]:
-    words = script[:256].partition(b"\n")[0].split()
-    letters = b"".join(word for word in words if word[:1] == b"-" and word[:2] != b"--")
-    is_bash = any(word.endswith(b"bash") for word in words)
-    if not (is_bash and (b"--login" in words or b"l" in letters)):
-        return variables
-    own = variables.get("BASH_ENV", "")
-    return variables | {"BASH_ENV": f"$HEADWAY_HOME/bin/{NAME}", "HEADWAY_BASH_ENV": own}
+def interpreter_for(script: bytes) -> list[str]:
+    """For a login shell, words with which it mends PATH and then reads the script; else none."""
+    line = script[:256].partition(b"\n")[0]
+    words = os.fsdecode(line[2:]).split() if line.startswith(b"#!") else []
+    if words[1:2] == ["-S"]:  # env's option for splitting the line, which is done already
+        del words[1]
+    if not any(os.path.basename(word) in _SHELLS for word in words):
+        return []
+    letters = "".join(word for word in words if word[:1] == "-" and word[:2] != "--")
+    return [*words, "-c", _AFTER_PROFILE] if "--login" in words or "l" in letters else []

@@ -92,6 +92,8 @@ Target = Literal["all", "main", "steps"]
 # Files that a job writes: "output" or "error", and a path, which may be relative to its directory.
 Logs = tuple[tuple[str, str], ...]
 
+Limit = Literal["as", "core", "cpu", "data", "fsize", "memlock", "nofile", "nproc", "rss", "stack"]
+
 
 class Warn(Value, frozen=True):
     """A signal that tells a job that its time limit is near."""
@@ -137,9 +139,13 @@ class Program(Value, frozen=True, cache_hash=True):
     warn: Warn | None = None
     fail_together: bool = True  # one failed rank ends the others
     cyclic: bool = False  # a step's ranks are dealt to its nodes in turn, and not in blocks
-    # Of each process: a soft limit, and a hard one unless that stays as it is. Seconds or bytes.
-    limits: tuple[tuple[Literal["cpu", "fsize", "stack", "core"], int, int | None], ...] = ()
+    # Of each process: a soft limit, and a hard one unless that stays as it is. The greatest amount
+    # stands for no limit.
+    limits: tuple[tuple[Limit, int, int | None], ...] = ()
     notify: str = ""  # a shell command that is run as the user when the job has ended
+    binding: Literal["threads", "cores"] = "threads"  # or one thread of each of its cores
+    shared_cpus: bool = False  # a node's ranks are not pinned apart
+    interpreter: tuple[str, ...] = ()  # what runs the script, in place of its #! line
 
 
 class Rules(Value, frozen=True, cache_hash=True):

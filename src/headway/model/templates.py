@@ -81,6 +81,17 @@ def fields_of(template: str) -> set[str]:
     return {field for _, field, _ in _pieces(template) if field}
 
 
+def emptied(template: str, of_task: bool, of_step: bool) -> str:
+    """When an output file is emptied: `always`, `never`, or `if-older` than its job."""
+    fields = fields_of(template)
+    if "unique" in fields:
+        return "never"  # it has just been created
+    if of_task and not fields & {"index", "own_id", "label"}:
+        return "never"  # the array's tasks share it
+    # A job and its other steps may share a step's file.
+    return "if-older" if of_step and "step" not in fields else "always"
+
+
 def literal(text: str) -> str:
     """A template that stands for exactly `text`."""
     return text.replace("{", "{{").replace("}", "}}")

@@ -63,6 +63,9 @@ class Program(TypedDict, total=False):
     cyclic: bool
     limits: list[tuple[str, int, int | None]]
     notify: str
+    binding: str
+    shared_cpus: bool
+    interpreter: list[str]
 
 
 class Rules(TypedDict, total=False):

@@ -40,6 +40,7 @@ class ProgramRecord(TypedDict):
     error: str
     stop_signal: int
     grace: float
+    binding: str
     limits: list[tuple[str, int, int | None]]
 
 

@@ -62,7 +62,7 @@ def test_what_is_no_moment_is_refused(text):
         ("-n7 --ntasks-per-node=4", {"procs": 7, "nodes": 2}),
         ("-n9 -N2 -O", {"procs": 2, "nodes": 2}),
         ("-G4 --gpus-per-task=2", {"procs": 2}),
-        ("-N2 --gres=gpu:2 --ntasks-per-gpu=3", {"procs": 12, "nodes": 2}),
+        ("-N2 --gres=gpu:2 --ntasks-per-gpu=3", {"procs": 12, "nodes": 2, "procs_per_node": 6}),
     ],
 )
 def test_layouts(line, expected):

@@ -1,14 +1,16 @@
 """What goes with each heartbeat: built-in load values, sensors' values, and the use of cards."""
 
 import asyncio
+import contextlib
 import os
+import shutil
 import threading
 from collections.abc import Callable
 
 import psutil
 
 from headway.agent import tree
-from headway.agent.hardware import gpus
+from headway.agent.hardware import gpus, topology
 from headway.agent.hardware.devices import Device
 from headway.agent.hardware.sensors import Sensor
 from headway.model.config import GpusConfig
@@ -24,6 +26,7 @@ def built_in() -> dict[str, Scalar]:
     values: dict[str, Scalar] = {
         "arch": os.uname().machine,
         "num_proc": processors,
+        "threads_per_core": topology.threads_per_core(os.sched_getaffinity(0)),
         "cpu": psutil.cpu_percent(),
     }
     short, medium, long = os.getloadavg()
@@ -63,8 +66,10 @@ class Gauges:
                 sensor = Sensor(command, self._hosts, environment)
                 self._sensors[command] = (sensor, asyncio.create_task(sensor.keep()))
 
-    def read(self) -> Load:
+    def read(self, tmp: str) -> Load:
         values = built_in()
+        with contextlib.suppress(OSError):  # the health check tells of that
+            values["tmp_total"] = shutil.disk_usage(tmp).total
         cluster_values: dict[str, Scalar] = {}
         for sensor, _ in self._sensors.values():
             values |= sensor.values

@@ -4,6 +4,7 @@ import os
 import zlib
 
 from headway.agent import identity
+from headway.agent.hardware import topology
 from headway.model.errors import HeadwayError
 from headway.protocol.home import Home
 
@@ -34,9 +35,11 @@ class CpuPool:
         self._all = cpus
         self._holders = dict.fromkeys(cpus, 0)
 
-    def take(self, count: int) -> tuple[int, ...]:
+    def take(self, count: int, whole_cores: bool = False) -> tuple[int, ...]:
         """Free CPUs; or all of the node's, to share, if there are too few."""
         free = [cpu for cpu, holders in self._holders.items() if not holders]
+        if whole_cores:
+            free = [cpu for core in topology.by_core(free) for cpu in core]
         return self.hold(tuple(free[:count]) if 0 < count <= len(free) else self._all)
 
     def hold(self, cpus: tuple[int, ...]) -> tuple[int, ...]:

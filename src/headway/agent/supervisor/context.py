@@ -8,13 +8,15 @@ from typing import NamedTuple
 import msgspec
 
 from headway.agent import tree
-from headway.agent.hardware import visibility
+from headway.agent.hardware import topology, visibility
 from headway.agent.messages import Setup, Work, ordinal
 from headway.agent.supervisor.accounts import Account
 from headway.agent.supervisor.failure import LaunchFailure
 from headway.model import templates
 from headway.model.fields import Fields, of_allocation, of_job
 from headway.model.jobs import ALL_CPUS, Allocation, Slice, Templates
+from headway.model.text import restored
+from headway.model.variables import OF_RANKS, drop_marked, mark
 
 PMI_DESCRIPTOR = 21  # clear of those that shell scripts use
 _DEFAULT_PATH = b"/usr/local/bin:/usr/bin:/bin"
@@ -23,7 +25,6 @@ _JOB_VARIABLES = [
     for name in b"JOB_ID ARRAY_ID ATTEMPT TASK_INDEX STEP NODE NODES RANK SIZE LOCAL_RANK CPUS "
     b"HOSTFILE SUPERVISOR".split()
 ] + [b"PMI_FD", b"PMI_RANK", b"PMI_SIZE"]
-_TORCH_VARIABLES = b"MASTER_ADDR MASTER_PORT RANK WORLD_SIZE LOCAL_RANK LOCAL_WORLD_SIZE".split()
 _NO_TEMPLATES = Templates()
 
 
@@ -91,16 +92,20 @@ def _layout(node: str, slices: Allocation, job_slices: Allocation, cyclic: bool)
 
 
 @lru_cache(maxsize=1)
-def inherited(blob: bytes, account: Account, directory: str) -> dict[bytes, bytes]:
+def inherited(
+    blob: bytes, account: Account, directory: str, of_step: bool = False
+) -> dict[bytes, bytes]:
     """The submitter's environment without what an enclosing job put there. Copy before changing."""
     entries = (entry.partition(b"=") for entry in blob.split(b"\0"))
     variables = {name: value for name, equals, value in entries if name and equals}
-    inside_a_job = b"HEADWAY_JOB_ID" in variables
-    for name in _JOB_VARIABLES + _TORCH_VARIABLES * inside_a_job:
+    drop_marked(variables, OF_RANKS if of_step else None)
+    for name in _JOB_VARIABLES:
         variables.pop(name, None)
     user, home, shell = map(os.fsencode, (account.name, account.home, account.shell))
     defaults = {b"HOME": home, b"USER": user, b"LOGNAME": user, b"SHELL": shell}
-    return defaults | {b"PATH": _DEFAULT_PATH} | variables | {b"PWD": os.fsencode(directory)}
+    return (
+        defaults | {b"PATH": _DEFAULT_PATH} | variables | {b"PWD": os.fsencode(restored(directory))}
+    )
 
 
 @lru_cache(maxsize=1)
@@ -183,6 +188,10 @@ class Context:
     def ranks(self) -> list[Rank]:
         launch, held, pinned = self.work.launch, self.layout.held, self.work.cpus
         cards = held.gpus or (self.layout.job_held.gpus if launch.part[2] else ())
+        threads = 1
+        if launch.program.binding == "cores":
+            threads = topology.threads_per_core(pinned)
+            pinned = tuple(core[0] for core in topology.by_core(pinned))
         if launch.program.runs != "per-process":
             runs_here = launch.program.runs == "once" and self.layout.place == 0
             return [self._rank(0, held.cpus, pinned, cards)] if runs_here else []
@@ -191,7 +200,9 @@ class Context:
         else:
             counts = [launch.cpus] * held.procs
         # Ranks share the CPUs unless those are exactly theirs: an exclusive job has more.
-        apart = sum(counts) == len(pinned)
+        if sum(counts) > len(pinned):  # whole cores were booked for them
+            counts = [max(1, count // threads) for count in counts]
+        apart = sum(counts) == len(pinned) and not launch.program.shared_cpus
         ranks, start = [], 0
         for local, count in enumerate(counts):
             cpus = pinned[start : start + count] if apart else pinned
@@ -225,10 +236,17 @@ class Context:
             if (value := templates.fill_variable(template, fields)) is None:
                 variables.pop(name.encode(), None)
             else:
-                variables[name.encode()] = os.fsencode(value)
+                variables[name.encode()] = os.fsencode(restored(value))
+        if self.templates.variables:
+            mark(variables, (name.encode() for name in self.templates.variables))
         command = launch.command
         if self._script is not None:
-            command = (*_interpreter(self._script), f"{self._files}/.script", *command)
+            command = (
+                *(program.interpreter or _interpreter(self._script)),
+                f"{self._files}/.script",
+                *command,
+            )
+        command = tuple(map(restored, command))
         source = self._path(program.input, fields)
         return Rank(number, command, variables, source, output, error, cpus, fields)
 
@@ -242,7 +260,9 @@ class Context:
     def _variables(self, number: int, local: int, count: int) -> dict[bytes, bytes]:
         launch, layout = self.work.launch, self.layout
         job, attempt, step = launch.part[0], ordinal(launch), launch.part[2]
-        variables = inherited(self._environment, self.account, launch.program.directory) | {
+        variables = inherited(
+            self._environment, self.account, launch.program.directory, bool(step)
+        ) | {
             **_constants(self.setup.home, self.setup.node, self._files),
             b"HEADWAY_JOB_ID": b"%d" % job,
             b"HEADWAY_ATTEMPT": b"%d" % attempt,
@@ -259,6 +279,7 @@ class Context:
         if step:
             variables[b"HEADWAY_STEP"] = b"%d" % step
         if self.parallel:
+            own = [name for name in OF_RANKS if name != b"MASTER_PORT" or name not in variables]
             # Below the ports that the kernel hands out, and apart for neighbouring jobs and steps.
             variables.setdefault(b"MASTER_PORT", b"%d" % (20000 + (job * 97 + step) % 12000))
             variables[b"MASTER_ADDR"] = (launch.main_address or launch.slices[0].node).encode()
@@ -267,6 +288,7 @@ class Context:
             variables[b"LOCAL_RANK"] = b"%d" % local
             variables[b"LOCAL_WORLD_SIZE"] = b"%d" % layout.held.procs
             variables[b"PMI_FD"] = b"%d" % PMI_DESCRIPTOR
+            mark(variables, own)
         return variables
 
 

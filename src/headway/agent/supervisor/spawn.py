@@ -22,15 +22,14 @@ from headway.agent.messages import Work, ordinal
 from headway.agent.supervisor.accounts import Account
 from headway.agent.supervisor.context import PMI_DESCRIPTOR, Rank
 from headway.agent.supervisor.failure import LaunchFailure, NodeFault
-from headway.model import templates
+from headway.model import limits, templates
 from headway.model.jobs import Program
-from headway.model.text import printable
+from headway.model.text import printable, restored
 
 IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOCTTY
 _COMPLAINTS = PMI_DESCRIPTOR + 1
 _OWN_FILES = ("/dev/std", "/dev/fd/", "/proc/")  # these mean something else in a supervisor
-_TASK_FIELDS = {"index", "own_id", "label"}
 
 Descriptors = dict[int, int]  # ours, by the number that each gets in the child
 Claim = Callable[[], list[Rank]]  # settles the names of the output files: `Ranks.claim`
@@ -61,12 +60,13 @@ def _failure(
 def enter(program: Program) -> None:
     os.umask(program.umask)
     try:
-        os.chdir(program.directory)
+        os.chdir(restored(program.directory))
     except (OSError, ValueError) as error:
         raise _failure("enter the directory", program.directory, error, stage="directory") from None
 
 
 def open_output(path: str, flags: int = 0) -> int:
+    path = restored(path)
     try:
         try:
             return os.open(path, _APPEND | flags, 0o666)
@@ -84,14 +84,9 @@ def _open_afresh(path: str, template: str, work: Work, flags: int = 0) -> int:
     launch = work.launch
     if launch.program.append or ordinal(launch) > 1:
         return open_output(path, flags)
-    fields = templates.fields_of(template)
-    if "unique" in fields:
-        return open_output(path, flags)  # it has just been created
-    if launch.array_id is not None and not fields & _TASK_FIELDS:
-        return open_output(path, flags)  # the array's tasks share it
-    if not launch.part[2] or "step" in fields:
-        return open_output(path, flags | os.O_TRUNC)
-    # The job and its other steps may share it, so it is emptied only if it is older than they are.
+    when = templates.emptied(template, launch.array_id is not None, bool(launch.part[2]))
+    if when != "if-older":
+        return open_output(path, flags | (os.O_TRUNC if when == "always" else 0))
     descriptor = open_output(path, flags)
     with contextlib.suppress(OSError):
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -114,9 +109,9 @@ def create_anew(rank: Rank, program: Program) -> bool:
         if "unique" in templates.fields_of(template):
             try:
                 os.close(open_output(path, os.O_EXCL))
-                created.append(path)
+                created.append(restored(path))
             except LaunchFailure:
-                if not os.path.lexists(path):
+                if not os.path.lexists(restored(path)):
                     raise
                 for each in created:
                     os.unlink(each)
@@ -178,7 +173,7 @@ def _merge(descriptors: Descriptors, rank: Rank) -> None:
 
 def spawn_directly(rank: Rank, work: Work, given: Descriptors, claim: Claim) -> int | None:
     """The new pid, or None if it needs a fork after all. Descriptors not given are /dev/null."""
-    if work.launch.program.limits:
+    if work.launch.program.limits and _changed_limits(work.launch.program):
         return None
     # Opening a file could block.
     if rank.input or rank.output.startswith(_OWN_FILES) or rank.error.startswith(_OWN_FILES):
@@ -231,7 +226,8 @@ def prepare(claim: Claim, work: Work) -> None:
     for rank in claim():
         for _, path, template in _outputs(rank, program):
             # Opening and closing a FIFO would tell its reader that the output has ended.
-            if path not in seen and (os.path.isfile(path) or not os.path.exists(path)):
+            name = restored(path)
+            if path not in seen and (os.path.isfile(name) or not os.path.exists(name)):
                 os.close(_open_afresh(path, template, work))
             seen.add(path)
 
@@ -256,25 +252,31 @@ def execute(rank: Rank, work: Work, given: Descriptors, claim: Claim | None) -> 
         os.dup2(descriptor, number)
     if rank.input:
         try:
-            os.dup2(os.open(rank.input, os.O_RDONLY | os.O_NOCTTY), 0)
+            os.dup2(os.open(restored(rank.input), os.O_RDONLY | os.O_NOCTTY), 0)
         except (OSError, ValueError) as error:
             raise _failure("open the input file", rank.input, error, stage="stream") from None
     executable = find_program(rank.command[0], rank.environment)
     restore_signals()
-    _set_limits(program)
+    for kind, sides in _changed_limits(program).items():
+        resource.setrlimit(kind, sides)
     try:
         os.execve(executable, rank.command, rank.environment)
     except (OSError, ValueError) as error:
         raise _cannot_run(executable, error) from None
 
 
-def _set_limits(program: Program) -> None:
-    """Never above the hard limits that the agent has."""
+def _changed_limits(program: Program) -> dict[int, tuple[int, int]]:
+    """Those that differ from ours. They are never above our hard limits."""
+    changed = {}
     for name, soft, hard in program.limits:
         kind = getattr(resource, f"RLIMIT_{name.upper()}")
-        present = resource.getrlimit(kind)[1]
-        bounds = [each for each in (hard, present) if each is not None and each >= 0]
-        resource.setrlimit(kind, (min([soft, *bounds]), min(bounds, default=present)))
+        present = resource.getrlimit(kind)
+        bounds = [each for each in (hard, present[1]) if each is not None and each >= 0]
+        unlimited = soft == limits.AMOUNT and not bounds
+        wanted = present[1] if unlimited else min([soft, *bounds]), min(bounds, default=present[1])
+        if wanted != present:
+            changed[kind] = wanted
+    return changed
 
 
 class Forker:

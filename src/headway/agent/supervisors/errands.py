@@ -13,6 +13,7 @@ from headway.agent.supervisor import accounts, children, context, files, spawn
 from headway.agent.supervisor.failure import LaunchFailure
 from headway.agent.supervisor.poller import Poller
 from headway.model.errors import Forbidden, HeadwayError, NotFound, Refused
+from headway.model.text import printable, restored
 from headway.protocol import frames
 from headway.protocol.streams import CHUNK_BYTES
 
@@ -41,11 +42,11 @@ def serve(connection: socket.socket) -> None:
 
 def _read(errand: messages.ReadPiece) -> Reply:
     signal.alarm(READ_SECONDS)
-    path = errand.path
+    path = printable(errand.path)
     try:
-        if not stat.S_ISREG(os.stat(path).st_mode):
+        if not stat.S_ISREG(os.stat(restored(errand.path)).st_mode):
             raise Refused(f"{path} is not a regular file.", code="not-a-file")
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        descriptor = os.open(restored(errand.path), os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
         found = os.fstat(descriptor)
         size = found.st_size
         offset = min(errand.offset, size) if errand.offset >= 0 else max(0, size + errand.offset)
@@ -79,13 +80,13 @@ def _notify(errand: messages.RunNotify, account: accounts.Account) -> Reply:
     """The command is a child, so that it can be timed, and what it leaves behind killed."""
     program = errand.program
     variables = context.inherited(errand.environment, account, program.directory) | {
-        name.encode(): value.encode() for name, value in errand.variables.items()
+        name.encode(): os.fsencode(restored(value)) for name, value in errand.variables.items()
     }
 
     def execute() -> None:
         spawn.enter(program)
         spawn.restore_signals()
-        os.execve("/bin/sh", ["/bin/sh", "-c", program.notify], variables)
+        os.execve("/bin/sh", ["/bin/sh", "-c", restored(program.notify)], variables)
 
     linux.adopt_orphans()
     poller, forker = Poller(), spawn.Forker(account)

@@ -155,7 +155,7 @@ class SupervisorPool:
                 return
             if not part[2]:
                 here = (held.cpus for held in launch.slices if held.node == self.setup.node)
-                handle.cpus = self._cpus.take(sum(here))
+                handle.cpus = self._cpus.take(sum(here), launch.program.binding == "cores")
             self._review_soon()
         if owner and job:
             work = Work(launch, job.tmpdir, job.job_began_at, job.cpus, owner.directory)

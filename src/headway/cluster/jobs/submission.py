@@ -94,6 +94,8 @@ def checked_shape(shape: Shape) -> Shape:
 def checked_program(program: Program) -> Program:
     for text in (program.directory, program.input, program.output, program.error, program.notify):
         _check_text(text)
+    for text in program.interpreter:
+        _check_text(text)
     for path in (program.input, program.output, program.error):
         templates.fields_of(path)
     if not program.directory.startswith("/"):
@@ -104,7 +106,8 @@ def checked_program(program: Program) -> Program:
     _within("The rank that reads input", program.input_rank, 0, limits.PROCESSES)
     for length in program.terminal or ():
         _within("The terminal's size", length, 0, 65535)
-    _within("The number of limits", len(program.limits), 0, 4)
+    _within("The number of limits", len(program.limits), 0, 10)
+    _within("The number of the interpreter's words", len(program.interpreter), 0, 200)
     for name, *sides in program.limits:
         for side in sides:
             _within(f"The limit on {name}", side, 0, limits.AMOUNT)

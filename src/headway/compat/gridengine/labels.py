@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 from headway.compat.gridengine import values
 from headway.model import limits
 
@@ -40,8 +38,8 @@ def facts_of(request: Request, shaping: Shaping, origin: Mapping[str, str]) -> d
         "type": ",".join(kinds),
         "t": values.range_text(*request.tasks) if request.tasks else "",
         "pe": shaping.environment and f"{shaping.environment} {given['pe'].rpartition(' ')[2]}",
-        # A value that was not written out may be a secret, and stays in the environment alone.
-        "v": _listed(request.entries("v").items()),
+        # A value may be a secret, and stays in the environment alone, which is not kept for long.
+        "v": ",".join(request.entries("v")),
         "context": _listed(_context(request).items()),
     }
     return {key: value for key, value in facts.items() if value}
@@ -67,7 +65,7 @@ def packed(facts: Mapping[str, str]) -> list[tuple[str, str]]:
     return [
         (
             "." * (key in _PRIVATE or key.startswith("origin ")) + _PREFIX + key,
-            os.fsencode(value[: limits.TEXT_LENGTH]).decode(errors="replace"),
+            value[: limits.TEXT_LENGTH],
         )
         for key, value in facts.items()
     ]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 
 from headway.client import payloads
@@ -144,7 +143,7 @@ def _step(request: Request, job: jobs.Job, host: str) -> dict[str, Any]:
     fields: drafts.Program = {
         "directory": directory if os.path.isabs(directory) else job.view["directory"],
         "environment": blobs.key(payloads.pack_environment(variables)),
-        "templates": blobs.key(json.dumps({"variables": filled}).encode()),
+        "templates": blobs.key(payloads.pack_templates({"variables": filled})),
         "streams": True,
         "umask": payloads.current_umask(),
         "stop_signal": job.record["program"]["stop_signal"],

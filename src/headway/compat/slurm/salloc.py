@@ -27,7 +27,7 @@ _VARIABLES = {"SLURM_CLUSTERS": "--clusters"} | job_options.variables(
 def main(argv: list[str]) -> int:
     given = command.parse(TABLE, argv, _VARIABLES, mixed=False)
     submitting.refuse_components(given.operands[:1])
-    environment.is_cyclic(TABLE, given)  # steps act on it, but a mistake should show now
+    environment.is_cyclic(given)  # steps act on it, but a mistake should show now
     stop_signal = _stop_signal(given)
     name = "no-shell" if "no-shell" in given else "interactive"
     allocation = Allocation(TABLE, given, connect("salloc"), name)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 
 from headway.client import payloads
@@ -11,7 +10,14 @@ from headway.compat.entry import connect
 from headway.compat.options import Given, Table
 from headway.compat.slurm import CLUSTER, command, values
 from headway.compat.slurm.command import Failure
-from headway.compat.slurm.requests import directives, environment, job_options, shapes, submitting
+from headway.compat.slurm.requests import (
+    binding,
+    directives,
+    environment,
+    job_options,
+    shapes,
+    submitting,
+)
 from headway.model import limits
 
 TYPE_CHECKING = False
@@ -85,6 +91,8 @@ def _submission(
     program: drafts.Program = {
         "directory": payloads.working_directory(given.get("chdir") or None),
         "runs": "once",
+        "interpreter": login.interpreter_for(script),
+        "limits": binding.passed_limits(given),
         "script": "script",
         "environment": "environment",
         "templates": "templates",
@@ -96,7 +104,7 @@ def _submission(
         pattern = os.devnull if pattern.lower() == "none" else pattern
         program[stream] = environment.path_template(pattern, in_array, in_step=False)
     program["output"] = program["output"] or default_output
-    environment.is_cyclic(TABLE, given)  # steps act on it, but a mistake should show now
+    environment.is_cyclic(given)  # steps act on it, but a mistake should show now
     job = submitting.describe(TABLE, given, name, program)
     job["command"], job["array"] = given.operands[1:], array
     job["rules"] = {
@@ -111,8 +119,8 @@ def _submission(
     }
     return job, {
         "script": script,
-        "environment": payloads.pack_environment(login.variables_for(script, _exported(given))),
-        "templates": json.dumps(templates).encode(),
+        "environment": payloads.pack_environment(_exported(given)),
+        "templates": payloads.pack_templates(templates),
     }
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import errno
-import json
 import os
 import signal
+import stat
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -19,10 +19,18 @@ from headway.compat.entry import connect
 from headway.compat.options import Given, Table
 from headway.compat.slurm import CANNOT_RUN, CLUSTER, KILL_WAIT, command, values
 from headway.compat.slurm.command import NO_SUCH_JOB, Failure, say
-from headway.compat.slurm.requests import environment, job_options, shapes, step_shapes, submitting
+from headway.compat.slurm.requests import (
+    binding,
+    environment,
+    job_options,
+    shapes,
+    step_shapes,
+    submitting,
+)
 from headway.compat.slurm.requests.allocation import Allocation, patience_of
 from headway.model import templates
 from headway.model.errors import Invalid, NotFound, Refused
+from headway.model.text import restored
 
 if TYPE_CHECKING:
     from headway.protocol import drafts
@@ -36,7 +44,7 @@ _OF_STEPS = job_options.variables(
     "SLURM_",
     "chdir=WORKING_DIR distribution error=STDERRMODE exact export=EXPORT_ENV immediate "
     "input=STDINMODE kill-on-bad-exit=KILL_BAD_EXIT label=LABELIO mpi=MPI_TYPE open-mode "
-    "output=STDOUTMODE overcommit overlap",
+    "output=STDOUTMODE overcommit overlap cpu-bind gpu-bind hint threads-per-core",
 ) | job_options.variables("SRUN_", "cpus-per-task export=EXPORT_ENV")
 # Inside a job most of these describe the job, and a step that took them would take all of it.
 _OF_NEW_JOBS = job_options.variables(
@@ -55,7 +63,9 @@ def main(argv: list[str]) -> int:
         print("MPI plugin types are...\n\tnone\n\tpmi2")
         return 0
     if given.get("mpi").startswith("pmix"):
-        TABLE.warn("--mpi=pmix has no effect. Only PMI-1 is served: start Open MPI with mpirun.")
+        raise values.unsupported("--mpi=pmix", "Only PMI-1 is served: start Open MPI with mpirun.")
+    if given.get("wait", "0").strip("0"):
+        raise values.unsupported("--wait", "Use --kill-on-bad-exit, or give the step a --time.")
     if not given.operands:
         raise Failure("srun: fatal: No command given to execute.", bare=True)
     submitting.refuse_components(given.operands[:-1])
@@ -103,7 +113,7 @@ def _in_job(connection: Connection, given: Given, reference: str, inherits: bool
     shape = step_shapes.inside(TABLE, given, job, inherits)
     if "test-only" in given:
         raise Failure("--test-only is for new jobs, and this would be a step.")
-    variables = dict(os.environ) if inherits else inheritance.inherited()
+    variables = inheritance.for_a_step() if inherits else inheritance.inherited()
     return _run(connection, given, job, shape, variables)
 
 
@@ -141,7 +151,7 @@ def _run(
             overcommit="overcommit" in given,
             blobs={
                 "environment": payloads.pack_environment(chosen),
-                "templates": json.dumps(texts).encode(),
+                "templates": payloads.pack_templates(texts),
             },
         )
     except Refused as error:
@@ -162,7 +172,9 @@ def _program(given: Given, job: JobView) -> drafts.Program:
         "umask": payloads.current_umask(),
         "grace": KILL_WAIT,
         "fail_together": given.get("kill-on-bad-exit", "0") != "0",
-        "cyclic": environment.is_cyclic(TABLE, given),
+        "cyclic": environment.is_cyclic(given),
+        "limits": binding.passed_limits(given),
+        **binding.of(given, job["record"]["program"]["binding"]),
     }
     for stream in environment.STREAMS:
         pattern = given.get(stream, given.get("output") if stream == "error" else "")
@@ -187,20 +199,25 @@ def _take_labelled_files(given: Given, program: drafts.Program) -> dict[int, str
         if not (descriptor := environment.STREAMS.index(stream)) or stream not in program:
             continue
         if templates.fields_of(program[stream]) & {"rank", "node", "node_index"}:
-            TABLE.warn(f"--label has no effect on --{stream}, as tasks have files of their own.")
-        else:
-            taken[descriptor], program[stream] = program[stream], ""
+            raise values.unsupported(f"--label with an --{stream} for each task", "Leave it out.")
+        taken[descriptor], program[stream] = program[stream], ""
     return taken
 
 
 def _write_to(files: dict[int, str], program: drafts.Program, job: JobView, step: StepView) -> None:
     fields = of_view(job, step["step"])
-    flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if program["append"] else os.O_TRUNC)
     for descriptor, template in files.items():
-        name = templates.fill(template, fields)
-        path = os.path.join(program["directory"], name)
+        path = restored(os.path.join(program["directory"], templates.fill(template, fields)))
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        os.dup2(os.open(path, flags, 0o666), descriptor)
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666), descriptor)
+        found, when = (
+            os.fstat(descriptor),
+            templates.emptied(template, job["index"] is not None, True),
+        )
+        is_stale = when == "if-older" and found.st_mtime < (job["started_at"] or 0) - 0.02
+        keeps = program["append"] or job["attempt"] > 1 or not stat.S_ISREG(found.st_mode)
+        if (when == "always" or is_stale) and not keeps:
+            os.ftruncate(descriptor, 0)
 
 
 def _attachment(

@@ -7,6 +7,7 @@ import pwd
 import re
 import time
 
+from headway.compat.options import Given
 from headway.compat.slurm.command import Failure
 
 MEBIBYTE = 1 << 20
@@ -21,11 +22,20 @@ def invalid(option: str, text: str, hint: str) -> Failure:
     return Failure(f"Invalid {option} specification: {text[:40]!r}. {hint}", 255)
 
 
+def unsupported(what: str, hint: str) -> Failure:
+    return Failure(f"{what} is not supported. {hint}", 255)
+
+
 def count(text: str, option: str, least: int = 1) -> int:
     digits, times = (text[:-1], 1024) if text[-1:] in ("k", "K") else (text, 1)
     if not is_number(digits) or int(digits) < least:
         raise Failure(f'Invalid numeric value "{text[:40]}" for {option}.')
     return int(digits) * times
+
+
+def number(given: Given, key: str) -> int:
+    """The count that an option has, or 0 if it is not given."""
+    return count(given[key], f"--{key}") if key in given else 0
 
 
 def integer(text: str, option: str) -> int:

@@ -74,6 +74,8 @@ def _built_in() -> Iterable[Attribute]:
     yield Attribute("features", "words", "==")
     yield Attribute("gpu_model", "caseless", "==")
     yield Attribute("num_proc", "number", "<=")
+    yield Attribute("threads_per_core", "number", "==", reported=True)
+    yield Attribute("tmp_total", "size", "<=", reported=True)
     yield Attribute("cpu", "number", ">=", reported=True)
     for span in ("short", "medium", "long", "avg"):
         yield Attribute(f"load_{span}", "number", ">=", reported=True)

@@ -35,7 +35,8 @@ class CompiledRequest:
         self.procs = max(shape.procs, (self.nodes or 1) * (shape.procs_per_node or 1))
         self.most = max(self.procs, layout.most_procs(shape))
         self.total_cpus = self.procs * self.cpus
-        self.node_procs = self.procs // self.nodes if self.nodes else 1  # the least on any node
+        widest = max(self.nodes or self.procs, shape.max_nodes or 0)
+        self.node_procs = shape.procs_per_node or self.procs // widest or 1  # the least on a node
         self.node_cpus = self.node_procs * self.cpus
         self.known = all(need.name in indexes for need in shape.needs)  # unless one was dropped
         self.needs = [

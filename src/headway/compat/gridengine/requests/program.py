@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 
@@ -79,10 +78,10 @@ class Program:
         }
         chosen = request.at_home(self._for_any_host("S"))
         self._shell = chosen or (request.interactive and request.account.pw_shell) or "/bin/sh"
-        script = b""
         if request.script is not None:
             script = _run_by(chosen, request.script) if chosen else request.script
             self.fields["script"] = self.blobs.key(script)
+            self.fields["interpreter"] = login.interpreter_for(script)
             self.command = request.words[1:]
         elif request.words:
             self.command = command_line(request, self._shell, request.words)
@@ -92,7 +91,7 @@ class Program:
             self.fields["streams"] = True
         else:
             self.fields |= self._streams()
-        self._set_variables(parallel_environment, script)
+        self._set_variables(parallel_environment)
 
     def _streams(self) -> drafts.Program:
         streams: drafts.Program = {
@@ -129,13 +128,13 @@ class Program:
                 raise Invalid(f'can\'t resolve hostname "{host[:60]}"', "(put : before the path)")
             by_host[host] = path
         path = by_host.get("") or next(iter(by_host.values()), "")
-        if by_host.keys() - {""}:
-            self._request.table.warn(f"the hosts in -{key} have no effect: all use {path}.")
+        if by_host.keys() - {""} and set(by_host.values()) != {by_host.get("")}:
+            raise Invalid(f"denied: -{key} cannot differ by host; use $HOSTNAME in one path")
         return path
 
-    def _set_variables(self, parallel_environment: str, script: bytes) -> None:
+    def _set_variables(self, parallel_environment: str) -> None:
         request, source = self._request, self.fields.get("input")
-        variables = login.variables_for(script, passed_on(request, inherited()))
+        variables = passed_on(request, inherited())
         for name in ("PE", "PE_HOSTFILE"):
             variables.pop(name, None)
         variables |= {f"SGE_O_{name}": value for name, value in of_the_submitter(request).items()}
@@ -155,7 +154,7 @@ class Program:
             filled |= {"PE": literal(parallel_environment), "PE_HOSTFILE": "{files}/pe_hostfile"}
             templates["files"] = {"pe_hostfile": "{node} {node_procs} {partition}@{node} UNDEFINED"}
         self.fields["environment"] = self.blobs.key(payloads.pack_environment(variables))
-        self.fields["templates"] = self.blobs.key(json.dumps(templates).encode())
+        self.fields["templates"] = self.blobs.key(payloads.pack_templates(templates))
 
 
 def _run_by(shell: str, script: bytes) -> bytes:

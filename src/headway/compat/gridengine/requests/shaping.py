@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 NOTICE_SECONDS = 60  # from SIGUSR1 or SIGUSR2 to SIGKILL
 _SIGUSR1 = 10
 _MEMORY = ("h_vmem", "h_rss", "h_data")
+_SOFT_MEMORY = ("s_vmem", "s_rss", "s_data")
 _PROCESS_LIMITS = ("cpu", "fsize", "stack", "core")
 
 
@@ -161,11 +162,13 @@ class Shaping:
 
     def _limit_the_rest(self) -> None:
         own, needs = self._own, self.shape["needs"]
-        if memory := [own[name] for name in _MEMORY if own.get(name)]:
+        hard, soft = ([own[n] for n in names if own.get(n)] for names in (_MEMORY, _SOFT_MEMORY))
+        if memory := hard or soft:
             needs.append({"name": "memory", "amount": int(min(memory)), "per": "process"})
-        for name in ("s_vmem", "s_rss", "s_data"):
-            if name in own:
-                self._warn(f"{name} has no effect. Memory is booked and limited by h_vmem.")
+        if hard and soft and min(soft) < min(hard):
+            raise Invalid(
+                "denied: no signal is sent at a soft limit on memory; give only one limit"
+            )
         if own.get("gpu"):
             needs.append({"name": "gpus", "amount": round(1000 * own["gpu"]), "per": "node"})
         if own.get("exclusive"):
@@ -173,5 +176,5 @@ class Shaping:
         for name in _PROCESS_LIMITS:
             if sides := [own[key] for key in (f"s_{name}", f"h_{name}") if key in own]:
                 times = self.shape.get("procs", 1) if name == "cpu" else 1
-                hard = int(own[f"h_{name}"] * times) if f"h_{name}" in own else None
-                self.program.setdefault("limits", []).append((name, int(min(sides) * times), hard))
+                most = int(own[f"h_{name}"] * times) if f"h_{name}" in own else None
+                self.program.setdefault("limits", []).append((name, int(min(sides) * times), most))

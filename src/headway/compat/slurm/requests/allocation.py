@@ -13,6 +13,7 @@ from headway.client import payloads
 from headway.client.fields import of_view
 from headway.client.leases import Lease
 from headway.client.wire import Connection
+from headway.compat import inheritance
 from headway.compat.options import Given, Table
 from headway.compat.slurm import values
 from headway.compat.slurm.command import Failure, say
@@ -95,7 +96,7 @@ class Allocation:
         fields = of_view(view)
         found = environment.of_job(self._given, payloads.working_directory())
         filled = {name: templates.fill(text, fields) for name, text in found.items()}
-        return filled | {"HEADWAY_JOB_ID": str(view["id"])}
+        return inheritance.marked(filled) | {"HEADWAY_JOB_ID": str(view["id"])}
 
 
 def patience_of(given: Given) -> float:

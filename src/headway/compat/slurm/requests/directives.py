@@ -26,7 +26,10 @@ def read(table: Table, script: bytes, name: str, ignore_foreign: bool = False) -
             break
     given = Given(pairs)
     if foreign and not (ignore_foreign or "ignore-pbs" in given):
-        table.warn(f"{foreign.decode()} lines have no effect. Write them as #SBATCH lines.")
+        if not pairs:
+            hint = "Write them as #SBATCH lines, or give --ignore-pbs."
+            raise Failure(f"{name}: {foreign.decode()} lines are not read. {hint}", 255)
+        table.warn(f"{foreign.decode()} lines have no effect; the #SBATCH lines count.")
     return given
 
 

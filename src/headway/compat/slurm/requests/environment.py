@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import re
 
-from headway.compat.options import Given, Table
+from headway.compat.options import Given
 from headway.compat.slurm import CLUSTER, values
 from headway.compat.slurm.requests import shapes
 from headway.model.templates import literal
+from headway.model.variables import OF_RANKS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -59,9 +60,8 @@ _OF_STEP_SIZE = {"NTASKS NPROCS": "{size}", "NNODES": "{node_count}"}
 # Options whose value a job finds in a variable of the same name.
 _ECHOED = (
     "cpus-per-gpu cpus-per-task distribution gpus gpus-per-node gpus-per-socket gpus-per-task "
-    "ntasks-per-core ntasks-per-gpu ntasks-per-node ntasks-per-socket threads-per-core"
+    "gpu-bind ntasks-per-core ntasks-per-gpu ntasks-per-node ntasks-per-socket threads-per-core"
 )
-_OF_TORCH = "MASTER_ADDR MASTER_PORT RANK WORLD_SIZE LOCAL_RANK LOCAL_WORLD_SIZE"
 _ENDINGS = {
     "cancelled": "",
     "timeout": " DUE TO TIME LIMIT",
@@ -100,7 +100,7 @@ def of_job(given: Given, directory: str) -> dict[str, str]:
     if "overcommit" in given:
         found["OVERCOMMIT"] = "1"
         if "ntasks" in given:
-            found["NTASKS NPROCS"] = str(shapes.number(given, "ntasks"))
+            found["NTASKS NPROCS"] = str(values.number(given, "ntasks"))
         else:
             found.pop("NTASKS NPROCS", None)
     if key := given.last_of(*shapes.MEMORY_OPTIONS):
@@ -121,7 +121,9 @@ def _of_process(*groups: dict[str, str]) -> dict[str, str]:
 def of_batch(given: Given, array: str) -> dict[str, str]:
     found = _of_array(array) if array else {}
     if not _exports_all(given.get("export")):
-        found["EXPORT_ENV"] = literal(given["export"])
+        # Values may be secrets, and stay in the environment alone, which is not kept for long.
+        names = (item.partition("=")[0] for item in _items(given["export"]))
+        found["EXPORT_ENV"] = literal(",".join(names))
     if "open-mode" in given:
         found["OPEN_MODE"] = literal(given["open-mode"][:1])
     return _of_process(_OF_BATCH, found) | {"ENVIRONMENT": "BATCH", "HOSTNAME": "{node}"}
@@ -149,8 +151,8 @@ def of_step(given: Given, umask: int, address: str, inherited: dict[str, str]) -
         found["JOB_NAME"] = literal(given["job-name"])
     missing = {name: text for name, text in _spelt_out(_OF_JOB).items() if name not in inherited}
     size = {} if "preserve-env" in given else _OF_STEP_SIZE
-    # Left alone, Headway would replace these with its own. With PMI_FD, they are its own.
-    torch = (name for name in _OF_TORCH.split() if name in inherited and "PMI_FD" not in inherited)
+    # The script has set these itself. Left alone, the node would replace them.
+    torch = (name for name in map(os.fsdecode, OF_RANKS) if name in inherited)
     missing |= {name: literal(inherited[name]) for name in torch}
     return missing | _of_process(_OF_STEP, size, found)
 
@@ -165,7 +167,11 @@ def notices(subject: str) -> dict[str, str]:
 
 
 def _exports_all(export: str) -> bool:
-    return not export or "ALL" in export.upper().split(",")
+    return not export or "ALL" in map(str.upper, _items(export))
+
+
+def _items(export: str) -> list[str]:
+    return re.findall(r"""(?:"[^"]*"|'[^']*'|[^,])+""", export) if export else []
 
 
 def exported(export: str, available: dict[str, str]) -> dict[str, str]:
@@ -176,7 +182,7 @@ def exported(export: str, available: dict[str, str]) -> dict[str, str]:
         # Without this PATH, the job would find no srun, or that of a real Slurm.
         chosen = {"PATH": f"{os.environ['HEADWAY_HOME']}/bin:{_SYSTEM_PATH}"}
         chosen |= {k: v for k, v in available.items() if k.startswith(("SLURM_", "SLURMD_"))}
-    for item in re.findall(r"""(?:"[^"]*"|'[^']*'|[^,])+""", export) if export else ():
+    for item in _items(export):
         name, assigns, value = item.partition("=")
         if assigns:
             chosen[name] = value
@@ -192,11 +198,11 @@ def appends(given: Given) -> bool:
     return mode[0].lower() == "a"
 
 
-def is_cyclic(table: Table, given: Given) -> bool:
+def is_cyclic(given: Given) -> bool:
     method = re.split("[:,=]", given["distribution"])[0].lower() if "distribution" in given else ""
     if method in ("plane", "arbitrary"):
-        table.warn(f"--distribution={method} has no effect. Ranks are placed in blocks.")
-    elif method not in ("", "*", "block", "cyclic", "pack", "nopack"):
+        raise values.unsupported(f"--distribution={method}", "Write block or cyclic.")
+    if method not in ("", "*", "block", "cyclic", "pack", "nopack"):
         raise values.invalid("--distribution", given["distribution"], "Write block or cyclic.")
     return method == "cyclic"
 

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 _TOPOLOGY = "A node counts as one socket of single CPUs."
+_BY_CPUS = "Only nodes with at least that many CPUs in all."
 _BINDING = "Each task is pinned to its own CPUs and GPUs."
 _PLACEMENT = "The scheduler chooses the nodes."
 _ABSENT = "There is no such plugin."
@@ -30,7 +31,7 @@ def _of_any_job() -> list[Option]:
         honoured("--cpus-per-gpu", "N", "CPUs for each GPU."),
         honoured("-c --cpus-per-task", "N", "CPUs for each task."),
         honoured("-d --dependency", "LIST", "Wait for other jobs, as in afterok:12:13,singleton."),
-        honoured("-m --distribution", "METHOD", "block or cyclic ranks; others warn."),
+        honoured("-m --distribution", "METHOD", "block or cyclic ranks; others are refused."),
         honoured("-x --exclude", "HOSTS", "Not these nodes."),
         honoured("--exclusive", "[user|mcs]", "Whole nodes; in a step, as --exact."),
         honoured("-G --gpus", "N", "GPUs in all, as in 2 or a100:2."),
@@ -60,29 +61,32 @@ def _of_any_job() -> list[Option]:
         honoured("--signal", "SIGNAL[@SECONDS]", "Warn the steps, or with B: the batch shell."),
         honoured("-t --time", "LIMIT", "MINUTES, MM:SS, HH:MM:SS or DAYS-HH[:MM[:SS]]."),
         honoured("--wckey", "KEY", "Kept with the job."),
+        honoured("--use-min-nodes", "", "Of a range of nodes, the fewest."),
+        honoured("--hint", "HINT", "nomultithread: whole cores, and one thread of each."),
+        honoured("--threads-per-core", "N", "1 is as --hint=nomultithread."),
+        honoured("--gpu-bind", "TYPE", "none, closest, single:1 or per_task:N."),
+        honoured("--tmp", "SIZE", "Only nodes with so large a disk for TMPDIR."),
+        *_each(honoured, _BY_CPUS, "-B --extra-node-info S:C:T", "--cores-per-socket N"),
+        honoured("--sockets-per-node", "N", _BY_CPUS),
         *common_options("-h --usage --help"),
         harmless("-v --verbose", "", "There is no more to tell."),
         harmless("--mail-user", "ADDRESS", "See --mail-type."),
         harmless("-s --oversubscribe", "", "Nodes are shared, and CPUs never."),
         harmless("--time-min", "LIMIT", "A job gets its full time."),
-        harmless("--use-min-nodes", "", "A job gets the most nodes that are free."),
-        *_each(harmless, _TOPOLOGY, "--ntasks-per-core N", "--threads-per-core N", "--hint HINT"),
+        harmless("--ntasks-per-core", "N", "A task never shares a CPU."),
         *_each(harmless, _BINDING, "--mem-bind TYPE", "--gres-flags FLAGS"),
         *_each(harmless, _PLACEMENT, "--switches N", "--delay-boot MINUTES"),
         *_each(harmless, _ABSENT, "--acctg-freq LIST", "--profile LIST", "--power FLAGS"),
         *_each(harmless, _ABSENT, "--network TYPE", "--cluster-constraint LIST"),
         warned("--mail-type", "EVENTS", "No mail is sent."),
         warned("-q --qos", "NAME", "It is kept with the job; limits belong to accounts."),
-        warned("--deadline", "TIME", "The job runs even if it would end later."),
-        warned("-k --no-kill", "[off]", "A job ends if one of its nodes is lost."),
-        warned("--tmp", "SIZE", "Disk space is not booked."),
-        warned("--gpu-bind", "TYPE", "Only --gpus-per-task gives tasks GPUs of their own."),
-        *_each(warned, _TOPOLOGY, "-B --extra-node-info S:C:T", "--cores-per-socket N"),
-        *_each(warned, _TOPOLOGY, "--sockets-per-node N", "--ntasks-per-socket N"),
-        *_each(warned, _TOPOLOGY, "-S --core-spec N", "--thread-spec N"),
+        warned("--ntasks-per-socket", "N", _TOPOLOGY),
         *_each(warned, _PLACEMENT, "--contiguous", "--spread-job", "--prefer FEATURES"),
         *_each(warned, "Clock rates are left alone.", "--cpu-freq RATE", "--gpu-freq RATE"),
-        warned("--mcs-label", "LABEL", _ABSENT),
+        refused("--deadline", "TIME", "Give --time, and cancel the job if it starts too late."),
+        refused("-k --no-kill", "[off]", "A job ends if one of its nodes is lost."),
+        *_each(refused, "Use --exclusive.", "-S --core-spec N", "--thread-spec N"),
+        refused("--mcs-label", "LABEL", "Use --exclusive."),
         *_each(refused, _NO_BUFFERS, "--bb SPEC", "--bbf FILE"),
         *_each(refused, _AS_CALLER, "--uid USER", "--gid GROUP"),
         refused("--container", "BUNDLE", "Start the container in the job."),
@@ -107,7 +111,7 @@ def _of_programs() -> list[Option]:
         honoured("--open-mode", "append|truncate", "How output files are opened."),
         honoured("-o --output", "PATTERN", "The file for output."),
         honoured("--test-only", "", "Tell when it would start, and submit nothing."),
-        warned("--propagate", "[LIMITS]", "A job has the resource limits of its node's agent."),
+        honoured("--propagate", "[LIMITS]", "Pass these ulimits on; by default STACK,CORE,NOFILE."),
     ]
 
 
@@ -129,14 +133,14 @@ def for_sbatch() -> list[Option]:
     return [
         honoured("-a --array", "INDICES", "Tasks, as in 0-99:2%10."),
         honoured("--export-file", "FILE", "The environment, as NAME=VALUE ended by NULs."),
-        honoured("--ignore-pbs", "", "Do not warn of #PBS and #BSUB lines."),
+        honoured("--ignore-pbs", "", "Pass over #PBS and #BSUB lines."),
         honoured("--kill-on-invalid-dep", "yes|no", "Cancel it if a dependency cannot be met."),
         honoured("--no-requeue", "", "Never run it again by itself."),
         honoured("--parsable", "", "Print the id alone."),
         honoured("--requeue", "", "Run it again after a lost node or preemption; the default."),
         honoured("-W --wait", "", "Return when it has ended, with its exit code."),
         honoured("--wrap", "COMMAND", "In place of a script."),
-        warned("--batch", "FEATURES", "The script runs on the first node."),
+        refused("--batch", "FEATURES", "The script runs on the first node; use --constraint."),
         *_of_programs(),
         *_of_allocations(),
         *_of_any_job(),
@@ -160,7 +164,7 @@ def for_srun() -> list[Option]:
         honoured("--jobid", "ID", "Start a step in this job."),
         honoured("-K --kill-on-bad-exit", "[0|1]", "One failed task ends the others."),
         honoured("-l --label", "", "Begin each line of output with its task's rank."),
-        honoured("--mpi", "TYPE", "PMI-1 is always served; pmix warns."),
+        honoured("--mpi", "TYPE", "PMI-1 is always served; pmix is refused."),
         honoured("--multi-prog", "", "The command is a file of ranks and their commands."),
         honoured("--overlap", "", "Share CPUs with other steps."),
         honoured("-E --preserve-env", "", "Leave SLURM_NTASKS and SLURM_NNODES as they are."),
@@ -169,12 +173,19 @@ def for_srun() -> list[Option]:
         harmless("-u --unbuffered", "", "Output is passed on as it comes."),
         harmless("--whole", "", "That is the default for a step."),
         harmless("--external-launcher", "", "Launchers need no option."),
-        *_each(harmless, _BINDING, "--cpu_bind --cpu-bind TYPE", "--accel-bind TYPE"),
+        honoured("--cpu_bind --cpu-bind", "TYPE", "none: a node's tasks share the step's CPUs."),
+        harmless("--accel-bind", "TYPE", _BINDING),
         *_each(harmless, _INTERRUPT, "-X --disable-status", "--quit-on-interrupt"),
         *_each(harmless, _ABSENT, "--msg-timeout SECONDS", "-T --threads N", "--compress [TYPE]"),
-        *_each(harmless, _ABSENT, "--slurmd-debug LEVEL", "--resv-ports [N]"),
-        warned("-W --wait", "SECONDS", "The other tasks run on when one has ended."),
-        *_each(warned, _SHARED_FILES, "--bcast-exclude PATHS", "--send-libs [yes|no]"),
+        *_each(harmless, _ABSENT, "--slurmd-debug LEVEL"),
+        refused("--resv-ports", "[N]", "MASTER_PORT is set for a step of several tasks."),
+        honoured("-W --wait", "SECONDS", "Only 0: the other tasks run on when one has ended."),
+        *_each(
+            harmless,
+            "It matters only with --bcast.",
+            "--bcast-exclude PATHS",
+            "--send-libs [yes|no]",
+        ),
         refused("--bcast", "[PATH]", _SHARED_FILES),
         *_each(refused, _HOOKS, "--prolog PROGRAM", "--epilog PROGRAM"),
         *_each(refused, _HOOKS, "--task-prolog PROGRAM", "--task-epilog PROGRAM"),
@@ -194,6 +205,7 @@ def variables(prefix: str, keys: str) -> dict[str, str]:
 
 # Those of options that have no effect, and no warning, need not be read.
 OF_ANY_JOB = (
+    "hint threads-per-core "
     "account clusters constraint container cpus-per-gpu exclusive gpu-bind gpu-freq gpus "
     "gpus-per-node gpus-per-task gres mem=MEM_PER_NODE mem-per-cpu mem-per-gpu no-kill overcommit "
     "partition qos reservation signal spread-job time=TIMELIMIT wckey core-spec thread-spec"

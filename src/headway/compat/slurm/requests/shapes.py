@@ -7,6 +7,15 @@ import re
 from headway.compat.options import Given, Table
 from headway.compat.slurm import values
 from headway.compat.slurm.command import Failure, say
+from headway.compat.slurm.requests.gpus import (
+    Gpus,
+    conflict,
+    gres_items,
+    tasks_on_each_node,
+    typed_count,
+    with_implied,
+)
+from headway.compat.slurm.values import number
 from headway.model.errors import Invalid
 
 TYPE_CHECKING = False
@@ -15,19 +24,8 @@ if TYPE_CHECKING:
 
 
 MEMORY_OPTIONS = ("mem", "mem-per-cpu", "mem-per-gpu")
+ALL_CPUS = -1
 _WHOLE_GPU = 1000
-_GPU_OPTIONS = {
-    "gpus": "job",
-    "gres": "node",
-    "gpus-per-node": "node",
-    "gpus-per-socket": "node",
-    "gpus-per-task": "process",
-}
-
-
-def number(given: Given, key: str) -> int:
-    """0 if it is not given."""
-    return values.count(given[key], f"--{key}") if key in given else 0
 
 
 def check_memory_options(given: Given) -> None:
@@ -54,34 +52,35 @@ def named_hosts(given: Given) -> list[str]:
 
 
 def of_job(table: Table, given: Given) -> drafts.Shape:
-    gpus, gpus_per, model = gpus_asked(given)
-    named = named_hosts(given)
-    shape = _layout(table, given, len(named), gpus, gpus_per)
-    if not gpus_per and "ntasks-per-gpu" in given:
-        gpus, gpus_per = -(-shape["procs"] // number(given, "ntasks-per-gpu")), "job"
-    shape["cpus"] = cpus_per_task(given, shape, gpus, gpus_per)
-    shape["needs"] = needs(given, gpus, gpus_per) + _consumables(given)
-    shape["gpu_model"] = model
+    """It has at least every amount that the options name. What contradicts itself is refused."""
+    gpus, named = Gpus(given), named_hosts(given)
+    given = with_implied(given, gpus)
+    shape = _layout(table, given, len(named))
     shape["include" if len(named) <= (shape.get("nodes") or shape["procs"]) else "on"] = named
+    equip(given, gpus, shape)
+    shape["needs"] += consumables(given)
+    shape["gpu_model"] = gpus.model
     shape["exclude"] = hosts(given.get("exclude"))
     shape["exclusive"] = given.last_of("exclusive", "oversubscribe") == "exclusive"
     shape["time"] = values.time_limit(given.get("time", "0"))
-    shape["require"] = requirements(given.get("constraint"))
+    shape["require"] = requirements(given.get("constraint")) + _of_hardware(given)
+    if shape["exclusive"] and not shape["cpus"] and given.last_of(*MEMORY_OPTIONS) == "mem-per-cpu":
+        shape["cpus"] = ALL_CPUS  # the memory is for every CPU that it holds
     return shape
 
 
-def _layout(table: Table, given: Given, named: int, gpus: int, gpus_per: str) -> drafts.Shape:
+def _layout(table: Table, given: Given, named: int) -> drafts.Shape:
     tasks, each = number(given, "ntasks"), number(given, "ntasks-per-node")
     least, most = values.node_range(given["nodes"]) if "nodes" in given else (0, 0)
     if 0 < most < named:
         raise Failure(f"invalid number of nodes (-N {named}-{most})")
     if least or not tasks:
         least = max(least, named)
-    if not tasks and not each:
-        tasks = _implied_tasks(given, least or 1, gpus, gpus_per)
     if 0 < tasks < least:
         warn_of_spare_nodes(table, given, tasks, least)
         least = tasks
+    if "ntasks-per-socket" in given and not (tasks or each):
+        raise Invalid("Sockets are not counted.", "Give --ntasks-per-node.", "bad-shape")
     if "overcommit" in given:
         least = least or (-(-tasks // each) if tasks and each else max(1, named))
         return {"procs": least, "nodes": least}
@@ -97,17 +96,9 @@ def _layout(table: Table, given: Given, named: int, gpus: int, gpus_per: str) ->
         shape["nodes"] = least or 1
     if each:
         shape["procs_per_node"] = each
-    if (most := min(most, tasks or most)) > least:
+    if (most := min(most, tasks or most)) > least and "use-min-nodes" not in given:
         shape["max_nodes"] = most
     return shape
-
-
-def _implied_tasks(given: Given, nodes: int, gpus: int, gpus_per: str) -> int:
-    if gpus_per == "process" and "gpus" in given:
-        return max(1, _typed_count(given["gpus"], "gpus")[1] // gpus)
-    if gpus_per in ("job", "node") and "ntasks-per-gpu" in given:
-        return number(given, "ntasks-per-gpu") * gpus * (nodes if gpus_per == "node" else 1)
-    return 0
 
 
 def warn_of_spare_nodes(table: Table, given: Given, tasks: int, nodes: int) -> None:
@@ -116,15 +107,69 @@ def warn_of_spare_nodes(table: Table, given: Given, tasks: int, nodes: int) -> N
         say(f"{table.command}: Warning: {fact}")
 
 
-def cpus_per_task(given: Given, shape: drafts.Shape, gpus: int, gpus_per: str) -> int:
-    """0 leaves it to the partition."""
-    cpus, on_node = number(given, "cpus-per-task"), shape["procs"] // (shape.get("nodes") or 1) or 1
-    if "cpus-per-gpu" in given:
-        if cpus:
-            raise Failure("--cpus-per-gpu is mutually exclusive with --cpus-per-task")
-        sharing = {"job": shape["procs"], "node": on_node}.get(gpus_per, 1)
-        cpus = -(-gpus * number(given, "cpus-per-gpu") // sharing)
-    return max(cpus, -(-number(given, "mincpus") // on_node))
+def equip(given: Given, gpus: Gpus, shape: drafts.Shape) -> None:
+    """Give a layout of tasks its CPUs, memory and GPUs. 0 CPUs leaves them to the partition."""
+    count, per = gpus.need
+    if not count and (per_gpu := number(given, "ntasks-per-gpu")):
+        count = -(-shape["procs"] // per_gpu)
+        if (shape.get("max_nodes") or 0) > shape["procs"]:  # more tasks would need more GPUs
+            del shape["max_nodes"]
+    cpus, on_node = _cpus(given, gpus, count if per == "job" else 0, shape["procs"])
+    fewest = _narrow(shape, _tasks_wanted_on_node(given, gpus, cpus, on_node))
+    if "overcommit" not in given and fewest < (wanted := tasks_on_each_node(given, gpus)):
+        raise conflict(f"The GPUs of a node are for {wanted} tasks, but it may have only {fewest}.")
+    shape["cpus"] = max(cpus, -(-on_node // fewest))
+    shape["needs"] = needs(given, count, per)
+
+
+def _cpus(given: Given, gpus: Gpus, shared_gpus: int, tasks: int) -> tuple[int, int]:
+    """The least for each task, and the least on each node."""
+    cpus, per_gpu = number(given, "cpus-per-task"), number(given, "cpus-per-gpu")
+    if cpus and per_gpu:
+        raise Failure("--cpus-per-gpu is mutually exclusive with --cpus-per-task")
+    cpus = cpus or gpus.per_task * per_gpu or -(-shared_gpus * per_gpu // tasks)
+    return cpus, max(number(given, "mincpus"), gpus.per_node * per_gpu)
+
+
+def _tasks_wanted_on_node(given: Given, gpus: Gpus, cpus: int, on_node: int) -> int:
+    return max(1, tasks_on_each_node(given, gpus), -(-on_node // (cpus or 1)))
+
+
+def _narrow(shape: drafts.Shape, wanted: int) -> int:
+    """Allow no more nodes than leave so many tasks on each. Gives the fewest that one may have."""
+    tasks, least, most = shape["procs"], shape.get("nodes"), shape.get("max_nodes")
+    if each := shape.get("procs_per_node"):
+        return each
+    if (most or 0) > tasks or (wanted == 1 and not least):
+        return 1
+    least = shape["nodes"] = least or max(1, len(shape.get("include", ())))
+    if most:
+        most = shape["max_nodes"] = max(least, min(most, tasks // wanted))
+    return max(1, tasks // (most or least))
+
+
+def widen(given: Given, shape: drafts.Shape) -> bool:
+    """Take one more node, where their number was only chosen to meet an amount on each."""
+    gpus, nodes = Gpus(given), shape.get("nodes")
+    is_free = not with_implied(given, gpus).last_of("nodes", "ntasks-per-node", "overcommit")
+    if not (nodes and is_free and "ntasks" in with_implied(given, gpus)):
+        return False
+    on_node = _cpus(given, gpus, 0, 1)[1]
+    if nodes >= shape["procs"] // _tasks_wanted_on_node(given, gpus, shape["cpus"], on_node):
+        return False
+    shape["nodes"] = nodes + 1
+    return True
+
+
+def _of_hardware(given: Given) -> list[str]:
+    """A node counts as one socket, so a demand for sockets and cores is one for CPUs."""
+    parts = [each.partition("-")[0] for each in given.get("extra-node-info").split(":")]
+    parts += [given.get("sockets-per-node"), given.get("cores-per-socket")]
+    cpus = 1
+    for part in parts:
+        cpus *= 1 if part in ("", "*") else values.count(part, "sockets and cores")
+    disk = values.memory(given.get("tmp", "0"), "--tmp")
+    return [f"num_proc>={cpus}"] * (cpus > 1) + [f"tmp_total>={disk}B"] * (disk > 0)
 
 
 def needs(given: Given, gpus: int, gpus_per: str) -> list[drafts.Need]:
@@ -144,47 +189,15 @@ def _need(name: str, amount: int, per: str) -> drafts.Need:
     return {"name": name, "amount": amount, "per": per}
 
 
-def gpus_asked(given: Given) -> tuple[int, str, str]:
-    """How many, per what, and of which model. The most specific option counts."""
-    found = 0, "", ""
-    for key, per in _GPU_OPTIONS.items():
-        items = [each for each in given.get(key).split(",") if each]
-        if key == "gres":
-            items = [rest for name, rest in _gres(given) if name == "gpu"]
-        if len(items) > 1:
-            raise Invalid("A job can ask for one type of GPU only.", code="bad-gres")
-        if items and (typed := _typed_count(items[0], key))[1]:
-            found = typed[1], per, typed[0] or found[2]
-    return found
-
-
-def _gres(given: Given) -> list[tuple[str, str]]:
-    items = [
-        each.removeprefix("gres:").removeprefix("gres/") for each in given.get("gres").split(",")
-    ]
-    return [each.partition(":")[::2] for each in items if each and each.lower() != "none"]
-
-
-def _typed_count(text: str, key: str) -> tuple[str, int]:
-    """For `a100:2`, `a100`, `2` or nothing."""
-    found = re.fullmatch(r"(?:([^:]+):)?([0-9]{1,15})([kKmMgGtT]?)|([\w.-]*)", text)
-    if not found:
-        code = "bad-license" if key == "licenses" else "bad-gres"
-        raise Invalid(f"--{key} cannot end in {text[:40]!r}.", "Write [TYPE:]COUNT.", code)
-    if found[2] is None:
-        return found[4], 1
-    return found[1] or "", int(found[2]) * 1024 ** " kmgt".index(found[3].lower() or " ")
-
-
-def _consumables(given: Given) -> list[drafts.Need]:
+def consumables(given: Given) -> list[drafts.Need]:
     found = []
-    for name, rest in _gres(given):
+    for name, rest in gres_items(given):
         if name != "gpu":
-            kind, amount = _typed_count(rest, "gres")
+            kind, amount = typed_count(rest, "gres")
             found.append(_need(f"{name}.{kind}" if kind else name, amount, "node"))
     for item in filter(None, given.get("licenses").split(",")):
         name, _, rest = item.replace("*", ":").partition(":")
-        kind, amount = _typed_count(rest, "licenses")
+        kind, amount = typed_count(rest, "licenses")
         if kind:
             raise Invalid(f"{item[:40]!r} is not NAME[:COUNT].", code="bad-license")
         found.append(_need(name.partition("@")[0], amount, "job"))

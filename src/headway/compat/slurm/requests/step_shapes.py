@@ -8,15 +8,13 @@ from typing import TYPE_CHECKING
 from headway.compat.options import Given, Table
 from headway.compat.slurm import values
 from headway.compat.slurm.command import NEVER_FITS, Failure
-from headway.compat.slurm.requests import shapes
+from headway.compat.slurm.requests import binding, shapes
+from headway.compat.slurm.requests.gpus import Gpus, with_implied
 
 if TYPE_CHECKING:
     from headway.protocol import drafts
     from headway.protocol.records import SliceRecord
     from headway.protocol.views import JobView
-
-
-_ALL_CPUS = -1
 
 
 def cannot_create(job: JobView, why: str) -> Failure:
@@ -29,17 +27,23 @@ def whole_job(given: Given, job: JobView) -> drafts.Shape:
     tasks, nodes = job["procs"], None
     if "overcommit" in given:
         nodes = len(job["nodes"])
-        each = shapes.number(given, "ntasks-per-node") or 1
-        tasks = shapes.number(given, "ntasks") or nodes * each
-    cpus = _ALL_CPUS if shape["exclusive"] and not nodes else shape["cpus"]
-    return {"procs": tasks, "nodes": nodes, "cpus": cpus, "needs": _gpus_of_tasks(job)}
+        each = values.number(given, "ntasks-per-node") or 1
+        tasks = values.number(given, "ntasks") or nodes * each
+    cpus = shapes.ALL_CPUS if shape["exclusive"] and not nodes else shape["cpus"]
+    needs = [] if _sees_all_gpus(given) else _gpus_of_tasks(job)
+    if not needs and (own := Gpus(_with_gpu_binding(given)).per_task) and not _sees_all_gpus(given):
+        needs = shapes.needs(Given(), own, "process")
+    return {"procs": tasks, "nodes": nodes, "cpus": cpus, "needs": needs}
 
 
 def inside(table: Table, given: Given, job: JobView, inherits: bool) -> drafts.Shape:
     """With `inherits`, the job's variables stand in for options that are not given."""
+    given = _with_gpu_binding(given)
+    gpus = Gpus(given)
+    given = with_implied(given, gpus)
     slices = _usable(given, job)
     named = shapes.named_hosts(given)
-    cpus = shapes.number(given, "cpus-per-task")
+    cpus = values.number(given, "cpus-per-task")
     room = {each["node"]: each["cpus"] // (cpus or 1) for each in slices}
     if not set(named) <= set(room):
         raise cannot_create(job, NEVER_FITS)
@@ -52,13 +56,24 @@ def inside(table: Table, given: Given, job: JobView, inherits: bool) -> drafts.S
         shape["nodes"] = nodes
     elif "nodes" in given and nodes < len(room):
         shape["on"] = list(dict.fromkeys([*named, *sorted(room, key=lambda n: -room[n])]))[:nodes]
-    gpus, gpus_per, _ = shapes.gpus_asked(given)
-    shape["needs"] = shapes.needs(given, gpus, gpus_per) + ([] if gpus else _gpus_of_tasks(job))
-    cpus = shapes.cpus_per_task(given, shape, gpus, gpus_per)
+    shapes.equip(given, gpus, shape)
+    if _sees_all_gpus(given):
+        shape["needs"] = [need for need in shape["needs"] if need["name"] != "gpus"]
+    elif not any(need["name"] == "gpus" for need in shape["needs"]):
+        shape["needs"] += _gpus_of_tasks(job)
     exact = given.last_of("exact", "exclusive", "whole", "overcommit") not in (None, "whole")
-    shape["cpus"] = cpus or (1 if exact else _ALL_CPUS)
+    shape["cpus"] = shape["cpus"] or (1 if exact else shapes.ALL_CPUS)
     shape["time"] = values.time_limit(given.get("time", "0"))
     return shape
+
+
+def _sees_all_gpus(given: Given) -> bool:
+    return binding.gpus_of_each_task(given) == 0
+
+
+def _with_gpu_binding(given: Given) -> Given:
+    own = binding.gpus_of_each_task(given)
+    return Given([("gpus-per-task", str(own))]).over(given) if own else given
 
 
 def _usable(given: Given, job: JobView) -> list[SliceRecord]:
@@ -74,7 +89,7 @@ def _size(
     table: Table, given: Given, job: JobView, room: dict[str, int], named: list[str], inherits: bool
 ) -> tuple[int, int]:
     """Tasks and nodes. A number that was only inherited gives way to the options."""
-    tasks, each = shapes.number(given, "ntasks"), shapes.number(given, "ntasks-per-node")
+    tasks, each = values.number(given, "ntasks"), values.number(given, "ntasks-per-node")
     least, most = values.node_range(given["nodes"]) if "nodes" in given else (0, 0)
     if least > len(room):
         raise Failure(f"Only allocated {len(room)} nodes asked for {least}")
@@ -90,6 +105,10 @@ def _size(
         if nodes < len(job["nodes"]) and "overcommit" not in given:
             rooms = sorted((room[name] for name in named or room), reverse=True)
             tasks = min(tasks, max(nodes, sum(rooms[:nodes])))
+    if tasks and each and nodes > (most or nodes):
+        raise cannot_create(job, f"{tasks} tasks do not fit on {most} nodes with {each} on each")
+    if tasks < least and "ntasks" not in given:
+        tasks = least  # one on each node that is named, whatever the job's own number
     if tasks < least:
         shapes.warn_of_spare_nodes(table, given, tasks, least)
     return tasks, min(nodes, tasks)

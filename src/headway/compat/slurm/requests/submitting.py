@@ -8,7 +8,7 @@ import time
 from headway.compat.options import Given, Table
 from headway.compat.slurm import KILL_WAIT, USUAL_PRIORITY, values
 from headway.compat.slurm.command import Failure, listed, say
-from headway.compat.slurm.requests import shapes
+from headway.compat.slurm.requests import binding, shapes
 from headway.model.errors import HeadwayError, Invalid, Refused
 
 TYPE_CHECKING = False
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
     from headway.client.wire import Connection
     from headway.protocol import drafts
+    from headway.protocol.views import NodeView
 
 
 _KINDS = {
@@ -28,16 +29,18 @@ _KINDS = {
     "afterok": "ok",
 }
 # Options that listings show as they were written. Each is kept as a label of its own name.
-_KEPT = "account qos wckey licenses gres gpus gpus-per-node gpus-per-task reservation"
+_KEPT = "account qos wckey licenses gres gpus gpus-per-node gpus-per-task reservation mincpus"
 
 
 def describe(table: Table, given: Given, name: str, program: drafts.Program) -> drafts.Submission:
     labels = [(key, given[key]) for key in _KEPT.split() if given.get(key)]
+    if "mincpus" in given:  # for an update of that
+        labels.append(("cpus-per-task", given.get("cpus-per-task", "1")))
     after, after_any = dependencies(given.get("dependency"))
     job: drafts.Submission = {
         "name": given.get("job-name") or name,
         "shape": shapes.of_job(table, given),
-        "program": {"grace": KILL_WAIT, "warn": _warning(given), **program},
+        "program": {"grace": KILL_WAIT, "warn": _warning(given), **binding.of(given), **program},
         "rules": {"outwait_dependencies": True},
         "queue": given.get("account"),
         "priority": _priority(given),
@@ -141,6 +144,19 @@ class Submitter:
         for need in shape["needs"]:
             if need["name"] == "memory" and not need["amount"]:
                 self._take_all_memory(need)
+        if self._job["program"].get("binding") == "cores":
+            binding.book_whole_cores(shape, self._nodes())
+        if disk := values.memory(self._given.get("tmp", "0"), "--tmp"):
+            sizes = [node["attributes"].get("tmp_total", disk) for node in self._nodes()]
+            if max(sizes, default=disk) < disk:
+                most = values.size_text(max(sizes))
+                raise Refused(f"No node has more temporary space than {most}.", code="never-fits")
+
+    def _nodes(self) -> list[NodeView]:
+        """Those that it might get."""
+        shape = self._job["shape"]
+        nodes = self._connection.ask("nodes", names=shape.get("include", ()))["nodes"]
+        return [each for each in nodes if shape["partition"] in ("", *each["partitions"])]
 
     def _reservation(self, name: str) -> int:
         for each in self._connection.ask("reservations")["reservations"]:
@@ -166,11 +182,7 @@ class Submitter:
 
     def _take_all_memory(self, need: drafts.Need) -> None:
         shape = self._job["shape"]
-        sizes = {
-            node["memory"]
-            for node in self._connection.ask("nodes", names=shape.get("include", ()))["nodes"]
-            if not shape["partition"] or shape["partition"] in node["partitions"]
-        }
+        sizes = {node["memory"] for node in self._nodes()}
         if len(sizes) == 1:
             need["amount"], need["per"] = sizes.pop(), "node"
         else:  # no one amount is all of each node
@@ -191,6 +203,8 @@ class Submitter:
             self._table.warn("--signal has no effect, as the job has no time limit.")
             job["program"]["warn"] = None
             return True
+        if error.code == "never-fits":
+            return shapes.widen(self._given, job["shape"])
         if error.code not in ("unknown-queue", "bad-queue") or not job["queue"]:
             return False
         queues = self._connection.ask("config")["settings"]["queues"]

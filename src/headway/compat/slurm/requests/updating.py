@@ -9,6 +9,7 @@ from headway.compat.slurm import USUAL_PRIORITY, values
 from headway.compat.slurm.command import NO_SUCH_JOB, Failure, say, words_for
 from headway.compat.slurm.listings import jobs
 from headway.compat.slurm.requests import shapes, submitting
+from headway.compat.slurm.requests.gpus import Gpus
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -131,8 +132,37 @@ def _memory(per: str) -> Callable[[str, Job], drafts.Changes]:
 
 
 def _gres(text: str, job: Job) -> drafts.Changes:
-    count = shapes.gpus_asked(Given([("gres", text)]))[0]
-    return {"needs": [{"name": "gpus", "amount": 1000 * count, "per": "node"}]}
+    """As in Slurm, the list replaces what the job has for each node, and nothing else."""
+    given = Given([("gres", text)])
+    gpus = Gpus(given)
+    before = (each for each in job.shape["needs"] if each["per"] == "node")
+    dropped: list[drafts.Need] = [
+        {"name": each["name"], "amount": 0} for each in before if each["name"] != "memory"
+    ]
+    needs = dropped + shapes.needs(given, gpus.per_node, "node") + shapes.consumables(given)
+    changes: drafts.Changes = {"needs": needs, "labels": [("gres", text)]}
+    if gpus.per_node or any(each["name"] == "gpus" for each in dropped):
+        changes["gpu_model"] = gpus.model
+    return changes
+
+
+def _cpus_on_node(text: str, job: Job) -> drafts.Changes:
+    shape, labels = job.shape, job.labels
+    nodes = shape["max_nodes"] or shape["nodes"] or shape["procs"]
+    fewest = shape["procs_per_node"] or max(1, shape["procs"] // nodes)
+    named = int(labels.get("cpus-per-task", 1)) if "mincpus" in labels else job.cpus_per_task
+    wanted = values.count(text, "MinCPUsNode")
+    changes: drafts.Changes = {"labels": [("mincpus", text), ("cpus-per-task", str(named))]}
+    if not (shape["nodes"] or shape["procs_per_node"]) and named < wanted:
+        # Left to be packed, a node might have one task.
+        changes["nodes"] = max(1, len(shape["include"]))
+        changes["procs"], fewest = shape["procs"], max(1, shape["procs"] // changes["nodes"])
+    changes["cpus"] = max(named, -(-wanted // fewest))
+    return changes
+
+
+def _cpus_of_task(text: str, job: Job) -> drafts.Changes:
+    return {"cpus": values.count(text, "CPUsPerTask"), "labels": [("cpus-per-task", text)]}
 
 
 def _dependency(text: str, job: Job) -> drafts.Changes:
@@ -149,14 +179,14 @@ _CHANGES: dict[str, Callable[[str, Job], drafts.Changes]] = {
     "account": lambda text, job: {"queue": text, "labels": [("account", text)]},
     "arraytaskthrottle": lambda text, job: {"cap": values.count(text, "ArrayTaskThrottle", 0)},
     "comment": lambda text, job: {"comment": text},
-    "cpuspertask": lambda text, job: {"cpus": values.count(text, "CPUsPerTask")},
+    "cpuspertask": _cpus_of_task,
     "dependency": _dependency,
     "eligibletime": _begin,
     "excnodelist": lambda text, job: {"exclude": shapes.hosts(text)},
     "features": _features,
     "gres": _gres,
     "jobname": lambda text, job: {"name": text},
-    "mincpusnode": lambda text, job: {"cpus": values.count(text, "MinCPUsNode")},
+    "mincpusnode": _cpus_on_node,
     "minmemorycpu": _memory("cpu"),
     "minmemorynode": _memory("node"),
     "name": lambda text, job: {"name": text},
