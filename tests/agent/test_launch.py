@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from headway.compat.inheritance import marked
 from headway.model import templates
 from headway.model.jobs import ALL_CPUS, Slice, Templates
 from headway.protocol import link
@@ -44,6 +45,7 @@ def test_a_job_inherits_nothing_from_the_daemons(rig, way):
 
 def test_environment(rig, node):
     inherited = {"A": "é=\n1", "HEADWAY_JOB_ID": "9", "HEADWAY_STEP": "4", "RANK": "3", "GONE": "x"}
+    inherited = inherited | marked({"RANK": "3"})
     extra = Templates({"WHO": "{name}-{index:3}", "GONE": "{gpus}", "HEADWAY_CPUS": "many"})
     fields = {"part": (41, 5, 0), "ordinal": 2, "array_id": 40, "index": 7}
     seen = json.loads(
