@@ -53,6 +53,7 @@ def test_environment(rig, node):
     )
 
     assert seen["A"] == "é=\n1"
+    assert seen.pop("HEADWAY_VARIABLES").startswith("WHO:")
     assert (seen["WHO"], seen["PWD"], seen["USER"]) == ("job-007", str(rig.work), ME)
     assert not {"GONE", "RANK", "HEADWAY_STEP", "PMI_FD", "CUDA_VISIBLE_DEVICES"} & set(seen)
     ours = {name[8:]: value for name, value in seen.items() if name.startswith("HEADWAY_")}

@@ -102,3 +102,14 @@ def test_any_value_under_any_key_is_refused_or_works():
 
 def test_near_misses_are_refused_or_work():
     assert len(accepted(apply, near_misses([SAMPLE], Random(1), 300))) > 10
+
+
+def test_words_may_be_written_in_any_case():
+    text = """
+        sharing = {order = "%s", placement = [{rule = "%s"}]}
+        attributes.a = {type = "%s", requestable = "%s"}
+        layouts.b.spread = "%s"
+    """
+    words = ("drf", "primary-group", "size", "forced", "round-robin")
+    untidy = ("DRF", "Primary_Group", " Size", "FORCED", "Round-Robin")
+    assert config.parse(text % untidy) == config.parse(text % words)

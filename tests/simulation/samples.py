@@ -45,4 +45,56 @@ ACCOUNTING = "# Version: 8.1.9\n" + "".join(
     for (id, at, runtime, cpus, limit), start in zip(JOBS, (0, 100, 10), strict=True)
 )
 
-TEXTS = {"swf": SWF, "sacct": SACCT, "batsim": BATSIM, "accounting": ACCOUNTING}
+STARTS = list(zip(JOBS, (0, 100, 10), strict=True))
+
+
+def sacct_json(number, state):
+    jobs = [
+        {
+            **{"account": "lab", "partition": "all", "user": "ann", "job_id": int(id)},
+            "array": {"job_id": 0, "task_id": number(None)},
+            "state": {"current": state, "reason": "None"},
+            "time": {
+                **{"submission": EPOCH + at, "eligible": EPOCH + at, "start": EPOCH + start},
+                **{
+                    "end": EPOCH + start + runtime,
+                    "elapsed": runtime,
+                    "limit": number(limit // 60),
+                },
+            },
+            "tres": {
+                "allocated": [
+                    {"type": "cpu", "name": None, "id": 1, "count": cpus},
+                    {"type": "mem", "name": "", "id": 2, "count": 100 * cpus},
+                    {"type": "energy", "name": None, "id": 3, "count": None},
+                ]
+            },
+        }
+        for (id, at, runtime, cpus, limit), start in STARTS
+    ]
+    return json.dumps({"jobs": jobs, "errors": []}, indent=1)
+
+
+JSON_LINES = "".join(
+    json.dumps(
+        {
+            **{"job_number": int(id), "task_number": 0, "owner": "ann", "qname": "all"},
+            **{"project": "lab", "slots": cpus, "category": f"-l h_rt={limit},h_vmem=100M"},
+            "submission_time": (EPOCH + at) * 10**6,
+            "start_time": (EPOCH + start) * 10**6,
+            "end_time": (EPOCH + start + runtime) * 10**6,
+        }
+    )
+    + "\n"
+    for (id, at, runtime, cpus, limit), start in STARTS
+)
+
+TEXTS = {
+    **{"swf": SWF, "sacct": SACCT, "batsim": BATSIM, "accounting": ACCOUNTING},
+    "sacct --json 22.05": sacct_json(lambda number: number, "COMPLETED"),
+    "sacct --json 24.05": sacct_json(
+        lambda number: {"set": number is not None, "infinite": False, "number": number or 0},
+        ["COMPLETED"],
+    ),
+    "JSON lines": JSON_LINES,
+}

@@ -6,6 +6,7 @@ import json
 import os
 import random
 import re
+from datetime import datetime
 
 import pytest
 
@@ -195,7 +196,7 @@ def test_limits_can_be_made_exact_and_times_shifted(read):
         ('{"tasks": []}', "not a Batsim workload.*`jobs`"),
         ("[" * 100_000, "not a Batsim workload"),
         (SACCT.replace("Submit", "Other"), "line 1: the header: there is no Submit"),
-        (SACCT.replace("2024-03-01", "01/03/2024"), "line 2: submit is '01/03/2024T10:00:00'"),
+        (SACCT.replace("2024-03-01", "01/03/2024"), "line 2: in '01/03/2024T10:00:00', the day"),
         (HEADER, "It holds no job that ran"),
     ],
     ids=lambda value: str(value)[:20],
@@ -265,3 +266,54 @@ def test_real_files(name, columns, jobs, skipped):
     trace = headway.read_trace(SHARED / f"data/{name}.gz", columns=columns)
     summary = headway.simulate(trace).summary
     assert (summary["jobs"], summary["skipped"]) == (jobs, skipped)
+
+
+def with_dates(form, text=SACCT):
+    return re.sub(r"2024-03-01T\S{8}", lambda m: f"{datetime.fromisoformat(m[0]):{form}}", text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        pytest.param(re.sub(r"\|([248])\|", r"|\1.0|", SACCT), id="CPUs as floats"),
+        pytest.param(re.sub(r"(?m)^([123])\|", r"\1.0|", SACCT), id="ids as floats"),
+        pytest.param(re.sub(r"\|(00:0.:..)", r"|0 days \1", SACCT), id="timedeltas"),
+        pytest.param(
+            re.sub(r"(?m)^(?=J)", "|", re.sub(r"(?m)^(?=\d)", "0|", SACCT)), id="an index"
+        ),
+        *(
+            pytest.param(with_dates(form), id=form)
+            for form in ("%Y/%m/%d %H:%M:%S", "%d.%m.%Y %H:%M:%S", "%d %b %Y %I:%M:%S %p")
+        ),
+    ],
+)
+def test_dumps_that_went_through_pandas_or_a_spreadsheet(read, text):
+    trace = read(text)
+    assert essentials(trace) == [(id, EPOCH + at, *rest) for id, at, *rest in JOBS]
+    assert +trace.skipped == {}
+
+
+def test_a_first_step_is_told_from_a_job_whose_id_is_a_float(read):
+    step = ROWS[0].replace("1|ann", "1.0|")
+    trace = read(re.sub(r"(?m)^([123])\|", r"\1.0|", SACCT) + step, start=0)
+    assert (essentials(trace), +trace.skipped) == (JOBS, {"step": 1})
+
+
+def test_day_and_month_are_told_by_the_whole_file_or_not_at_all(read):
+    def submitted(*dates):
+        rows = (f"{number}|{date} 10:00|00:01:00|1" for number, date in enumerate(dates))
+        jobs = read("\n".join(["JobID|Submit|Elapsed|NCPUS", *rows])).jobs
+        return [(job.submitted_at - EPOCH) / 86400 for job in jobs]
+
+    assert submitted("01/03/2024", "13/03/2024") == submitted("3/1/24", "3/13/24") == [0, 12]
+    with pytest.raises(headway.Invalid, match=r"line 2: in '01/03/2024 10:00', the day or.*year"):
+        submitted("01/03/2024", "02/03/2024")
+    with pytest.raises(headway.Invalid, match=r"line 2: .* day first, but line 3 the month"):
+        submitted("13/03/2024", "03/14/2024")
+
+
+@pytest.mark.parametrize("format", ["sacct --json 22.05", "sacct --json 24.05", "JSON lines"])
+def test_json_accounting_gives_all_that_the_text_does(read, format):
+    first = read(TEXTS[format]).jobs[0]
+    assert (first.user, first.queue, first.partition) == ("ann", "lab", "all")
+    assert (first.memory, first.submitted_at) == (400 << 20, EPOCH)

@@ -79,7 +79,7 @@ def parse(text: str) -> Config:
         tables = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise _bad(f"This is not valid TOML: {error}.") from None
-    _check(tables, msgspec.inspect.type_info(Config), "")
+    tables = _checked(tables, msgspec.inspect.type_info(Config), "")
     config: Config = _convert(tables, Config, "")
     return config
 
@@ -90,24 +90,32 @@ def as_tables(config: Config) -> dict[str, Any]:
     return tables
 
 
-def _check(written: object, kind: msgspec.inspect.Type, path: str) -> None:
-    """Find the innermost mistake, since msgspec's own messages leave out the names of tables."""
+def _checked(written: object, kind: msgspec.inspect.Type, path: str) -> Any:
+    """With each word of a fixed choice spelt as the choice has it, whatever its case.
+
+    This finds the innermost mistake, since msgspec's own messages leave out the names of tables.
+    """
     if isinstance(kind, msgspec.inspect.StructType) and isinstance(written, dict):
         fields = {field.encode_name: field.type for field in kind.fields}
         for key, value in written.items():
             if key not in fields:
                 raise _bad(f"Unknown key {_join(path, key)}.", did_you_mean(key, list(fields)))
-            _check(value, fields[key], _join(path, key))
+            written[key] = _checked(value, fields[key], _join(path, key))
         _convert(written, kind.cls, path)
     elif isinstance(kind, msgspec.inspect.DictType) and isinstance(written, dict):
-        for key, value in written.items():
-            _check(value, kind.value_type, _join(path, key))
+        return {k: _checked(v, kind.value_type, _join(path, k)) for k, v in written.items()}
     elif isinstance(kind, msgspec.inspect.VarTupleType) and isinstance(written, list):
-        for place, value in enumerate(written):
-            _check(value, kind.item_type, f"{path}[{place}]")
-    elif isinstance(kind, msgspec.inspect.LiteralType) and written not in kind.values:
-        known = [str(value) for value in kind.values]
-        raise _bad(f"{path} cannot be {written!r}.", did_you_mean(str(written), known))
+        return [_checked(v, kind.item_type, f"{path}[{at}]") for at, v in enumerate(written)]
+    for choice in getattr(kind, "types", [kind]):
+        if isinstance(choice, msgspec.inspect.LiteralType):
+            word = (
+                written.strip().lower().replace("_", "-") if isinstance(written, str) else written
+            )
+            if word not in choice.values:
+                known = [str(value) for value in choice.values]
+                raise _bad(f"{path} cannot be {written!r}.", did_you_mean(str(word), known))
+            return word
+    return written
 
 
 def _convert(written: object, kind: Any, path: str) -> Any:

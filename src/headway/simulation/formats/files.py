@@ -11,11 +11,12 @@ from functools import partial
 from msgspec.structs import replace
 
 from headway.model.errors import Invalid
-from headway.simulation.formats import batsim, gridengine, sacct, swf
+from headway.simulation.formats import batsim, gridengine, sacct, sacct_json, swf
 from headway.simulation.trace import Trace, by_cause, unusable
 
 MOST_CHARACTERS = 1 << 30
 _HEAD_CHARACTERS = 1 << 17
+_OF_SLURM = r'"(allocation_nodes|submission|[Ss]lurm)"\s*:'  # keys that Batsim does not have
 
 Reader = Callable[[str], Trace]
 
@@ -27,7 +28,7 @@ def read_trace(
     start: float | None = None,
     exact_limits: bool = False,
 ) -> Trace:
-    """Read SWF, Batsim JSON, a `sacct -P` dump or a Grid Engine accounting file.
+    """Read SWF, Batsim JSON, `sacct -P` or `sacct --json`, or Grid Engine's accounting.
 
     `columns` lists those of a dump that has no header. `start` shifts all times, so that the first
     job arrives then. With `exact_limits`, each job's limit is its real runtime.
@@ -83,8 +84,10 @@ def _reader_for(head: str) -> Reader:
         raise unusable(f"line {number}: this is not UTF-8 text.", hint)
     if not head.strip():
         raise unusable("It is empty.")
+    if re.match(r'(\s*#.*\n)*\s*\{.*"job_number"\s*:', head):
+        return gridengine.read_json_lines
     if head.lstrip()[0] in "{[":
-        return batsim.read
+        return sacct_json.read if re.search(_OF_SLURM, head) else batsim.read
     lines = [(number, line) for number, line in enumerate(head.split("\n"), 1) if line.strip()]
     for _, line in lines:
         if swf.ROW.match(line) or re.match(r"\s*;\s*Max(Procs|Nodes)", line):
@@ -99,5 +102,5 @@ def _reader_for(head: str) -> Reader:
     raise unusable(
         f"line {number}: {line.strip()[:60]!r} is not a row of a known format.",
         "Give SWF (18 numbers with spaces between them), Batsim JSON, the output of "
-        "`sacct -P` or a Grid Engine accounting file.",
+        "`sacct -P` or `sacct --json`, or a Grid Engine accounting file.",
     )

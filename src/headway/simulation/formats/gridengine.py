@@ -1,6 +1,8 @@
-"""Grid Engine's accounting file, as accounting(5) describes it."""
+"""Grid Engine's accounting file, with colons or as Open Cluster Scheduler's JSON lines."""
 
 import re
+
+import msgspec
 
 from headway.simulation.trace import Trace, TraceJob, size_by_peak, skip_malformed, sort_by_id
 
@@ -12,6 +14,24 @@ _TAIL = re.compile(r"(?P<options>.*?):[0-9.]+:(?P<step>NONE|[0-9]+\.[^:]*[^:0-9]
 _MILLISECONDS_FROM = 10**11  # Univa's versions count those
 
 
+class _Record(msgspec.Struct, kw_only=True):
+    """The fields that matter here, by their names in accounting(5)."""
+
+    job_number: int | str
+    task_number: int | str = 0
+    submission_time: float
+    start_time: float
+    end_time: float
+    slots: int
+    owner: str = "unknown"
+    group: str = ""
+    qname: str = ""
+    project: str = ""
+    granted_pe: str = ""
+    category: str = ""
+    pe_taskid: str = ""
+
+
 def read(text: str) -> Trace:
     trace = Trace()
     starts: list[float] = []
@@ -21,7 +41,7 @@ def read(text: str) -> Trace:
         if fields == [""] or fields[0].startswith("#") or is_title:
             continue
         try:
-            _take(trace, starts, fields)
+            _take(trace, starts, _of_fields(fields))
         except ValueError as error:
             skip_malformed(trace, f"line {number}", error)
     size_by_peak(trace, starts)
@@ -29,40 +49,71 @@ def read(text: str) -> Trace:
     return trace
 
 
-def _take(trace: Trace, starts: list[float], fields: list[str]) -> None:
+def read_json_lines(text: str) -> Trace:
+    trace = Trace()
+    starts: list[float] = []
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip() and not line.lstrip().startswith("#"):
+            try:
+                _take(trace, starts, msgspec.json.decode(line, type=_Record), 10**6)
+            except (msgspec.DecodeError, RecursionError) as error:
+                skip_malformed(trace, f"line {number}", error)
+    size_by_peak(trace, starts)
+    sort_by_id(trace)
+    return trace
+
+
+def _of_fields(fields: list[str]) -> _Record:
     if len(fields) < FIELDS:
         raise ValueError(f"a row has at least {FIELDS} fields, not {len(fields)}")
     submitted, started, ended = (_moment(fields, at) for at in (_SUBMITTED, _STARTED, _ENDED))
-    slots = _number(fields, _SLOTS)
     tail = _TAIL.match(":".join(fields[_CATEGORY:]))
-    if tail and tail["step"] != "NONE":
+    return _Record(
+        job_number=fields[_NUMBER],
+        task_number=fields[_TASK],
+        submission_time=submitted,
+        start_time=started,
+        end_time=ended,
+        slots=_number(fields, _SLOTS),
+        owner=fields[_OWNER],
+        group=fields[_GROUP],
+        qname=fields[_QUEUE],
+        project=fields[_PROJECT],
+        granted_pe=fields[_ENVIRONMENT],
+        category=tail["options"] if tail else "",
+        pe_taskid=tail["step"] if tail else "NONE",
+    )
+
+
+def _take(trace: Trace, starts: list[float], record: _Record, ticks: int = 1) -> None:
+    """`ticks` of its times make a second."""
+    if record.pe_taskid not in ("NONE", ""):
         trace.skipped["step"] += 1
-    elif started <= 0:
+    elif record.start_time <= 0:
         trace.skipped["never-started"] += 1
-    elif submitted <= 0:
+    elif record.submission_time <= 0:
         trace.skipped["no-submit-time"] += 1
-    elif ended <= started:
+    elif record.end_time <= record.start_time:
         trace.skipped["no-runtime"] += 1
-    elif slots <= 0:
+    elif record.slots <= 0:
         trace.skipped["no-processors"] += 1
     else:
-        options = tail["options"] if tail else ""
-        task = f".{fields[_TASK]}" if fields[_TASK] != "0" else ""
+        task = "" if str(record.task_number) == "0" else f".{record.task_number}"
         job = TraceJob(
-            submitted,
-            ended - started,
-            slots,
-            _limit(options),
-            fields[_OWNER],
-            fields[_NUMBER] + task,
-            fields[_GROUP],
-            queue="" if fields[_PROJECT] == "NONE" else fields[_PROJECT],
-            partition=fields[_QUEUE],
-            nodes=1 if fields[_ENVIRONMENT] == "smp" else None,
-            memory=slots * _memory(options),
+            record.submission_time / ticks,
+            (record.end_time - record.start_time) / ticks,
+            record.slots,
+            _limit(record.category),
+            record.owner,
+            f"{record.job_number}{task}",
+            record.group,
+            queue="" if record.project == "NONE" else record.project,
+            partition=record.qname,
+            nodes=1 if record.granted_pe == "smp" else None,
+            memory=record.slots * _memory(record.category),
         )
         trace.jobs.append(job)
-        starts.append(started)
+        starts.append(record.start_time / ticks)
 
 
 def _number(fields: list[str], place: int) -> int:

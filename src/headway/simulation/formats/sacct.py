@@ -3,14 +3,14 @@
 import csv
 import math
 import re
-from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, islice
 
 from msgspec.structs import replace
 
 from headway.model import indices
 from headway.model.errors import Invalid
+from headway.simulation.formats import moments
 from headway.simulation.trace import (
     MOST_JOBS,
     Trace,
@@ -28,19 +28,23 @@ Run = tuple[str, str, float | None, float | None]  # cluster, id, submitted, sta
 _HEADER_WITHIN = 100  # lines
 _ORNAMENTS = str.maketrans("", "", ' _"')
 _MOST_TASKS = 100_000  # that one row stands for
-_ABSENT = ("", "Unknown", "None", "UNLIMITED", "Partition_Limit", "INVALID")
+_OF_PANDAS = ("nan", "NaN", "NaT", "<NA>", "NA", "N/A", "NULL", "null")
+_ABSENT = ("", "Unknown", "None", "UNLIMITED", "Partition_Limit", "INVALID", *_OF_PANDAS)
 # sacct does not escape a bar in these.
 _FREE_TEXT = (
     *("admincomment", "comment", "constraints", "extra", "jobname", "submitline"),
     *("systemcomment", "workdir"),
 )
-_MOMENT = r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9:.]+(Z|[-+][0-9:]+)?|[0-9]{9,11}"
-_DURATION = r"(?:([0-9]{1,6})-)?(?:([0-9]{1,6}):)?([0-9]{1,2}):([0-9]{2}(?:\.[0-9]+)?)"
-_AMOUNT = r"([0-9]{1,18}(?:\.[0-9]+(?=[KMGTP]))?)([KMGTP]?)"
+_TIMES = ("submit", "eligible", "start", "end")
+_DURATION = (
+    r"(?:([0-9]{1,6})(?:-| days?,? ))?(?:([0-9]{1,6}):)?([0-9]{1,2}):([0-9]{2}(?:\.[0-9]+)?)"
+)
+_AS_FLOAT = r"(?:[.,]00?)?"  # but 2.000 may be two thousand
+_AMOUNT = rf"([0-9]{{1,18}}(?:\.[0-9]+(?=[KMGTP]))?){_AS_FLOAT}([KMGTP]?)"
 _CPUS = ("alloccpus", "ncpus", "reqcpus")
 _NODES = ("allocnodes", "nnodes")
 _FORMS = {
-    **dict.fromkeys(("submit", "eligible", "start", "end"), _MOMENT),
+    **dict.fromkeys(_TIMES, moments.FORM),
     **dict.fromkeys(("elapsed", "timelimit"), _DURATION),
     **dict.fromkeys((*_CPUS, *_NODES, "elapsedraw", "timelimitraw"), _AMOUNT),
     "jobid": r"[0-9].*",
@@ -50,19 +54,49 @@ _ASK_FOR = "Ask sacct for --format=JobID,User,Submit,Start,Elapsed,NCPUS,Timelim
 
 def read(text: str, columns: Sequence[str] = ()) -> Trace:
     trace = Trace()
-    starts: dict[Run, float] = {}
     lines = _split(text)
     names = _check(_names(columns), "the given columns") if columns else _header(lines)
-    for number, fields in _rows(lines, names):
+
+    def rows() -> Iterator[tuple[int, Row]]:
+        for number, fields in _rows(lines, names):
+            try:
+                yield number, _aligned(names, fields)
+            except ValueError as error:
+                skip_malformed(trace, f"line {number}", error)
+
+    found = list(rows())
+    day_first = moments.is_day_first((n, row.get(name, "")) for n, row in found for name in _TIMES)
+    _mend_float_ids([row for _, row in found])
+    return take_rows(trace, ((f"line {number}", row) for number, row in found), day_first)
+
+
+def take_rows(trace: Trace, rows: Iterable[tuple[str, Row]], day_first: bool = False) -> Trace:
+    """Each row comes with where it stands, and has sacct's columns by their names in lower case."""
+    starts: dict[Run, float] = {}
+    for where, row in rows:
         try:
-            _take(trace, starts, _aligned(names, fields))
-        except (ValueError, Invalid) as error:
-            skip_malformed(trace, f"line {number}", error)
+            _take(trace, starts, row, day_first)
+        except (ValueError, OverflowError, Invalid) as error:
+            skip_malformed(trace, where, error)
         if len(trace.jobs) > MOST_JOBS:
-            raise unusable(f"line {number}: a trace may have at most {MOST_JOBS:,} jobs.")
+            raise unusable(f"{where}: a trace may have at most {MOST_JOBS:,} jobs.")
     size_by_peak(trace, list(starts.values()))
     sort_by_id(trace)
     return trace
+
+
+def _mend_float_ids(rows: list[Row]) -> None:
+    """pandas writes job 101 as 101.0, just as sacct writes its first step, which has no user."""
+    for column in ("jobid", "jobidraw"):
+        ids = [row[column] for row in rows if row.get(column, "")[:1].isdigit()]
+        if not ids or not all(re.fullmatch(r"[0-9]+[.,][0-9]+", each) for each in ids):
+            continue
+        seen = set()
+        for row in rows:
+            job, _, step = row.get(column, "").replace(",", ".").partition(".")
+            is_job = row["user"] not in _ABSENT if "user" in row else job not in seen
+            row[column] = job if is_job and not step.strip("0") else f"{job}.{step}"
+            seen.add(job)
 
 
 def delimiter_of(line: str) -> str | None:
@@ -163,14 +197,14 @@ def _sense(name: str, text: str) -> int:
     return 1 if re.fullmatch(_FORMS[name], text) else -1
 
 
-def _take(trace: Trace, starts: dict[Run, float], row: Row) -> None:
+def _take(trace: Trace, starts: dict[Run, float], row: Row, day_first: bool) -> None:
     label = row.get("jobid") or row.get("jobidraw") or str(len(trace.jobs) + 1)
     if not re.fullmatch(_FORMS["jobid"], label):
         raise ValueError(f"{label[:40]!r} is not a job's id")
     if "." in label:
         trace.skipped["step"] += 1
         return
-    submitted, started, ended = (_moment(row, name) for name in ("submit", "start", "end"))
+    submitted, eligible, started, ended = (_moment(row, name, day_first) for name in _TIMES)
     runtime = _duration(row, "elapsed", 1)
     if runtime is None and started and ended:
         runtime = ended - started
@@ -189,7 +223,7 @@ def _take(trace: Trace, starts: dict[Run, float], row: Row) -> None:
         trace.skipped["no-processors"] += 1
     else:
         # Until it was eligible it waited for a hold or a dependency, not for the scheduler.
-        arrived = max(submitted, min(_moment(row, "eligible") or 0, started or math.inf))
+        arrived = max(submitted, min(eligible or 0, started or math.inf))
         job = _job(row, arrived, runtime, cpus)
         for each in _labels(label):
             # A job that runs across the end of a month is in both months' dumps.
@@ -235,22 +269,17 @@ def _match(row: Row, name: str, form: str, example: str) -> re.Match[str] | None
     raise ValueError(f"{name} is {text[:40]!r}, but must be written like {example}")
 
 
-def _moment(row: Row, name: str) -> float | None:
-    """A dump names no time zone, so its times are read as UTC, the same on every machine."""
-    if not (found := _match(row, name, _MOMENT, "2030-01-31T18:00:00")):
-        return None
-    if found[0].isdigit():
-        return int(found[0])
-    moment = datetime.fromisoformat(found[0])
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+def _moment(row: Row, name: str, day_first: bool) -> float | None:
+    found = _match(row, name, moments.FORM, "2030-01-31T18:00:00")
+    return moments.seconds(found[0], day_first) if found else None
 
 
 def _duration(row: Row, name: str, raw_unit: int) -> float | None:
     if found := _match(row, name, _DURATION, "1-02:03:04"):
         days, hours, minutes, seconds = (float(part or 0) for part in found.groups())
         return ((24 * days + hours) * 60 + minutes) * 60 + seconds
-    found = _match(row, f"{name}raw", "[0-9]{1,12}", "60")
-    return raw_unit * int(found[0]) if found else None
+    found = _match(row, f"{name}raw", rf"([0-9]{{1,12}}){_AS_FLOAT}", "60")
+    return raw_unit * int(found[1]) if found else None
 
 
 def _scaled(number: str, unit: str) -> int:
