@@ -51,15 +51,6 @@ def test_a_launch_that_never_began_leaves_no_attempt_but_uses_up_its_number(rig)
     assert (launch.part, launch.ordinal, len(job.attempts)) == ((job.id, 2, 0), 1, 1)
 
 
-def test_a_cancellation_outranks_a_requeue(rig):
-    job = rig.submit()
-    actions.requeue(rig.cluster, job, "ann", 0, hold=False)
-    actions.cancel(rig.cluster, job, CANCELLED)
-    actions.requeue(rig.cluster, job, "ann", 0, hold=False)
-    rig.end(job, "stopped", 143)
-    assert job.outcome == CANCELLED
-
-
 def test_the_reason_for_cancelling_an_array_survives_a_restart(rig):
     array = rig.submit(array="1-2")
     actions.cancel(rig.cluster, array, CANCELLED)

@@ -1,7 +1,6 @@
 """Policies from other packages: the manual's example, faulty ones, and mistaken names."""
 
 import subprocess
-import sys
 
 import pytest
 
@@ -11,6 +10,7 @@ from headway.scheduling.backfill.registry import BACKFILL_RULES
 from headway.scheduling.backfill.scan import BackfillScan
 from headway.scheduling.placement.placer import when_empty
 from headway.scheduling.scheduler import check
+from tests.installing import CHECKOUT, PIP, install
 from tests.manual import blocks, follow
 from tests.scheduling.rig import ONE_QUEUE, Rig, policy, start_of
 
@@ -18,14 +18,15 @@ PAGE = "docs/policies.md"
 
 
 def test_the_manuals_example_runs_live_and_in_the_simulator(new_site, tmp_path):
-    source, installed = tmp_path / "source", tmp_path / "installed"
+    programs, source = install(CHECKOUT, tmp_path / "headway"), tmp_path / "source"
     source.mkdir()
     (source / "site_policies.py").write_text(blocks(PAGE, "python")[0])
     (source / "pyproject.toml").write_text(blocks(PAGE, "pyproject")[0])
-    pip = [sys.executable, "-m", "pip", "install", "--no-index", "--no-build-isolation"]
-    subprocess.run([*pip, "--target", installed, source], check=True, capture_output=True)
-    site = new_site()
-    site.env["PYTHONPATH"] = str(installed)
+    build = ["wheel", "--no-index", "--no-build-isolation", "--wheel-dir", source, source]
+    subprocess.run([*PIP, *build], check=True)
+    into = ["--python", programs / "python", "install", "--no-index", *source.glob("*.whl")]
+    subprocess.run([*PIP, *into], check=True)
+    site = new_site(programs=programs)
     site.up("--cpus", 3)
 
     said = follow(site, blocks(PAGE, "sh")[0])

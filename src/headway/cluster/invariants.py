@@ -4,6 +4,7 @@ from collections import Counter
 
 from headway.cluster.jobs import attempts
 from headway.cluster.state import Cluster
+from headway.cluster.watchers import Watchers
 from headway.model import indices
 from headway.model.jobs import LIVE, State
 
@@ -12,7 +13,9 @@ def check(cluster: Cluster) -> None:
     cluster.scheduler.check_invariants()
     on_node: dict[str, set[int]] = {name: set() for name in cluster.nodes}
     booked: Counter[str] = Counter()
+    watchers = Watchers()
     for job in cluster.jobs.values():
+        watchers.add(job)
         assert job.state in LIVE and job.id <= cluster.last_job, job
         if attempt := attempts.current(job):
             assert attempt.live and attempt.number <= job.launches, job
@@ -31,6 +34,7 @@ def check(cluster: Cluster) -> None:
             assert all(job.array.counts.get(state, 0) == states[state] for state in LIVE), job
             assert tasks.waiting or tasks.by_index, job
     running = [job for job in cluster.jobs.values() if job.state is State.RUNNING and not job.array]
+    assert cluster.watchers == watchers
     assert cluster.running == len(running)
     assert on_node == {name: set(jobs) for name, jobs in cluster.on_node.items()}
     for name, node in cluster.nodes.items():

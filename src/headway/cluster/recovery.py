@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable
 
-from headway.cluster.jobs import attempts, dependencies, queueing, steps
+from headway.cluster.jobs import attempts, queueing, steps
 from headway.cluster.nodes import reservations, vacancies
 from headway.cluster.state import Cluster, Slot
 from headway.model.jobs import Job, State, Step
@@ -32,7 +32,6 @@ def restore(
     launched = []
     for job in jobs:
         queueing.register(cluster, job)
-        dependencies.watch(cluster, job)
         if attempts.current(job):
             launched.append(job)
             if job.array_id is not None:

@@ -11,6 +11,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from headway.cluster.watchers import Watchers
 from headway.model import hostlist
 from headway.model.config import Config
 from headway.model.jobs import Job, Run, Step
@@ -89,7 +90,7 @@ class Cluster:
         # Derived from that.
         self.tasks: dict[int, Tasks] = {}
         self.on_node: dict[str, dict[int, Job]] = {}  # running or assigned there
-        self.watchers: dict[int, dict[int | None, dict[int, None]]] = {}  # see `dependencies`
+        self.watchers = Watchers()
         self.slots: dict[int, Slot] = {}
         self.last_slot = 0
         self.vacancies: dict[str, Node] = {}  # every node that a provider may have

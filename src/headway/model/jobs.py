@@ -282,6 +282,7 @@ class Job(Record):
     launches: int = 0  # the number of its latest attempt, even if that went unused
     outcome: Outcome | None = None
     ended_at: float | None = None
+    settled: tuple[Dependency, ...] = ()  # those that have left `after`, for a requeue
 
     @property
     def label(self) -> str:

@@ -1,9 +1,6 @@
 """What users do to their jobs. An action on an array reaches those of its tasks that it suits."""
 
-from collections.abc import Sequence
-
-from headway.cluster.jobs import arrays, attempts, dependencies, queueing, signals
-from headway.cluster.nodes import vacancies
+from headway.cluster.jobs import arrays, attempts, queueing, signals
 from headway.cluster.state import Cluster
 from headway.model import indices
 from headway.model.errors import NotFound, Refused, Unreachable
@@ -20,7 +17,6 @@ def tasks_of(cluster: Cluster, job: Job, chosen: Indices | None = None) -> list[
 def single_out(cluster: Cluster, job: Job, chosen: Indices) -> list[Job]:
     """The chosen tasks that have not ended, each with a record."""
     for task in arrays.single_out(cluster, job, chosen):
-        dependencies.watch(cluster, task)
         queueing.refresh(cluster, task)
     return tasks_of(cluster, job, chosen)
 
@@ -61,41 +57,6 @@ def set_held(cluster: Cluster, job: Job, held: bool) -> None:
         if each is job or not held or each.state is State.PENDING:
             each.held = held
             queueing.refresh(cluster, each)
-
-
-def requeue(cluster: Cluster, job: Job, user: str, delay: float, hold: bool) -> None:
-    """Stop a running job, or an array's running tasks, to run again from the start."""
-    _check_detached(job)
-    for each in _running(cluster, job):
-        attempt = each.attempts[-1]
-        if attempt.outcome and attempt.outcome.cause in ("cancelled", "client-lost"):
-            continue
-        attempt.outcome = None
-        each.held, each.begin = hold, cluster.now + delay if delay else None
-        outcome = Outcome(State.CANCELLED, "requeued", f"{user} requeued it.", user)
-        attempts.stop(cluster, each, outcome)
-
-
-def revive(
-    cluster: Cluster, job: Job, array: Job | None, groups: Sequence[str], delay: float, hold: bool
-) -> None:
-    """Queue an ended job again, under its id. A task brings its array, which may have ended too."""
-    _check_detached(job)
-    vacancies.admit(cluster, job.user, groups, job.queue, job.shape)
-    for each in (array, job):
-        if each is not None and each.id not in cluster.jobs:
-            each.outcome = each.ended_at = None
-            each.after, each.stranded = (), False
-            queueing.register(cluster, each)
-            queueing.set_state(cluster, each, State.PENDING)
-    job.held, job.begin = hold, cluster.now + delay if delay else None
-    queueing.refresh(cluster, job)
-
-
-def _check_detached(job: Job) -> None:
-    if job.rules.attached:
-        message = f"Job {job.label} belongs to an attached client, so it cannot be run again."
-        raise Refused(message, code="attached")
 
 
 def _running(cluster: Cluster, job: Job) -> list[Job]:

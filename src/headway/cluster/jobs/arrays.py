@@ -12,10 +12,6 @@ from headway.model.jobs import Dependency, Job, Outcome, State
 
 def likeness(job: Job, index: int, task_id: int) -> Job:
     """The task that this array would make for an index."""
-    after = job.after and tuple(
-        Dependency("ok", each.job, index) if each.kind == "same-index" else each
-        for each in job.after
-    )
     return replace(
         job,
         id=task_id,
@@ -23,9 +19,17 @@ def likeness(job: Job, index: int, task_id: int) -> Job:
         array=None,
         array_id=job.id,
         index=index,
-        after=after,
+        after=job.after and _of_task(job.after, index),
+        settled=job.settled and _of_task(job.settled, index),
         outcome=None,
         ended_at=None,
+    )
+
+
+def _of_task(dependencies: tuple[Dependency, ...], index: int) -> tuple[Dependency, ...]:
+    return tuple(
+        Dependency("ok", each.job, index) if each.kind == "same-index" else each
+        for each in dependencies
     )
 
 
@@ -58,11 +62,11 @@ def _pick(waiting: Indices, chosen: Indices) -> tuple[Indices, Indices]:
         return waiting, ()
     if len(chosen) == 1 and chosen[0][2] == 1:
         return indices.split(waiting, chosen[0][0], chosen[0][1])
-    _check_few(chosen)
+    check_few(chosen)
     return indices.partition(waiting, sorted(indices.members(chosen)))
 
 
-def _check_few(chosen: Indices) -> None:
+def check_few(chosen: Indices) -> None:
     if indices.count(chosen) > limits.TASKS_SINGLED_OUT:
         raise Refused(
             f"At most {limits.TASKS_SINGLED_OUT:,} tasks can be singled out at a time.",
@@ -75,7 +79,7 @@ def single_out(cluster: Cluster, job: Job, chosen: Indices) -> list[Job]:
     """Give records to those of the chosen tasks that have none. The caller must queue them."""
     assert job.array is not None
     picked, rest = _pick(job.array.waiting, chosen)
-    _check_few(picked)
+    check_few(picked)
     job.array.waiting = rest
     tasks = [_make(cluster, job, index) for index in indices.members(picked)]
     queueing.refresh(cluster, job)
@@ -97,6 +101,19 @@ def drop(cluster: Cluster, job: Job, chosen: Indices | None, outcome: Outcome) -
         cluster.announce(job)
         queueing.review_array(cluster, job)
     return count
+
+
+def among_dropped(job: Job, chosen: Indices | None) -> Indices:
+    assert job.array is not None
+    return job.array.dropped if chosen is None else _pick(job.array.dropped, chosen)[0]
+
+
+def restore(cluster: Cluster, job: Job, dropped: Indices) -> None:
+    """Let tasks that were cancelled before they had a record wait again. The caller queues them."""
+    assert job.array is not None
+    job.array.dropped = _pick(job.array.dropped, dropped)[1]
+    job.array.waiting = tuple(sorted(job.array.waiting + dropped))
+    cluster.tasks[job.id].waiting += indices.count(dropped)
 
 
 def counts(job: Job) -> dict[str, int]:

@@ -117,7 +117,15 @@ def _take_back(cluster: Cluster, job: Job, attempt: Attempt) -> None:
         return
     if job.state is State.RUNNING:
         queueing.set_state(cluster, job, State.PENDING)
-    queueing.refresh(cluster, job)
+    _wait_again(cluster, job)
+
+
+def _wait_again(cluster: Cluster, job: Job) -> None:
+    if job.stranded and not job.rules.outwait_dependencies:
+        message = "A job that it depends on was run again, and did not end as it required."
+        queueing.close(cluster, job, Outcome(State.CANCELLED, "dependency", message), cluster.now)
+    else:
+        queueing.refresh(cluster, job)
 
 
 def _vacate(cluster: Cluster, job: Job, attempt: Attempt) -> None:
@@ -148,7 +156,7 @@ def _conclude(cluster: Cluster, job: Job, attempt: Attempt) -> None:
     if outcome is not runs.COMPLETED and runs_again(job, outcome):
         job.held |= _exited_with(job, outcome, job.rules.hold_on_exit)
         queueing.set_state(cluster, job, State.PENDING)
-        queueing.refresh(cluster, job)
+        _wait_again(cluster, job)
     else:
         queueing.close(cluster, job, outcome, attempt.ended_at)
 

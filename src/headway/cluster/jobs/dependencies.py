@@ -1,31 +1,39 @@
 """Jobs that wait for other jobs.
 
-`cluster.watchers[job][index]` holds the ids of the jobs that wait for that job, or for that task of
-it. A job's `after` keeps only what is still unmet, so a restart needs no history to carry on.
+A job's `after` keeps what is still unmet, so a restart needs no history to carry on. The rest is
+`settled`, and comes back if the job, or one that it depends on, is requeued.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Protocol
 
 from msgspec.structs import replace
 
-from headway.cluster.jobs import arrays, queueing
+from headway.cluster.jobs import arrays, attempts, queueing
 from headway.cluster.state import Cluster
+from headway.cluster.watchers import EACH_TASK, key_of
+from headway.model import indices, limits
 from headway.model.errors import Refused
 from headway.model.jobs import LIVE, Dependency, Job, Outcome, State
-
-_EACH_TASK = -1  # in place of an index
 
 # For each dependency, the job that it names and, for `same-index`, that array's ended tasks too.
 Referents = Mapping[Dependency, Sequence[Job]]
 
 
-def _key(dependency: Dependency) -> int | None:
-    return _EACH_TASK if dependency.kind == "same-index" else dependency.index
+class History(Protocol):
+    """Finds jobs that may have ended, and so have left the cluster."""
+
+    def job(self, job_id: int, index: int | None = None) -> Job | None: ...
+    def ended_tasks(self, array_id: int, low: int = ..., high: int = ...) -> Iterator[Job]: ...
 
 
-def watch(cluster: Cluster, job: Job) -> None:
-    for each in job.after:
-        cluster.watchers.setdefault(each.job, {}).setdefault(_key(each), {})[job.id] = None
+def look_up(history: History, dependencies: Iterable[Dependency]) -> Referents:
+    """Without those that name no job, or one that is no longer known."""
+    known = {}
+    for each in dict.fromkeys(dependencies):
+        if each.kind != "alone" and (job := history.job(each.job, each.index)):
+            known[each] = [job, *(history.ended_tasks(job.id) if each.kind == "same-index" else ())]
+    return known
 
 
 def check(cluster: Cluster, job: Job, after: Sequence[Dependency], known: Referents) -> None:
@@ -34,34 +42,91 @@ def check(cluster: Cluster, job: Job, after: Sequence[Dependency], known: Refere
         if each.kind == "same-index" and (job.array is None or known[each][0].array is None):
             message = "Only an array can wait index by index, and only for another array."
             raise Refused(message, code="bad-dependency")
-    if job.id not in cluster.jobs:
-        return
+    check_circle(cluster, job, after)
+
+
+def check_circle(cluster: Cluster, job: Job, after: Sequence[Dependency]) -> None:
+    own = job.id, job.array_id
     seen, reached = set(), [each.job for each in after if each.kind != "alone"]
-    while reached:
-        if (other := reached.pop()) in (job.id, job.array_id):
+    is_watched = any(each in cluster.watchers for each in own)
+    while reached and job.id:
+        if (other := reached.pop()) in own:
             raise Refused(f"Job {job.label} would wait for itself.", code="bad-dependency")
-        if other not in seen and other in cluster.jobs:
+        if is_watched and other not in seen and other in cluster.jobs:
             seen.add(other)
-            reached += (each.job for each in cluster.jobs[other].after)
+            tasks = cluster.tasks[other].by_index.values() if other in cluster.tasks else ()
+            for each in (cluster.jobs[other], *tasks):
+                reached += (dependency.job for dependency in each.after + each.settled)
+
+
+def replace_all(cluster: Cluster, job: Job, after: Iterable[Dependency], known: Referents) -> None:
+    if job.id in cluster.jobs:  # or its array's new dependencies have just ended it
+        _assign(cluster, job, tuple(dict.fromkeys(after)), ())
+        job.stranded = False
+        begin(cluster, job, known)
+
+
+def _assign(
+    cluster: Cluster, job: Job, after: tuple[Dependency, ...], settled: tuple[Dependency, ...]
+) -> None:
+    cluster.watchers.remove(job)
+    job.after, job.settled = after, settled
+    cluster.watchers.add(job)
 
 
 def begin(cluster: Cluster, job: Job, known: Referents) -> None:
-    """Judge a job's new dependencies by what has happened so far, and watch for the rest."""
+    """Judge what a job waits for by what has happened so far. News will tell it the rest."""
     given = job.after
-    job.after = tuple(
-        replace(each, job=_namesake(cluster, job)) if each.kind == "alone" else each
-        for each in given
-    )
-    watch(cluster, job)
+    if any(each.kind == "alone" for each in given):
+        alone = Dependency("alone", _namesake(cluster, job))
+        after = dict.fromkeys(alone if each.kind == "alone" else each for each in given)
+        _assign(cluster, job, tuple(after), job.settled)
     queueing.refresh(cluster, job)
     if Dependency("alone") in job.after:
         _resolve(cluster, job, Dependency("alone"), None)
+    # A task that is singled out copies what its array still waits for, so the rest comes first.
+    by_task = [each for each in given if each in known and each.kind == "same-index"]
     for each in given:
-        if each.kind != "alone":
-            other, *ended_tasks = known[each]
-            for task in ended_tasks:
-                _follow_task(cluster, job, task)
-            _judge(cluster, job, each, other)
+        if each in known and each.kind != "same-index":
+            _judge(cluster, job, each, known[each][0])
+    for each in by_task:
+        for task in known[each][1:]:
+            _follow_task(cluster, job, task)
+    for each in by_task:
+        _judge(cluster, job, each, known[each][0])
+
+
+def reopen(cluster: Cluster, job: Job, history: History) -> None:
+    """Judge all of a live job's dependencies afresh. One on a job now forgotten stays settled."""
+    known = look_up(history, job.after + job.settled)
+    back = dict.fromkeys(each for each in job.settled if each in known or each.kind == "alone")
+    settled = tuple(each for each in job.settled if each not in back)
+    _assign(cluster, job, job.after + tuple(back), settled)
+    job.stranded = False
+    begin(cluster, job, known)
+
+
+def dependents(cluster: Cluster, job: Job) -> list[Job]:
+    """The live jobs whose dependencies this job, this array or this task has a part in."""
+    watchers = cluster.watchers
+    ids = [each for by_id in watchers.get(job.id, {}).values() for each in by_id]
+    if job.array_id is not None:
+        of_array = watchers.get(job.array_id, {})
+        ids += (each for key in (None, EACH_TASK, job.index) for each in of_array.get(key, ()))
+    singletons = map(cluster.jobs.__getitem__, watchers.get(0, {}).get(None, ()))
+    ids += (each.id for each in singletons if (each.user, each.name) == (job.user, job.name))
+    return [cluster.jobs[each] for each in dict.fromkeys(ids)]
+
+
+def is_met(job: Job, dependency: Dependency, ended: Job) -> bool:
+    succeeded = ended.state is State.COMPLETED or job.rules.forgiving
+    met = {"ok": succeeded, "same-index": succeeded, "failed": not succeeded}
+    return met.get(dependency.kind, True)
+
+
+def disappointment(dependency: Dependency, ended: Job) -> str:
+    wanted = "fail" if dependency.kind == "failed" else "complete"
+    return f"job {ended.label} to {wanted}, which ended as {ended.state}"
 
 
 def _namesake(cluster: Cluster, job: Job) -> int:
@@ -80,25 +145,20 @@ def _namesake(cluster: Cluster, job: Job) -> int:
 
 def spread_news(cluster: Cluster) -> None:
     """A loop, not recursion, since one failure may cancel a chain of any length."""
-    gone = []
     while cluster.news:
         other = cluster.news.popleft()
         _tell(cluster, other, other.id, None)
         if other.array_id is not None:
             _tell(cluster, other, other.array_id, other.index)
             if other.state not in LIVE:
-                for job in _watching(cluster, other.array_id, _EACH_TASK):
+                for job in _watching(cluster, other.array_id, EACH_TASK):
                     _follow_task(cluster, job, other)
         elif other.array is not None:
             for index in list(cluster.watchers.get(other.id, ())):
-                if index == _EACH_TASK:
+                if index == EACH_TASK:
                     _tell(cluster, other, other.id, index)
                 elif index is not None and (task := arrays.without_record(other, index)):
                     _tell(cluster, task, other.id, index)
-        if other.id not in cluster.jobs:
-            gone.append(other.id)
-    for job_id in gone:
-        cluster.watchers.pop(job_id, None)
 
 
 def _watching(cluster: Cluster, watched: int, index: int | None) -> Iterable[Job]:
@@ -110,7 +170,7 @@ def _watching(cluster: Cluster, watched: int, index: int | None) -> Iterable[Job
 def _tell(cluster: Cluster, other: Job, watched: int, index: int | None) -> None:
     for job in _watching(cluster, watched, index):
         for each in job.after:
-            if each.job == watched and _key(each) == index:
+            if each.job == watched and key_of(each) == index:
                 _judge(cluster, job, each, other)
 
 
@@ -118,28 +178,45 @@ def _follow_task(cluster: Cluster, job: Job, ended: Job) -> None:
     """Let an array's task go on, or give it up, now that its counterpart has ended."""
     assert ended.index is not None and ended.array_id is not None
     if job.id in cluster.jobs and Dependency("same-index", ended.array_id) in job.after:
-        for task in arrays.single_out(cluster, job, ((ended.index, ended.index, 1),)):
-            watch(cluster, task)
+        arrays.single_out(cluster, job, ((ended.index, ended.index, 1),))
+        if task := cluster.tasks[job.id].by_index.get(ended.index):
             _judge(cluster, task, Dependency("ok", ended.array_id, ended.index), ended)
+
+
+def _follow_dropped(cluster: Cluster, job: Job, other: Job) -> None:
+    """Give up the tasks whose counterparts were cancelled before they had a record.
+
+    Those of an array that might yet go on are left until the other array ends.
+    """
+    for index, task in list(cluster.tasks[job.id].by_index.items()):
+        if stand_in := arrays.without_record(other, index):
+            _judge(cluster, task, Dependency("ok", other.id, index), stand_in)
+    if job.after_any or job.rules.forgiving or job.rules.outwait_dependencies:
+        return
+    message = f"It needed tasks of job {other.label} to complete, which were cancelled."
+    for span in other.array.dropped if other.array else ():
+        few = span[2] == 1 or indices.count((span,)) <= limits.TASKS_SINGLED_OUT
+        if few and job.id in cluster.jobs:
+            arrays.drop(cluster, job, (span,), Outcome(State.CANCELLED, "dependency", message))
 
 
 def _judge(cluster: Cluster, job: Job, dependency: Dependency, other: Job) -> None:
     if job.id not in cluster.jobs or dependency not in job.after:
         return
-    ended = other.state not in LIVE
+    if dependency.kind == "same-index" and other.array and other.array.dropped:
+        _follow_dropped(cluster, job, other)
+    ended = other.state not in LIVE and job.id in cluster.jobs
     if dependency.kind == "started":
         if (started_at := _started_at(cluster, other)) is not None:
             if dependency.delay:
                 job.begin = max(job.begin or 0, started_at + dependency.delay)
             _resolve(cluster, job, dependency, None)
     elif ended and dependency.kind == "alone" and (earlier := _namesake(cluster, job)):
-        job.after = tuple(replace(d, job=earlier) if d == dependency else d for d in job.after)
-        watch(cluster, job)
+        after = tuple(replace(d, job=earlier) if d == dependency else d for d in job.after)
+        _assign(cluster, job, after, job.settled)
         queueing.refresh(cluster, job)
     elif ended:
-        succeeded = other.state is State.COMPLETED or job.rules.forgiving
-        met = {"ok": succeeded, "same-index": succeeded, "failed": not succeeded}
-        _resolve(cluster, job, dependency, None if met.get(dependency.kind, True) else other)
+        _resolve(cluster, job, dependency, None if is_met(job, dependency, other) else other)
 
 
 def _started_at(cluster: Cluster, job: Job) -> float | None:
@@ -154,16 +231,14 @@ def _started_at(cluster: Cluster, job: Job) -> float | None:
 
 
 def _resolve(cluster: Cluster, job: Job, dependency: Dependency, broken_by: Job | None) -> None:
-    rest = tuple(each for each in job.after if each != dependency)
     if broken_by is None:
-        job.after = () if job.after_any else rest
-    elif job.after_any and rest:
-        job.after = rest
-    elif job.rules.outwait_dependencies:
-        job.stranded = True
+        _settle(cluster, job, job.after if job.after_any else (dependency,))
+    elif job.after_any and len(job.after) > 1:
+        _settle(cluster, job, (dependency,))
+    elif job.rules.outwait_dependencies or attempts.current(job):
+        job.stranded = True  # one that runs goes on, but will not be run again
     else:
-        wanted = "fail" if dependency.kind == "failed" else "complete"
-        message = f"It needed job {broken_by.label} to {wanted}, which ended as {broken_by.state}."
+        message = f"It needed {disappointment(dependency, broken_by)}."
         outcome = Outcome(State.CANCELLED, "dependency", message)
         if job.array is not None:
             job.stranded = True
@@ -172,3 +247,12 @@ def _resolve(cluster: Cluster, job: Job, dependency: Dependency, broken_by: Job 
             queueing.close(cluster, job, outcome, cluster.now)
         return
     queueing.refresh(cluster, job)
+
+
+def _settle(cluster: Cluster, job: Job, done: tuple[Dependency, ...]) -> None:
+    after = () if done is job.after else tuple(each for each in job.after if each not in done)
+    if any(each.kind == "alone" for each in done):  # it now depends on no job in particular
+        done = tuple(Dependency("alone") if each.kind == "alone" else each for each in done)
+        _assign(cluster, job, after, job.settled + done)
+    else:
+        job.after, job.settled = after, job.settled + done

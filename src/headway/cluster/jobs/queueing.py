@@ -80,6 +80,8 @@ def recap(cluster: Cluster, job: Job) -> None:
 def register(cluster: Cluster, job: Job) -> None:
     """Bring a job that has not ended into memory. An array must come before its tasks."""
     cluster.jobs[job.id] = job
+    if job.after or job.settled:
+        cluster.watchers.add(job)
     if job.array_id is None:
         cluster.unfinished[job.user] += 1
     if job.array is not None:
@@ -112,6 +114,7 @@ def close(cluster: Cluster, job: Job, outcome: Outcome, at: float) -> None:
     if job.array_id is None:
         cluster.unfinished[job.user] -= 1
     if cluster.watchers:
+        cluster.watchers.remove(job)
         cluster.announce(job)
     if job.program.notify and job.array_id is None:
         notices.post(cluster, job)

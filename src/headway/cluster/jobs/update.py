@@ -58,8 +58,7 @@ def update(
         queueing.recap(cluster, job)
     if changes.after is not None:
         for each in jobs:
-            each.after, each.stranded = tuple(dict.fromkeys(changes.after)), False
-            dependencies.begin(cluster, each, known)
+            dependencies.replace_all(cluster, each, changes.after, known)
 
 
 def _check_running(cluster: Cluster, job: Job, changes: Changes, by_operator: bool) -> None:

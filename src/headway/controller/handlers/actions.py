@@ -1,8 +1,9 @@
 """Cancel, hold, release, requeue, signal and update: select jobs, then act on each in turn."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-from headway.cluster.jobs import actions, prefetch, update
+from headway.cluster.jobs import actions, dependencies, prefetch, update
+from headway.cluster.jobs import requeue as requeuing
 from headway.cluster.state import Cluster
 from headway.controller.context import Context
 from headway.controller.handlers import listing, submit
@@ -71,36 +72,18 @@ def signal(context: Context, request: SendSignal) -> object:
 
 
 def requeue(context: Context, request: Requeue) -> object:
-    """Of an array named whole, this reruns the tasks that are running or have not completed."""
     cluster, state = context.cluster, context.state
 
     def act(job: Job, chosen: Indices | None) -> None:
-        jobs = [job] if job.array is None else list(_tasks_to_rerun(context, job, chosen))
-        if not jobs:
-            message = f"None of those tasks of {job.label} is running or can be run again."
-            raise Refused(message, code="not-running")
-        for each in jobs:
-            if each.state in LIVE:
-                actions.requeue(cluster, each, context.user, request.delay, request.hold)
-                continue
-            if any(state.blob(digest) is None for digest in digests(each.program)):
-                message = f"The environment of job {each.label} is no longer kept."
-                raise Refused(message, "Submit it afresh.", "environment-gone")
-            array = state.job(each.array_id) if each.array_id else None
-            groups = context.groups(each.user)
-            actions.revive(cluster, each, array, groups, request.delay, request.hold)
+        job = cluster.jobs.get(job.id, job)  # an earlier target may have brought it back
+        ended = job.state not in LIVE
+        if ended and any(state.blob(digest) is None for digest in digests(job.program)):
+            message = f"The environment of job {job.label} is no longer kept."
+            raise Refused(message, "Submit it afresh.", "environment-gone")
+        terms = requeuing.Terms(context.user, context.groups(job.user), request.delay, request.hold)
+        requeuing.requeue(cluster, job, chosen, terms, state)
 
-    return _act(context, request, act, suits=_is_running)
-
-
-def _tasks_to_rerun(context: Context, job: Job, chosen: Indices | None) -> Iterator[Job]:
-    if job.state in LIVE:
-        yield from filter(_is_running, actions.tasks_of(context.cluster, job, chosen))
-    span = (chosen[0][0], chosen[-1][1]) if chosen else ()
-    for task in context.state.ended_tasks(job.id, *span):
-        assert task.index is not None
-        if indices.contains(chosen, task.index) if chosen else task.state is not State.COMPLETED:
-            yield task
+    return _act(context, request, act, suits=_is_running, recall=True)
 
 
 def change(context: Context, request: Update) -> object:
@@ -169,16 +152,29 @@ def _act(
             context.groups(user)
     if recall and context.patient:
         jobs = [job for _, (job, _) in targets]
+        if isinstance(request, Requeue):  # what depends on them must not start meanwhile
+            jobs = [each for job in jobs for each in dependencies.dependents(cluster, job)]
         if not prefetch.recall_jobs(cluster, jobs):
             raise Later(lambda: prefetch.recall_jobs(cluster, jobs), _RECALL_SECONDS, recalls=True)
-    done = []
-    for label, (job, chosen) in targets:
-        state = job.state
-        try:
-            act(job, chosen)
-            done.append({"id": label, "state": state})
-        except HeadwayError as error:
-            errors.append(_error(label, error))
+    done: list[dict[str, str]] = []
+    if isinstance(request, Requeue):  # most jobs come after those that they depend on
+        targets.sort(key=lambda target: target[1][0].array_id or target[1][0].id)
+    while targets:
+        # A job that is refused for its dependencies is tried again once the others are done.
+        before, put_off = len(done), []
+        for label, (job, chosen) in targets:
+            state = job.state
+            try:
+                act(job, chosen)
+                done.append({"id": label, "state": state})
+            except HeadwayError as error:
+                if error.code == "dependency-never-met":
+                    put_off.append((label, (job, chosen), error))
+                else:
+                    errors.append(_error(label, error))
+        targets = [(label, target) for label, target, _ in put_off] if len(done) > before else []
+        if not targets:
+            errors += (_error(label, error) for label, _, error in put_off)
     return {"count": len(done), "jobs": done[:_MOST_LISTED], "errors": errors[:_MOST_LISTED]}
 
 
