@@ -321,3 +321,48 @@ def test_it_says_so_if_no_node_could_reach_the_controller_or_its_daemon_is_gone(
 def test_mistakes_in_the_section_are_named(text, message):
     with pytest.raises(Invalid, match=message):
         config.parse(text)
+
+
+def outlast(rig, job):
+    """The allocation under the job runs out."""
+    name = job.attempts[-1].slices[0].node
+    rig.silent.add(name)
+    rig.step(rig.cluster.nodes[name].ends_at - rig.now)
+    rig.end(name)
+    rig.silent.clear()
+
+
+def test_a_job_that_outlasts_a_whole_allocation_fails_at_once(rig):
+    job = rig.configure(LENT).submit()
+    rig.join(*rig.step())
+    outlast(rig, job)
+    assert (job.state, job.outcome.cause, len(job.attempts)) == ("timeout", "allocation-ended", 1)
+    assert "allocation from provider p ended" in job.outcome.message
+
+
+def test_a_job_that_began_late_in_an_allocation_gets_a_fresh_one(rig):
+    rig.configure(LENT + "min = 2")
+    rig.join(*rig.pilots)
+    rig.step(3000)
+    job = rig.submit()
+    old = set(rig.cluster.nodes)
+    outlast(rig, job)
+    assert job.state is State.PENDING
+    for _ in range(4):
+        rig.join(*(name for name in rig.pilots if name not in {*rig.cluster.nodes, *rig.released}))
+    node = rig.cluster.nodes[job.attempts[-1].slices[0].node]
+    assert len(old) == len(job.attempts) == 2 and node.ends_at - rig.now > 3500
+    outlast(rig, job)
+    assert job.outcome.cause == "allocation-ended"
+
+
+def test_a_job_that_outlasts_an_allocation_waits_for_a_node_that_stays(rig):
+    rig.configure(LENT + "min = 2").join("own")
+    blocker, job = rig.submit(cpus=4), rig.submit()
+    rig.join(*rig.pilots)
+    outlast(rig, job)
+    rig.join(*(name for name in rig.pilots if name not in {*rig.cluster.nodes, *rig.released}))
+    assert job.state is State.PENDING
+    rig.finish(blocker)
+    rig.step()
+    assert job.attempts[-1].slices[0].node == "own"

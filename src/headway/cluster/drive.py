@@ -2,6 +2,7 @@
 
 from heapq import heappop
 
+from headway.cluster import stranding
 from headway.cluster.jobs import actions, attempts, dependencies, notices, prefetch, queueing, runs
 from headway.cluster.nodes import leases, reports, reservations, vacancies
 from headway.cluster.state import Cluster, sensors_by_node
@@ -73,6 +74,8 @@ def _drop_vanished_clients(cluster: Cluster) -> None:
 
 def configure(cluster: Cluster, config: Config) -> None:
     sensors = sensors_by_node(config)
+    hint = "Keep it as it is until the job has started, or update or cancel the job first."
+    stranding.check(cluster, config, cluster.nodes.values(), hint)
     cluster.scheduler.configure(config, cluster.now)
     cluster.config, cluster.sensors = config, sensors
     vacancies.declare(cluster)

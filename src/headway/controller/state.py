@@ -42,7 +42,8 @@ class PersistentState:
         self._blob_bytes = 0
         self._saved_blobs: set[str] = set()  # since the last pruning, which goes by that time
 
-        cluster = self.cluster = Cluster(config.parse(self.settings.config), now)
+        applied = config.in_force(config.parse(self.settings.config), self.settings.shared)
+        cluster = self.cluster = Cluster(applied, now)
         cluster.steady = cluster.swept_at = steady
         counters = store.records("counter", int)
         cluster.last_job = counters.get("job", 0)

@@ -4,6 +4,7 @@ import os
 import shutil
 from typing import Any
 
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from headway.agent import identity
@@ -22,20 +23,27 @@ def set_up(home: Home, connection: Connection, options: dict[str, Any]) -> list[
     names = [alone] if count is None else [f"{stem}{number}" for number in range(1, count + 1)]
     invited = joined(home)
     names = [hostlist.check_name(name) for name in names if name not in invited]
-    sizes: dict[str, Any] = {key: options.get(key) for key in ("cpus", "memory")}
-    known = {node["name"] for node in connection.ask("nodes")["nodes"]}
-    for name in home.node_names():
-        if name not in names and (found := _load(home, name)) and found.local:
-            if name in known:
-                connection.ask("node", action="remove", names=[name])
-            processes.stop([home.node(name)])
-            shutil.rmtree(home.node(name))
-
+    amounts = {key: options.get(key) for key in ("cpus", "memory")}
     shares = division.divide(home, names, options.get("gpus"))
+    wanted: dict[str, dict[str, Any]] = {
+        name: amounts | {"gpus": gpus, "first_gpu": first_gpu}
+        for name, (first_gpu, gpus) in zip(names, shares, strict=True)
+    }
+    hardware = {name: detection.detect(**sizes) for name, sizes in wanted.items()}
+    local = {name: found for name in home.node_names() if (found := _load(home, name))}
+    surplus = [name for name, found in local.items() if found.local and name not in names]
+    if surplus or any(replace(local[n], **wanted[n]) != local[n] for n in names if n in local):
+        connection.ask("check-nodes", sizes=to_builtins(hardware) | dict.fromkeys(surplus))
+
+    known = {node["name"] for node in connection.ask("nodes")["nodes"]}
+    for name in surplus:
+        if name in known:
+            connection.ask("node", action="remove", names=[name], force=True)
+        processes.stop([home.node(name)])
+        shutil.rmtree(home.node(name))
     addresses = connection.ask("status")["listen"] if os.path.exists(home.store_url) else []
-    for name, (first_gpu, gpus) in zip(names, shares, strict=True):
-        sizes |= {"gpus": gpus, "first_gpu": first_gpu}
-        size = detection.detect(**sizes)
+    for name, sizes in wanted.items():
+        size = hardware[name]
         before = _load(home, name) if name in known else None
         if before is None:
             public, secret = identity.new_keys()

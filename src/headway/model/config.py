@@ -72,6 +72,14 @@ class Config(Policy, frozen=True):
                 raise ValueError(f"A provider's name is {rule}, not {name[:60]!r}")
 
 
+def in_force(config: Config, shared: bool) -> Config:
+    """With the defaults that depend on the kind of cluster filled in."""
+    if config.scheduler.book_memory is not None:
+        return config
+    scheduler = msgspec.structs.replace(config.scheduler, book_memory=shared)
+    return msgspec.structs.replace(config, scheduler=scheduler)
+
+
 def parse(text: str) -> Config:
     if len(text) > limits.CONFIG_BYTES:
         raise _bad("The file is larger than the limit of 4M.")

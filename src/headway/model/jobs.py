@@ -70,6 +70,7 @@ class Shape(Value, frozen=True, cache_hash=True):
     prefer: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     reservation: int | None = None
+    least_stay: float = 0.0  # without a limit: the seconds that a borrowed node must have left
 
 
 class Slice(Value, frozen=True):
@@ -178,7 +179,7 @@ class Outcome(Value, frozen=True):
 
     state: State
     # exit, signal, launch, cancelled, client-lost, timeout, out-of-memory, node-lost, node-fault,
-    # preempted, requeued or dependency
+    # allocation-ended, preempted, requeued or dependency
     cause: str = "exit"
     message: str = ""
     by: str = ""  # the user who asked for it

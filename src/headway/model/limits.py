@@ -15,6 +15,7 @@ DEPENDENCIES = 10_000
 TASKS_SINGLED_OUT = 100_000  # of one array, held or changed apart from the rest by one request
 PROCESSES = 1_000_000
 HOSTS = 100_000
+REQUIREMENTS = 256  # of one job, and likewise the consumables that it asks for
 RETRIES = 1000
 CONNECTIONS = 4096
 AMOUNT = 2**60

@@ -44,6 +44,8 @@ class SchedulerConfig(Section, frozen=True):
     backfill_depth: int | None = None  # conservative books 1,000; the others look at every job
     host_selection: str = "best-fit"
     whole_nodes: bool = False
+    # A job that asks for no memory gets its CPUs' part of the node's. Unset: when shared.
+    book_memory: bool | None = None
     padding: Seconds = Seconds(0)
     patience: Seconds = Seconds(18 * 3600)  # a job is overdue after this and part of the backlog
     node_delay: Seconds = Seconds(10)  # how long a job holds out for a node that it prefers

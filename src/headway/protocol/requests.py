@@ -17,6 +17,7 @@ from headway.model.jobs import (
     Target,
     Value,
 )
+from headway.model.nodes import Hardware
 from headway.protocol.autoscale import Provide
 from headway.protocol.monitoring import MonitoringRequest
 from headway.protocol.streams import StreamRequest
@@ -351,6 +352,12 @@ class ChangeNodes(Request, frozen=True, tag="node"):
     force: bool = False
 
 
+class CheckNodes(Request, frozen=True, tag="check-nodes"):
+    """Refused if a waiting job could never start with nodes of these sizes. None: without it."""
+
+    sizes: dict[Text, Hardware | None]
+
+
 class AddLocalNode(Request, frozen=True, tag="add-local-node"):
     """Result: {"controllers", "controller_key", "user"}, for the node's identity."""
 
@@ -431,6 +438,7 @@ AnyRequest = (
     | Usage
     | AskHost
     | ChangeNodes
+    | CheckNodes
     | AddLocalNode
     | Invite
     | ApplyConfig

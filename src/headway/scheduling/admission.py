@@ -6,9 +6,9 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from headway.model import hostlist, limits, units
+from headway.model import hostlist, units
 from headway.model.errors import Forbidden, Invalid, Refused, did_you_mean
-from headway.model.jobs import ALL_CPUS, WHOLE_GPU, Allocation, Need, Shape
+from headway.model.jobs import WHOLE_GPU, Allocation, Need, Shape
 from headway.model.text import counted
 from headway.scheduling.queues import access
 from headway.scheduling.queues.queue import Queue
@@ -34,9 +34,8 @@ def admit(
 
 
 def complete(state: SchedulerState, shape: Shape) -> Shape:
-    """Completing it again changes nothing."""
+    """Its numbers are known to be in range. Completing it again changes nothing."""
     inventory = state.inventory
-    _check_numbers(shape)
     _check_needs(state, shape)
     name = shape.partition or inventory.default_partition
     if not (partition := inventory.partitions.get(name)):
@@ -81,19 +80,6 @@ def _processes(count: int) -> str:
     return "1 process" if count == 1 else f"{count:,} processes"
 
 
-def _check_numbers(shape: Shape) -> None:
-    for name in ("procs", "max_procs", "nodes", "max_nodes", "procs_per_node"):
-        count = getattr(shape, name)
-        if count is not None and not 1 <= count <= limits.PROCESSES:
-            raise _bad(f"{name} must be from 1 to {limits.PROCESSES:,}, not {count}.")
-    if shape.cpus != ALL_CPUS and not 0 <= shape.cpus <= limits.AMOUNT:
-        raise _bad(f"A process cannot have {shape.cpus} CPUs.", "Give 1 or more, or all.")
-    if shape.time is not None and not 0 <= shape.time <= limits.SECONDS:
-        raise _bad(f"A time limit must be from 0 to 100 years, not {shape.time:g}s.")
-    if len(shape.require) > 256:
-        raise _bad(f"A job may have at most 256 requirements, not {len(shape.require):,}.")
-
-
 def _check_layout(shape: Shape) -> None:
     for most, least, noun in (
         (shape.max_procs, shape.procs, "processes"),
@@ -101,8 +87,6 @@ def _check_layout(shape: Shape) -> None:
     ):
         if most and least and most < least:
             raise _bad(f"The range of {noun} from {least} to {most} runs backwards.")
-    if shape.procs > limits.PROCESSES:
-        raise _bad(f"A job may have at most {limits.PROCESSES:,} processes, not {shape.procs:,}.")
     most, each = layout.most_procs(shape), shape.procs_per_node
     nodes = max(layout.fewest_nodes(shape) or 1, len(shape.include))
     if each and (
@@ -136,8 +120,6 @@ def _check_needs(state: SchedulerState, shape: Shape) -> None:
         if need.name in seen:
             raise _bad(f"This job asks for {need.name} twice.", "Give one amount.")
         seen.add(need.name)
-        if not 0 <= need.amount <= limits.AMOUNT:
-            raise _bad(f"{need.amount} is not an amount of {need.name}.")
         if need.name == "cpus":
             raise _bad("CPUs are not a consumable.", "Ask for them with --cpus.")
         if need.name == "gpus" and need.amount > WHOLE_GPU and need.amount % WHOLE_GPU:
@@ -170,6 +152,14 @@ def check_reservation(state: SchedulerState, user: str, shape: Shape, now: float
             "Ask for less with --time.",
             "over-time-limit",
         )
+
+
+def check_possible(state: SchedulerState, user: str, shape: Shape) -> None:
+    """Refuse a completed shape that these nodes could never hold, whoever asks in which queue."""
+    _check_needs(state, shape)
+    if shape.partition not in state.inventory.partitions:
+        raise Refused(f"There is no partition {shape.partition!r}.", code="unknown-partition")
+    check_fits(state, state.pending.user_request(user, replace(shape, reservation=None)).compiled)
 
 
 def check_fits(state: SchedulerState, request: CompiledRequest) -> Allocation:

@@ -151,5 +151,7 @@ class _Packing:
 
 
 def _seconds(job_class: JobClass) -> float:
-    """A job without a limit goes anywhere."""
-    return job_class.limit if job_class.user_request.shape.time else 0.0
+    """A job without a limit goes anywhere, until it has outlasted a node."""
+    return (
+        job_class.limit if job_class.user_request.shape.time else job_class.request.shape.least_stay
+    )

@@ -84,7 +84,7 @@ def _check_rules(policy: Policy) -> None:
 
 
 def check_change(state: SchedulerState, policy: Policy) -> None:
-    """Refuse a policy that takes away something which jobs are using or waiting for."""
+    """Refuse a policy that takes away a queue in which jobs run or wait."""
 
     def refuse(what: str) -> Refused:
         hint = "Keep it until they have ended, or move or cancel them first."
@@ -105,16 +105,3 @@ def check_change(state: SchedulerState, policy: Policy) -> None:
             )
             if is_parent(policy, name) or (lost and not own):
                 raise refuse(f"the queue {name}")
-    catalog, partitions = Catalog(policy), partitions_of(policy)[0]
-    for *_, request in state.pending.requests:
-        shape = request.shape
-        if shape.partition in state.inventory.partitions and shape.partition not in partitions:
-            raise refuse(f"the partition {shape.partition}")
-        for need in request.needs:
-            if need.name not in catalog.indexes:
-                raise refuse(f"the consumable {need.name}")
-        for text in shape.require:
-            try:
-                catalog.requirement(text)
-            except Invalid:
-                raise refuse(f"the attribute in {text!r}") from None

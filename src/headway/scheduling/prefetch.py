@@ -21,7 +21,7 @@ def contested(last: SchedulingPass, run: RunningJob) -> bool:
     if not state.placer.mask(request) & host.bit or request.shape.prefer:
         return True
     if host.ends_at is not None:
-        longest = user_request.limit if user_request.limit < INFINITY else 0
+        longest = user_request.limit if user_request.limit < INFINITY else request.shape.least_stay
         if host.ends_at < state.inventory.now + longest + _PARTING_SECONDS:
             return True
     if request.most > 1 or request.shape.reservation is not None or leaf.order.volatile:
@@ -82,7 +82,7 @@ def idle_elsewhere(last: SchedulingPass, run: RunningJob) -> bool:
         and state.placer.place(
             request,
             state.placer.mask(request)
-            & ~state.timeline.closed(None, state.inventory.now, run.user_request.limit),
+            & ~state.timeline.closed(request.shape, state.inventory.now, run.user_request.limit),
         )
         is not None
     )

@@ -138,6 +138,10 @@ class Scheduler:
             self._admitted[key] = admitted
         return admitted
 
+    def check_possible(self, user: str, shape: Shape) -> None:
+        """Raises if an admitted job could not run even with all nodes up and empty."""
+        admission.check_possible(self._current(), user, shape)
+
     def may_administer(self, user: str, groups: Sequence[str], queue: str) -> bool:
         return access.may_administer(self.policy, user, groups, queue)
 

@@ -132,7 +132,7 @@ class SchedulerState:
             request.mask if request.version == self.inventory.version else self.placer.mask(request)
         )
         if timeline.windows or self.inventory.leaving or request.shape.reservation is not None:
-            mask &= ~timeline.closed(request.shape.reservation, now, limit)
+            mask &= ~timeline.closed(request.shape, now, limit)
         return mask
 
     def still_usable(self, job_class: JobClass, slices: Allocation, now: float) -> bool:

@@ -49,6 +49,7 @@ def down(names: tuple[str, ...], reason: str, force: bool) -> None:
 
 @node.command()
 @_names
-def remove(names: tuple[str, ...]) -> None:
+@click.option("--force", is_flag=True, help="Even if a waiting job can run nowhere else.")
+def remove(names: tuple[str, ...], force: bool) -> None:
     """Forget nodes that have no jobs, and revoke their keys."""
-    _change("remove", names)
+    _change("remove", names, force=force)

@@ -1,6 +1,7 @@
 """A job's attempts: each is started, ends on every node, and is followed by another or by none."""
 
 from headway.cluster.jobs import arrays, queueing, runs, steps
+from headway.cluster.nodes import vacancies
 from headway.cluster.state import Cluster
 from headway.model import limits
 from headway.model.jobs import Allocation, Attempt, Job, Outcome, State
@@ -153,7 +154,11 @@ def _conclude(cluster: Cluster, job: Job, attempt: Attempt) -> None:
     cluster.running -= 1
     outcome = attempt.outcome
     assert outcome is not None and attempt.ended_at is not None
-    if outcome is not runs.COMPLETED and runs_again(job, outcome):
+    again = outcome is not runs.COMPLETED and runs_again(job, outcome)
+    lost = again and outcome.cause == "node-lost"
+    if lost and (last := vacancies.after_loss(cluster, job, attempt)):
+        again, outcome, attempt.outcome = False, last, last
+    if again:
         job.held |= _exited_with(job, outcome, job.rules.hold_on_exit)
         queueing.set_state(cluster, job, State.PENDING)
         _wait_again(cluster, job)

@@ -84,7 +84,9 @@ def checked_shape(shape: Shape) -> Shape:
     _within("The time limit, in seconds,", shape.time, 0.001, limits.SECONDS)
     for need in shape.needs:
         _within(f"The amount of {need.name[:40]}", need.amount, 0, limits.AMOUNT)
-    _within("The number of requirements", len(shape.needs) + len(shape.require), 0, 1000)
+    _within("The number of requirements", len(shape.require), 0, limits.REQUIREMENTS)
+    _within("The number of amounts", len(shape.needs), 0, limits.REQUIREMENTS)
+    _within("The time that a node must have left", shape.least_stay, 0, limits.SECONDS)
     for text in (shape.partition, shape.gpu_model, *shape.require):
         _check_text(text)
     return shape

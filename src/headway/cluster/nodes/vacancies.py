@@ -10,10 +10,11 @@ from msgspec.structs import replace
 from headway.cluster.state import Cluster
 from headway.model import units
 from headway.model.errors import Refused
-from headway.model.jobs import Shape
+from headway.model.jobs import Attempt, Job, Outcome, Shape, State
 from headway.model.nodes import Node
 
 _FIRST_NUMBER = 2**40  # a cluster's own nodes come first
+_FRESH_PART = 0.9  # of an allocation's time: a node with so much left is as good as a new one
 
 
 def declare(cluster: Cluster) -> None:
@@ -51,24 +52,54 @@ def admit(
 ) -> tuple[str, Shape]:
     """As `Scheduler.admit`, but a provider's nodes count only if they live long enough."""
     queue, shape = cluster.scheduler.admit(user, groups, asked, shape, cluster.now)
-    if not (shape.time and cluster.longest_job):
-        return queue, shape
-    padding = cluster.config.scheduler.padding
-    brief = {name: t for name, t in cluster.longest_job.items() if t < shape.time + padding}
-    if brief:
-        names = [name for name, each in cluster.vacancies.items() if each.provider in brief]
-        elsewhere = replace(shape, exclude=(*shape.exclude, *names))
-        try:
-            if not set(shape.include).isdisjoint(names):
-                raise Refused("It names such a node.")
-            cluster.scheduler.admit(user, groups, asked, elsewhere, cluster.now)
-        except Refused:
-            provider = max(brief, key=brief.__getitem__)
-            raise Refused(
-                f"This job asks for {units.format_duration(shape.time)}, but a node of provider "
-                f"{provider} has time for at most "
-                f"{units.format_duration(max(0, brief[provider] - padding))}.",
-                f"Ask for less with --time, or raise providers.{provider}.time.",
-                "over-time-limit",
-            ) from None
+    if cluster.longest_job:
+        check_time(cluster, user, shape)
     return queue, shape
+
+
+def check_time(cluster: Cluster, user: str, shape: Shape) -> None:
+    """Refuse a job that fits only on borrowed nodes which would go before it is done."""
+    padding = cluster.config.scheduler.padding if shape.time else 0
+    seconds = shape.time or shape.least_stay
+    brief = {name: t for name, t in cluster.longest_job.items() if t < seconds + padding}
+    if not brief:
+        return
+    names = [name for name, each in cluster.vacancies.items() if each.provider in brief]
+    try:
+        if not set(shape.include).isdisjoint(names):
+            raise Refused("It names such a node.")
+        cluster.scheduler.check_possible(user, replace(shape, exclude=(*shape.exclude, *names)))
+    except Refused:
+        provider = max(brief, key=brief.__getitem__)
+        raise Refused(
+            f"This job asks for {units.format_duration(seconds)}, but a node of provider "
+            f"{provider} has time for at most "
+            f"{units.format_duration(max(0, brief[provider] - padding))}.",
+            f"Ask for less with --time, or raise providers.{provider}.time.",
+            "over-time-limit",
+        ) from None
+
+
+def after_loss(cluster: Cluster, job: Job, attempt: Attempt) -> Outcome | None:
+    """Keep a job without a limit off nodes that would go as soon as the one it has just outlasted.
+
+    If there are no others, this gives the job's end.
+    """
+    nodes = (cluster.nodes.get(each.node) for each in attempt.slices)
+    ends = {node.provider: node.ends_at for node in nodes if node and node.ends_at}
+    provider = min(ends, key=ends.__getitem__, default="")
+    if job.shape.time or provider not in cluster.longest_job or ends[provider] > cluster.now + 1:
+        return None
+    had, longest = ends[provider] - attempt.started_at, cluster.longest_job[provider]
+    fresh = _FRESH_PART * longest
+    shape = replace(job.shape, least_stay=fresh if had < fresh - 1 else max(had, longest) + 1)
+    try:
+        check_time(cluster, job.user, shape)
+    except Refused:
+        message = (
+            f"It was still running after {units.format_duration(had)}, when its allocation from "
+            f"provider {provider} ended, and no node could give it longer."
+        )
+        return Outcome(State.TIMEOUT, "allocation-ended", message)
+    job.shape = shape
+    return None

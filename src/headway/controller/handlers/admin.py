@@ -51,7 +51,7 @@ def status(context: Context, request: Status) -> object:
 
 def apply_config(context: Context, request: ApplyConfig) -> object:
     if request.text != context.state.settings.config:
-        parsed = config.parse(request.text)
+        parsed = config.in_force(config.parse(request.text), context.state.settings.shared)
         scheduler.check(parsed)
         drive.configure(context.cluster, parsed)
         context.state.settings.config = request.text

@@ -2,6 +2,9 @@
 
 from collections.abc import Generator
 
+from msgspec.structs import replace
+
+from headway.cluster import stranding
 from headway.cluster.nodes import membership, service
 from headway.controller.context import Context
 from headway.controller.views.nodes import node_view
@@ -14,6 +17,7 @@ from headway.protocol.requests import (
     AddLocalNode,
     AskHost,
     ChangeNodes,
+    CheckNodes,
     ListAttributes,
     ListNodes,
     ListPartitions,
@@ -111,6 +115,11 @@ def change_nodes(context: Context, request: ChangeNodes) -> object:
     chosen = [membership.find(cluster, name) for name in dict.fromkeys(request.names)]
     for node in chosen if request.action == "remove" else ():
         membership.check_removable(cluster, node)
+    if request.action == "remove" and not request.force:
+        gone = set(request.names)
+        kept = (node for node in cluster.nodes.values() if node.name not in gone)
+        hint = "Update or cancel the job first, or give --force if the node will join again."
+        stranding.check(cluster, cluster.config, kept, hint)
     for node in chosen:
         if request.action == "drain":
             service.drain(cluster, node, request.reason or f"drained by {context.user}")
@@ -121,6 +130,20 @@ def change_nodes(context: Context, request: ChangeNodes) -> object:
         else:
             membership.remove(cluster, node)
             del context.state.node_keys[node.key]
+    return {}
+
+
+def check_nodes(context: Context, request: CheckNodes) -> object:
+    cluster, nodes = context.cluster, dict(context.cluster.nodes)
+    for name, hardware in request.sizes.items():
+        if hardware is None:
+            nodes.pop(name, None)
+        elif name in nodes:
+            nodes[name] = replace(nodes[name], hardware=hardware)
+        else:
+            nodes[name] = Node(name, hardware, len(nodes))
+    hint = "Run `headway up` without these options, and update or cancel the job first."
+    stranding.check(cluster, cluster.config, nodes.values(), hint)
     return {}
 
 

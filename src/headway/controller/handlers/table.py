@@ -82,6 +82,7 @@ TABLE: dict[type, Entry] = {
     r.ListAttributes: Entry(nodes.list_attributes, READS),
     r.AskHost: Entry(nodes.ask_host, READS),
     r.ChangeNodes: Entry(nodes.change_nodes, WRITES, Who.OPERATORS),
+    r.CheckNodes: Entry(nodes.check_nodes, READS, Who.ADMINISTRATOR, takes_tokens=False),
     r.AddLocalNode: Entry(nodes.add_local_node, WRITES, Who.ADMINISTRATOR, takes_tokens=False),
     r.Status: Entry(admin.status, READS),
     r.ShowConfig: Entry(admin.show_config, READS),

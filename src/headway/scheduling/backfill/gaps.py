@@ -101,7 +101,7 @@ class GapSearch:
         time: float,
         length: float,
     ) -> Allocation | None:
-        mask &= ~self.state.timeline.closed(request.shape.reservation, time, length)
+        mask &= ~self.state.timeline.closed(request.shape, time, length)
         hosts = [host for host, worth in hopes.items() if worth and host.bit & mask]
         hosts.sort(key=lambda host: host.index)
         return self.state.placer.arrange(

@@ -158,10 +158,10 @@ class BackfillScan:
                 break
             if request.node_cpus > inventory.widest:
                 continue
-            limit, own = request.limits[0], request.shape.reservation
-            closed = state.timeline.closed(own, self.now, limit)
+            limit, shape = request.limits[0], request.shape
+            closed = state.timeline.closed(shape, self.now, limit)
             if request.limits[-1] == INFINITY:
-                closed &= state.timeline.closed(own, self.now, INFINITY)
+                closed &= state.timeline.closed(shape, self.now, INFINITY)
             mask, view = state.placer.mask(request) & ~closed, self.view(request, limit)
             if self._pass(request, mask, limit, request.predictions[0], view, request.procs):
                 self._startable, self._one_can_start = index, True

@@ -5,12 +5,14 @@ from itertools import islice
 from operator import itemgetter
 
 from headway.model import hostlist
+from headway.model.errors import HeadwayError
 from headway.model.jobs import Allocation, Job
 from headway.model.text import counted
+from headway.scheduling import admission
 from headway.scheduling.decisions import Cause
 from headway.scheduling.placement import locality
 from headway.scheduling.queues.queue import Account, JobClass, Queue, over_limit
-from headway.scheduling.resources.amounts import CPUS, GPUS, shown, spelt
+from headway.scheduling.resources.amounts import CPUS, GPUS, MEMORY, shown, spelt
 from headway.scheduling.resources.hosts import INFINITY, Host
 from headway.scheduling.resources.request import CompiledRequest
 from headway.scheduling.scheduling_pass import SchedulingPass
@@ -88,6 +90,11 @@ def host_causes(state: SchedulerState, job_class: JobClass, now: float) -> Itera
     if placer.possible(request, mask):
         yield reservation_cause(state, job_class, mask, now)
         return
+    try:
+        admission.check_possible(state, job_class.user_request.user, request.shape)
+    except HeadwayError as error:  # the nodes have changed since it was admitted
+        yield Cause("no-node", f"{error.message} Update it, or cancel it.")
+        return
     found = False
     if down := suitable & ~inventory.open:
         found, nodes = True, _names(state, down)
@@ -157,7 +164,8 @@ def resource_cause(state: SchedulerState, request: CompiledRequest, mask: int, n
     if request.wanted == 1:
         procs = request.procs
         cpus = best.capacity[CPUS] if request.whole else procs * request.cpus
-        for index, amount in [(CPUS, cpus), *request.on(procs)]:
+        shared = [(MEMORY, cpus * best.memory_per_cpu)] if request.shares_memory else []
+        for index, amount in [(CPUS, cpus), *shared, *request.on(procs)]:
             free = best.usable(best.free)
             have = (
                 sum(free[card] for card in best.cards(request.shape.gpu_model))

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from headway.model.jobs import ALL_CPUS, Allocation, Shape, Slice
 from headway.model.nodes import Card, Hardware
-from headway.model.policy import Policy
+from headway.model.policy import Policy, SchedulerConfig
 from headway.scheduling.resources import layout
 from headway.scheduling.resources.amounts import CPUS, GPUS, MEMORY, UNBOUNDED
 from headway.scheduling.resources.attributes import Catalog
@@ -31,7 +31,7 @@ def place_step(
     # Consumables stay with the job, and the model of its cards was settled when it started.
     needs = tuple(need for need in shape.needs if need.name in _PLAIN.indexes)
     shape = replace(shape, needs=needs, gpu_model="", exclusive=False)
-    request = CompiledRequest(shape, "", _PLAIN.indexes, whole_nodes=False)
+    request = CompiledRequest(shape, "", _PLAIN.indexes, SchedulerConfig())
     allowed = set(shape.on + shape.include if shape.on else offers) - set(shape.exclude)
     if not all(name in offers and name in allowed for name in shape.include):
         return None

@@ -63,7 +63,7 @@ class PendingJobs:
             if not (request := self._compiled.get(key)):
                 indexes = self.inventory.catalog.indexes
                 request = self._compiled[key] = CompiledRequest(
-                    key[1], key[0], indexes, self.config.whole_nodes
+                    key[1], key[0], indexes, self.config
                 )
             limit = shape.time + self.config.padding if shape.time else INFINITY
             gpus = dict(request.least).get(GPUS, 0) if request.needs else 0

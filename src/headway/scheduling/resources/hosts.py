@@ -26,6 +26,7 @@ class Host:
         self.catalog = catalog
         self.settings = catalog.settings(name)
         self.hardware = Hardware(0)
+        self.memory_per_cpu = 0  # in whole MiB
         self.capacity = [0] * len(catalog.resources)
         self.free = self.capacity[:]  # below zero once it has shrunk, or space on it is claimed
         self.bookings: dict[Booking, Use] = {}  # those in force, which `free` allows for
@@ -48,6 +49,7 @@ class Host:
 
     def equip(self, hardware: Hardware) -> None:
         self.hardware, self._cards = hardware, {}
+        self.memory_per_cpu = hardware.memory // hardware.cpus >> 20 << 20 if hardware.cpus else 0
         capacity = [hardware.cpus, hardware.memory, WHOLE_GPU * len(hardware.gpus)]
         totals = self.catalog.cluster
         for name in self.catalog.resources[len(capacity) :]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 from headway.model.jobs import ALL_CPUS, WHOLE_GPU, Allocation, Need, Shape, Slice
+from headway.model.policy import SchedulerConfig
 from headway.scheduling.resources import layout
 from headway.scheduling.resources.amounts import CPUS, GPUS, MEMORY, UNBOUNDED, Use
 from headway.scheduling.resources.hosts import Host
@@ -26,11 +27,13 @@ class CompiledRequest:
     Shapes that differ only in their time limit share one, so a pass can refuse them all at once.
     """
 
-    def __init__(self, shape: Shape, user: str, indexes: dict[str, int], whole_nodes: bool) -> None:
+    def __init__(
+        self, shape: Shape, user: str, indexes: dict[str, int], config: SchedulerConfig
+    ) -> None:
         self.shape = shape
         self.user = user  # empty unless this user has hosts of their own
         self.cpus = max(shape.cpus, 1)  # per process
-        self.whole = whole_nodes or shape.exclusive or shape.cpus == ALL_CPUS
+        self.whole = config.whole_nodes or shape.exclusive or shape.cpus == ALL_CPUS
         self.nodes = layout.fewest_nodes(shape)
         self.procs = max(shape.procs, (self.nodes or 1) * (shape.procs_per_node or 1))
         self.most = max(self.procs, layout.most_procs(shape))
@@ -44,6 +47,10 @@ class CompiledRequest:
             for need in shape.needs
             if need.amount and need.name in indexes
         ]
+        # It asks for no memory, and gets the same part of each host's as it has of its CPUs.
+        self.shares_memory = bool(config.book_memory) and MEMORY not in (
+            need.resource for need in self.needs
+        )
         self.on_node = self.on(self.node_procs)
         self.least: Use = (
             (CPUS, self.total_cpus),
@@ -56,11 +63,18 @@ class CompiledRequest:
             or (self.nodes is None and shape.spread == "pack")
             or (shape.nodes == 1 and not shape.max_nodes)
         )
-        self.simple = self.compact and self.most == self.procs and not (self.needs or self.whole)
+        self.simple = (
+            self.compact
+            and self.most == self.procs
+            and not (self.needs or self.whole or self.shares_memory)
+        )
 
         # Whether what it takes in all depends on the hosts that it gets.
         self.elastic = (
-            self.whole or self.most > self.procs or any(need.per == "node" for need in self.needs)
+            self.whole
+            or self.shares_memory
+            or self.most > self.procs
+            or any(need.per == "node" for need in self.needs)
         )
 
         self.admitted: tuple[int, Allocation] = -1, ()  # the hosts' version, and where it fitted
@@ -104,6 +118,10 @@ class CompiledRequest:
         if free[CPUS] <= 0 or (self.whole and free[CPUS] < host.capacity[CPUS]):
             return 0
         room = free[CPUS] // self.cpus
+        if self.shares_memory and (each := host.memory_per_cpu):
+            if self.whole and free[MEMORY] < each * host.capacity[CPUS]:
+                return 0
+            room = min(room, free[MEMORY] // (each * self.cpus))
         for index, _, amount, per in self.needs:
             if per == "host-cpu":
                 amount *= host.capacity[CPUS]
@@ -146,7 +164,7 @@ class CompiledRequest:
     def _cut(self, host: Host, free: list[int], procs: int, before: int, total: int) -> Slice:
         """The slice for `procs` processes that come after `before` others, of `total`."""
         cpus = host.capacity[CPUS] if self.whole else procs * self.cpus
-        memory, consumed = 0, []
+        memory, consumed = cpus * host.memory_per_cpu if self.shares_memory else 0, []
         gpus: tuple[tuple[int, int], ...] = ()
         for index, name, amount, per in self.needs:
             times = procs if per == "process" else int(per != "main" or not before)

@@ -1,5 +1,6 @@
 """Who holds what, and until when: running jobs, planned starts and reservations."""
 
+from headway.model.jobs import Shape
 from headway.model.nodes import Reservation
 from headway.scheduling.resources.amounts import Use
 from headway.scheduling.resources.hosts import INFINITY, Booking, Host
@@ -106,9 +107,9 @@ class Timeline:
             self._profiles[host] = host.changes, profile
         return profile
 
-    def closed(self, reservation: int | None, start: float, length: float) -> int:
+    def closed(self, shape: Shape, start: float, length: float) -> int:
         """The hosts that a job may not use from `start`; -1 is all of them."""
-        end, mask = start + length, 0
+        reservation, end, mask = shape.reservation, start + length, 0
         if reservation is not None:
             own = self.windows.get(reservation)
             if own is None or not own.start <= start < own.end or own.end < end < INFINITY:
@@ -118,7 +119,7 @@ class Timeline:
             if window.start < end and start < window.end and number != reservation:
                 mask |= window.mask
         # Most jobs have no limit, and a borrowed machine that took none of them would be useless.
-        last = end if length < INFINITY else start
+        last = end if length < INFINITY else start + shape.least_stay
         for host, ends_at in self.inventory.leaving.items():
             if last > ends_at or start >= ends_at:
                 mask |= host.bit

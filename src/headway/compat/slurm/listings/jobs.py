@@ -40,11 +40,13 @@ _REASONS = {
     "reservation": "Reservation",
     "nodes-down": "ReqNodeNotAvail",
     "nodes-leaving": "ReqNodeNotAvail",
+    "no-node": "BadConstraints",
     "requirement": "BadConstraints",
     # By the cause of its end. PSI/J knows few of Slurm's other words.
     "exit": "NonZeroExitCode",
     "out-of-memory": "NonZeroExitCode",
     "timeout": "TimeLimit",
+    "allocation-ended": "TimeLimit",
     "node-lost": "NodeDown",
     "node-fault": "NodeDown",
 }

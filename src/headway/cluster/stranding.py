@@ -1,0 +1,39 @@
+"""Refuse a change of the configuration or the nodes after which a waiting job could never start."""
+
+from collections.abc import Iterable
+
+from headway.cluster.nodes import vacancies
+from headway.cluster.state import Cluster
+from headway.model.config import Config
+from headway.model.errors import HeadwayError, Refused
+from headway.model.jobs import Job, Shape, State
+from headway.model.nodes import Node
+
+
+def check(cluster: Cluster, config: Config, nodes: Iterable[Node], hint: str) -> None:
+    """Jobs that are held or dependent count. One that cannot start even now does not."""
+    waiting: dict[tuple[str, Shape], Job] = {}
+    for job in cluster.jobs.values():
+        if job.array.waiting if job.array else job.state is State.PENDING:
+            waiting.setdefault((job.user, job.shape), job)
+    if not waiting:
+        return
+    trial = Cluster(config, cluster.now)
+    for node in nodes:
+        trial.nodes[node.name] = node
+        trial.scheduler.set_node(node, cluster.now)
+        trial.scheduler.report_load(node.name, cluster.loads.get(node.name), cluster.now)
+    vacancies.declare(trial)
+    for job in waiting.values():
+        if (problem := _problem(trial, job)) and not _problem(cluster, job):
+            message = f"Job {job.label} is waiting, and could then never start. {problem.message}"
+            raise Refused(message, hint, "in-use")
+
+
+def _problem(cluster: Cluster, job: Job) -> HeadwayError | None:
+    try:
+        cluster.scheduler.check_possible(job.user, job.shape)
+        vacancies.check_time(cluster, job.user, job.shape)
+    except HeadwayError as error:
+        return error
+    return None
