@@ -19,7 +19,7 @@ from headway.protocol.home import Home
 
 class Desk:
     def __init__(self, store):
-        self.store, self.now = store, 1000.0
+        self.store, self.now, self.sent = store, 1000.0, []
         self.restart()
 
     @property
@@ -27,7 +27,9 @@ class Desk:
         return self.engine.state.cluster
 
     def restart(self):
-        self.engine = Engine(self.store, lambda *_: None, (), self.now, 0.0)
+        self.engine = Engine(
+            self.store, lambda _, message: self.sent.append(message), (), self.now, 0.0
+        )
         for name in self.cluster.nodes:
             self.hello(name)
 

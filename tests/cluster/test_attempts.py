@@ -4,6 +4,7 @@ import pytest
 
 from headway.cluster.jobs import actions, attempts
 from headway.cluster.nodes import service
+from headway.model.errors import Invalid
 from headway.model.jobs import Dependency, Outcome, Rules, State
 from headway.protocol import link
 from tests.cluster.rig import Rig
@@ -109,3 +110,17 @@ def test_a_node_that_missed_the_last_barrier_passes_it_when_the_other_has_ended(
     for name in sorted(news, key=lambda name: name != first):
         rig.hello(name, part, then=[news[name]])
     assert rig.told("b", link.Fenced) == [link.Fenced(part, 1)]
+
+
+@pytest.mark.parametrize(
+    ("shape", "words"),
+    [
+        ({"procs": 0}, "processes is 0, but must be from 1"),
+        ({"nodes": 100_001}, "nodes is 100,001, but must be from 1 to 100,000"),
+        ({"time": float("nan")}, "time limit"),
+        ({"require": ("rack=a",) * 257}, "requirements is 257"),
+    ],
+)
+def test_a_number_out_of_range_is_refused(rig, shape, words):
+    with pytest.raises(Invalid, match=words):
+        rig.submit(**shape)

@@ -326,8 +326,9 @@ def test_mistakes_in_the_section_are_named(text, message):
 def outlast(rig, job):
     """The allocation under the job runs out."""
     name = job.attempts[-1].slices[0].node
-    rig.silent.add(name)
     rig.step(rig.cluster.nodes[name].ends_at - rig.now)
+    rig.silent.add(name)
+    rig.step(rig.cluster.config.cluster.node_timeout)
     rig.end(name)
     rig.silent.clear()
 

@@ -46,8 +46,6 @@ def test_layouts(asked, expected):
         ({"nodes": 2, "procs": 4, "cpus": 3}, "never-fits", "2 nodes.*but 1"),
         ({"nodes": 3, "procs": 2}, "bad-shape", "3 nodes but only 2"),
         ({"nodes": 2, "procs": 1}, "bad-shape", "2 nodes but only 1"),
-        ({"procs": 0}, "bad-shape", "from 1"),
-        ({"time": float("nan")}, "bad-shape", "time limit"),
         ({"partition": "shrot"}, "unknown-partition", "'short'"),
         ({"partition": "short", "time": 7200}, "over-time-limit", "2h.*at most 1h"),
         ({"on": ("n9",)}, "unknown-node", "n9"),

@@ -285,3 +285,17 @@ def test_an_overdue_job_can_still_be_preempted_for(backfill):
     job = rig.run(queue="poor", cpus=2)
     rig.advance(200)
     assert start_of(job) == 105
+
+
+def test_the_youngest_job_is_preempted_in_whatever_order_they_were_taken_over():
+    text = """
+        queues.urgent = {min = {cpus = 1}, min_share_timeout = "0s"}
+        preemption.enabled = true
+    """
+    rig = Rig(policy(more=text), [2])
+    old = rig.run()
+    rig.advance(10 * 86400)
+    young = rig.run()
+    rig.scheduler.adopt(old, rig.now)  # as after a restart, or a change of its time limit
+    rig.run(user="bob", queue="urgent")
+    assert [order.victim for order in rig.preempted] == [young]

@@ -6,6 +6,7 @@ from headway.cluster import stranding
 from headway.cluster.jobs import actions, attempts, dependencies, notices, prefetch, queueing, runs
 from headway.cluster.nodes import leases, reports, reservations, vacancies
 from headway.cluster.state import Cluster, sensors_by_node
+from headway.model.blame import blame
 from headway.model.config import Config
 from headway.model.jobs import Allocation, Job, Outcome, State
 
@@ -28,7 +29,11 @@ def advance(cluster: Cluster) -> list[Job]:
     started: list[Job] = []
 
     def start(job: Job, slices: Allocation) -> Job:
-        started.append(attempts.start(cluster, job, slices))
+        try:
+            started.append(attempts.start(cluster, job, slices))
+        except Exception as error:
+            blame(error, job)
+            raise
         return started[-1]
 
     while True:  # again only if a start has met some job's dependency

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from headway.cluster.jobs import attempts, queueing, steps
 from headway.cluster.nodes import reservations, vacancies
 from headway.cluster.state import Cluster, Slot
+from headway.model.blame import blame
 from headway.model.jobs import Job, State, Step
 from headway.model.nodes import Node, Reservation
 
@@ -40,7 +41,11 @@ def restore(
     for step in running_steps:
         steps.register(cluster, step)
     for job in cluster.jobs.values():
-        queueing.refresh(cluster, job)
+        try:
+            queueing.refresh(cluster, job)
+        except Exception as error:
+            blame(error, job)
+            raise
     cluster.take()
 
 

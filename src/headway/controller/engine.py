@@ -16,12 +16,14 @@ from headway.cluster.state import Outbox
 from headway.controller.context import Caller
 from headway.controller.handlers import table
 from headway.controller.later import Later
+from headway.controller.quarantine import Quarantine, subject_of
 from headway.controller.state import PersistentState
 from headway.controller.store import pruning
 from headway.controller.store.database import StoreFailed
 from headway.controller.store.store import Store
 from headway.controller.transport.sessions import Sessions, wrong_version
 from headway.controller.transport.tickets import Ticket
+from headway.model.blame import blame, blamed
 from headway.model.errors import HeadwayError
 from headway.model.nodes import Node
 from headway.protocol import link
@@ -59,10 +61,18 @@ class Engine:
         self._rest_until = 0.0
         self._pruned_at = steady - pruning.INTERVAL
         self._pruning: Iterator[None] | None = None
+        self._quarantine = Quarantine()
         self._load(now, steady)
 
     def _load(self, now: float, steady: float) -> None:
-        self.state = PersistentState(self._store, now, steady)
+        while True:
+            try:
+                self.state = PersistentState(self._store, now, steady, self._quarantine)
+                break
+            except Exception as error:
+                if not self._quarantine.note(error, _internal(error).message):
+                    raise
+                log.exception("A fault in loading a job, which is set aside.")
         self.state.cluster.controllers = self._controllers
         self._sessions = Sessions()
 
@@ -112,10 +122,12 @@ class Engine:
                 else:
                     replies.append((ticket, result))
             cluster.prefetches = not any(t.later and t.later.recalls for t in self._parked)
+            self._quarantine.apply(cluster)
             began = perf_counter()
             drive.advance(cluster)
             passed = perf_counter()
             out = self.state.commit()
+            self._quarantine.stored()
             self.state.monitor.observe(out, passed - began, perf_counter() - passed)
             self._dispatch(out)
         except Exception as error:
@@ -144,7 +156,12 @@ class Engine:
             if up.seq == 0:
                 node.address, node.outdated = address, up.version < link.VERSION
             for report in up.reports:
-                reports.on_report(cluster, node, report)
+                try:
+                    if not self._quarantine.ignores(cluster, name, report):
+                        reports.on_report(cluster, node, report)
+                except Exception as error:
+                    blame(error, subject_of(name, report))
+                    raise
 
     def _enrol(self, key: str, asked: link.Enrol) -> link.ToAgent:
         state = self.state
@@ -188,6 +205,9 @@ class Engine:
             raise
         except HeadwayError as error:
             return error
+        except Exception as error:
+            blame(error, ticket)
+            raise
         if recorded:
             state.batch.replies[key] = result
         return result
@@ -235,17 +255,25 @@ class Engine:
     # After a failure
 
     def _fail(self, error: Exception, unanswered: list[Ticket], steady: float) -> None:
-        """Memory may now hold what the store does not, so it is all loaded again."""
+        """Memory may now hold what the store does not, so it is all loaded again.
+
+        If one request, job or report is to blame, that is set aside and the rest are done afresh.
+        """
+        culprit, is_contained = blamed(error, Ticket), False
         if isinstance(error, StoreFailed):
             log.error("%s", error)
             self._failure = error
         else:
             log.exception("A fault in the controller; its state is reloaded from the store.")
             self._failure = _internal(error)
-        self._rest_until = steady + _REST_SECONDS
+            is_contained = bool(culprit) or self._quarantine.note(error, self._failure.message)
+        self._rest_until = steady if is_contained else steady + _REST_SECONDS
+        unanswered = [ticket for ticket in unanswered if ticket not in self._parked]
         for ticket in unanswered:
-            if ticket not in self._parked:
+            if ticket is culprit or not is_contained:
                 ticket.refuse(self._failure)
+        if is_contained:
+            self._writes[:0] = (ticket for ticket in unanswered if ticket is not culprit)
         for ticket in [*self._parked, *self._reads]:  # they have looked at the old state
             ticket.work = None
         parked, self._parked, self._pruning = self._parked, [], None

@@ -11,6 +11,7 @@ from headway.cluster.jobs import arrays
 from headway.cluster.state import Cluster, Outbox
 from headway.controller.autoscale import Autoscaler
 from headway.controller.monitoring import Monitor
+from headway.controller.quarantine import Quarantine
 from headway.controller.store import pruning
 from headway.controller.store.quota import StoredBytes
 from headway.controller.store.records import Credential, Settings
@@ -32,7 +33,9 @@ class PersistentState:
     It is made afresh from the store at start-up, and after any commit that failed.
     """
 
-    def __init__(self, store: Store, now: float, steady: float) -> None:
+    def __init__(
+        self, store: Store, now: float, steady: float, quarantine: Quarantine | None = None
+    ) -> None:
         self.store = store
         self.settings = store.records("cluster", Settings)["settings"]
         self.credentials = store.records("credential", Credential)
@@ -53,7 +56,7 @@ class PersistentState:
             cluster,
             store.records("node", Node).values(),
             store.records("reservation", Reservation).values(),
-            store.live_jobs(),
+            quarantine.held(store.live_jobs()) if quarantine else store.live_jobs(),
             store.live_steps(),
         )
         cluster.notices = store.records("notice", Notify)

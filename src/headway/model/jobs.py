@@ -284,6 +284,7 @@ class Job(Record):
     outcome: Outcome | None = None
     ended_at: float | None = None
     settled: tuple[Dependency, ...] = ()  # those that have left `after`, for a requeue
+    fault: str = ""  # why the controller has held it, until it is released
 
     @property
     def label(self) -> str:

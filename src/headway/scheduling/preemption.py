@@ -243,16 +243,16 @@ class Preemptor:
             return
         wanted = dict(request.pooled)
         by_host: dict[Host, list[RunningJob]] = {}
-        for run in reversed(self.state.running.values()):
-            if (
-                run.leaf in spare
-                and not run.leaving
-                and run.job.rules.preemptible
-                and run.job.rules.rerun
-            ):
-                for host, use in run.parts:
-                    if host.bit & mask if host.name else any(index in wanted for index, _ in use):
-                        by_host.setdefault(host, []).append(run)
+        candidates = (
+            run
+            for run in self.state.running.values()
+            if run.leaf in spare and not run.leaving
+            if run.job.rules.preemptible and run.job.rules.rerun
+        )
+        for run in sorted(candidates, key=lambda run: (run.start, run.job.id), reverse=True):
+            for host, use in run.parts:
+                if host.bit & mask if host.name else any(index in wanted for index, _ in use):
+                    by_host.setdefault(host, []).append(run)
         # Host by host, so that a queue's surplus is not spent on scraps of many.
         taken: set[RunningJob] = set()
         for host in sorted(by_host, key=lambda host: host is inventory.pool):

@@ -55,8 +55,14 @@ def set_held(cluster: Cluster, job: Job, held: bool) -> None:
         raise Refused(f"Job {job.label} is already running.", hint, "already-running")
     for each in (job, *tasks_of(cluster, job)) if job.array else (job,):
         if each is job or not held or each.state is State.PENDING:
-            each.held = held
+            each.held, each.fault = held, each.fault if held else ""
             queueing.refresh(cluster, each)
+
+
+def set_aside(cluster: Cluster, job: Job, fault: str) -> None:
+    """Hold a waiting job over which the controller has met a fault of its own."""
+    job.held, job.fault = True, fault
+    queueing.refresh(cluster, job)
 
 
 def _running(cluster: Cluster, job: Job) -> list[Job]:

@@ -40,7 +40,7 @@ def launch_of(cluster: Cluster, job: Job, attempt: Attempt) -> Launch:
         job.queue,
         job.array_id,
         job.index,
-        main_address=cluster.nodes[attempt.slices[0].node].address,
+        main_address=_main_address(cluster, attempt),
         time=time_limit(cluster, job),
         leased=job.rules.rerun,
         gpus=_gpus_per_process(job.shape),
@@ -50,6 +50,12 @@ def launch_of(cluster: Cluster, job: Job, attempt: Attempt) -> Launch:
         if ordinal > 1
         else None,
     )
+
+
+def _main_address(cluster: Cluster, run: Run) -> str:
+    """Empty if that node has done its part, and has left the cluster."""
+    node = cluster.nodes.get(run.slices[0].node)
+    return node.address if node else ""
 
 
 def _gpus_per_process(shape: Shape) -> int:
@@ -83,7 +89,7 @@ def launch_of_step(cluster: Cluster, job: Job, step: Step) -> Launch:
         cpus=step.shape.cpus or 1,
         gpus=_gpus_per_process(step.shape),
         job_slices=attempt.slices,
-        main_address=cluster.nodes[step.slices[0].node].address,
+        main_address=_main_address(cluster, step),
         time=time,
         slot=0,
         unique=None,

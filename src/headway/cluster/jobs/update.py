@@ -43,13 +43,13 @@ def update(
             dependencies.check(cluster, each, changes.after, known)
 
     for each, (queue, shape) in zip(jobs, admitted, strict=True):
-        if running:
+        rebooked = running and (queue, shape) != (each.queue, each.shape)
+        if rebooked:
             cluster.scheduler.release(each, cluster.now, learn=False)
-        else:
-            cluster.scheduler.withdraw(each, cluster.now)
+        cluster.scheduler.withdraw(each, cluster.now)
         each.queue, each.shape = queue, shape
         _apply(each, changes)
-        if running:
+        if rebooked:
             cluster.scheduler.adopt(each, cluster.now)
             _retime(cluster, each)
         queueing.refresh(cluster, each)

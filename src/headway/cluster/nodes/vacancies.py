@@ -86,11 +86,11 @@ def after_loss(cluster: Cluster, job: Job, attempt: Attempt) -> Outcome | None:
     If there are no others, this gives the job's end.
     """
     nodes = (cluster.nodes.get(each.node) for each in attempt.slices)
-    ends = {node.provider: node.ends_at for node in nodes if node and node.ends_at}
-    provider = min(ends, key=ends.__getitem__, default="")
-    if job.shape.time or provider not in cluster.longest_job or ends[provider] > cluster.now + 1:
+    expired = next((node for node in nodes if node and _has_expired(cluster, node)), None)
+    if job.shape.time or expired is None or expired.provider not in cluster.longest_job:
         return None
-    had, longest = ends[provider] - attempt.started_at, cluster.longest_job[provider]
+    provider, had = expired.provider, (expired.ends_at or 0) - attempt.started_at
+    longest = cluster.longest_job[provider]
     fresh = _FRESH_PART * longest
     shape = replace(job.shape, least_stay=fresh if had < fresh - 1 else max(had, longest) + 1)
     try:
@@ -103,3 +103,11 @@ def after_loss(cluster: Cluster, job: Job, attempt: Attempt) -> Outcome | None:
         return Outcome(State.TIMEOUT, "allocation-ended", message)
     job.shape = shape
     return None
+
+
+def _has_expired(cluster: Cluster, node: Node) -> bool:
+    """Whether it was there until its time was up, and was not lost before."""
+    if node.ends_at is None or node.ends_at > cluster.now + 1:
+        return False
+    heard_at = cluster.now - (cluster.steady - cluster.heard.get(node.name, 0.0))
+    return heard_at + cluster.config.cluster.node_timeout >= node.ends_at

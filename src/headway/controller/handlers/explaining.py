@@ -53,7 +53,10 @@ def _explain(cluster: Cluster, job: Job) -> Generator[None, None, dict[str, obje
 def _own_causes(cluster: Cluster, job: Job) -> list[Cause]:
     """Those that keep it out of the scheduler's queue."""
     causes = []
-    if job.held:
+    if job.held and job.fault:
+        message = f"It has been held. {job.fault} `headway release` tries it again."
+        causes.append(Cause("held", message, facts={"fault": job.fault}))
+    elif job.held:
         causes.append(Cause("held", "It is held until `headway release` lets it go."))
     if job.stranded:
         causes.append(Cause("dependency-never-met", "Its dependencies can no longer be met."))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 
+from headway.model.blame import blame
 from headway.model.jobs import Allocation, Job
 from headway.scheduling.backfill.plan import Plan
 from headway.scheduling.placement import locality
@@ -190,7 +191,15 @@ class BackfillScan:
 
     def _try(self, job_class: JobClass, launch: Launch) -> bool:
         """Start the class's first job, or else protect it. True if it has started."""
-        state, request, job = self.state, job_class.request, job_class.head
+        job = job_class.head
+        try:
+            return self._start_or_block(job_class, job, launch)
+        except Exception as error:
+            blame(error, job)
+            raise
+
+    def _start_or_block(self, job_class: JobClass, job: Job, launch: Launch) -> bool:
+        state, request = self.state, job_class.request
         if job.id in self.plan.jobs or (
             self._within_depth is not None and job.id not in self._within_depth
         ):

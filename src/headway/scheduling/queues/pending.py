@@ -4,6 +4,7 @@ from bisect import bisect_left, insort
 
 from msgspec.structs import replace
 
+from headway.model.blame import blame
 from headway.model.jobs import Job, Shape
 from headway.model.policy import Policy
 from headway.scheduling.order.base import Candidate
@@ -200,7 +201,13 @@ class PendingJobs:
         order, now = job_class.leaf.order, self.inventory.now
         if order.promotes_overdue and (due := self.due.get(job.id, INFINITY)) <= now:
             return -job.priority, due - _OVERDUE, job.id
-        rank = order.rank(self.candidate(job, job_class.user_request, job_class.prediction), now)
+        try:
+            rank = order.rank(
+                self.candidate(job, job_class.user_request, job_class.prediction), now
+            )
+        except Exception as error:
+            blame(error, job)
+            raise
         return -job.priority, rank, job.id
 
     def candidate(self, job: Job, user_request: UserRequest, predicted: float) -> Candidate:
