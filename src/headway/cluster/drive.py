@@ -6,9 +6,9 @@ from headway.cluster import stranding
 from headway.cluster.jobs import actions, attempts, dependencies, notices, prefetch, queueing, runs
 from headway.cluster.nodes import leases, reports, reservations, vacancies
 from headway.cluster.state import Cluster, sensors_by_node
-from headway.model.blame import blame
 from headway.model.config import Config
 from headway.model.jobs import Allocation, Job, Outcome, State
+from headway.scheduling.blame import blame
 
 SWEEP_SECONDS = 0.5  # of the steady clock, between looks at the leases
 

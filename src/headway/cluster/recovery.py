@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from headway.cluster.jobs import attempts, queueing, steps
 from headway.cluster.nodes import reservations, vacancies
 from headway.cluster.state import Cluster, Slot
-from headway.model.blame import blame
 from headway.model.jobs import Job, State, Step
 from headway.model.nodes import Node, Reservation
+from headway.scheduling.blame import blame
 
 
 def restore(

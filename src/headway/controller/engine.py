@@ -23,10 +23,10 @@ from headway.controller.store.database import StoreFailed
 from headway.controller.store.store import Store
 from headway.controller.transport.sessions import Sessions, wrong_version
 from headway.controller.transport.tickets import Ticket
-from headway.model.blame import blame, blamed
 from headway.model.errors import HeadwayError
 from headway.model.nodes import Node
 from headway.protocol import link
+from headway.scheduling.blame import blame, blamed
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from headway.cluster.jobs import actions
 from headway.cluster.nodes import service
 from headway.cluster.state import Cluster
-from headway.model.blame import blamed
 from headway.model.jobs import Job
 from headway.protocol import link
+from headway.scheduling.blame import blamed
 
 Subject = tuple[str, type, object]  # a node, a kind of report, and the part that it is about
 

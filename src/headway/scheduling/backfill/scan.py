@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 
-from headway.model.blame import blame
 from headway.model.jobs import Allocation, Job
 from headway.scheduling.backfill.plan import Plan
+from headway.scheduling.blame import blame
 from headway.scheduling.placement import locality
 from headway.scheduling.placement.placer import View, free_now
 from headway.scheduling.queues.queue import Account, JobClass, Queue, over_limit

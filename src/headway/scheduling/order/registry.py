@@ -1,10 +1,10 @@
 """The orders that a queue of jobs can name."""
 
-from headway.model.plugins import Registry
 from headway.scheduling.order.base import Order
 from headway.scheduling.order.fair import Fair
 from headway.scheduling.order.fifo import Fifo
 from headway.scheduling.order.predictive import Predictive
+from headway.scheduling.plugins import Registry
 
 ORDERS: Registry[Order] = Registry(
     "headway.orders",

@@ -4,9 +4,9 @@ from bisect import bisect_left, insort
 
 from msgspec.structs import replace
 
-from headway.model.blame import blame
 from headway.model.jobs import Job, Shape
 from headway.model.policy import Policy
+from headway.scheduling.blame import blame
 from headway.scheduling.order.base import Candidate
 from headway.scheduling.order.predictor import Predictor, keys_of
 from headway.scheduling.queues.queue import Due, JobClass, Queue, Ranked, age
