@@ -26,6 +26,7 @@ MEGABYTES = {"M": 1, "G": 1024}
 @contextlib.contextmanager
 def slurm():
     with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)  # munged insists
         size = {"MEM_MB": str(sizes.MEMORY_MB), "GPUS": str(sizes.GPUS), "ACCOUNTING": "0"}
         start = [PEER, "start", folder, str(sizes.NODES), str(sizes.CPUS)]
         subprocess.run(start, env=os.environ | size, check=True)

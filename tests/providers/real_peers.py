@@ -135,3 +135,23 @@ def test_on_ray(ray_address, new_site):
     eventually(lambda: len(scenario.allocations(site)), 3)
     scenario.take_down_with_a_job_running(site)
     assert actors() == []
+
+
+def test_inside_a_slurm_that_is_named(new_site):
+    """`--clusters` needs Slurm's accounting, and so slurmdbd and MariaDB."""
+    with tempfile.TemporaryDirectory(dir="/tmp", prefix="slurm-") as directory:
+        os.chmod(directory, 0o755)
+        subprocess.run([SLURM, "start", directory, "2", "2"], check=True)
+        try:
+            site = new_site()
+            site.env |= {"SLURM_CONF": f"{directory}/slurm.conf"}
+            config = scenario.configuration("slurm", 'options = { clusters = "loopback" }')
+            site.up(*LISTEN, config=config)
+            job = site.running()
+            assert list(scenario.allocations(site).values()) == ["1;loopback"]
+            site.open_gate()
+            assert (job.wait(timeout=PATIENCE).state, job.info().attempt) == ("completed", 1)
+            site.out("down")
+            assert output(site, "squeue", "--noheader") == ""
+        finally:
+            subprocess.run([SLURM, "stop", directory], check=True)

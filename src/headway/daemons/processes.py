@@ -30,8 +30,6 @@ _KEPT = (
     "ROCR_VISIBLE_DEVICES",
     "ZE_AFFINITY_MASK",
     "LD_LIBRARY_PATH",
-    "PGPASSFILE",
-    "PGSERVICEFILE",
 )
 
 
@@ -61,6 +59,10 @@ def remember(home: Home, options: dict[str, Any]) -> None:
     write_atomically(home.options, json.dumps(options, indent=2).encode())
 
 
+def kept_environment(prefixes: tuple[str, ...] = ()) -> dict[str, str]:
+    return {k: v for k, v in os.environ.items() if k in _KEPT or k.startswith(prefixes)}
+
+
 class Daemon:
     """One that is being started. It logs to its directory."""
 
@@ -70,13 +72,14 @@ class Daemon:
         directory: str,
         module: str,
         *arguments: str,
+        also_kept: tuple[str, ...] = (),  # beginnings of further names
         environment: dict[str, str] | None = None,
     ) -> None:
         os.makedirs(directory, exist_ok=True)
         self._directory = directory
         self._log = f"{directory}/log"
         if environment is None:
-            environment = {name: os.environ[name] for name in _KEPT if name in os.environ}
+            environment = kept_environment(also_kept)
         log = os.open(self._log, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW, 0o600)
         self._log_start = os.fstat(log).st_size
         self._process = subprocess.Popen(

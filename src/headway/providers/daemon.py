@@ -33,9 +33,13 @@ def open_backend(terms: Terms, directory: str) -> Backend:
         from headway.providers.actors import Actors
 
         return Actors(terms.address)
-    from headway.providers.batch import Batch, Local
+    if terms.type in ("pbs", "lsf"):
+        from headway.providers.commands import Lsf, Pbs
 
-    return Local(directory) if terms.type == "local" else Batch(terms.type, directory)
+        return Pbs(directory) if terms.type == "pbs" else Lsf(directory)
+    from headway.providers.batch import Local, Slurm
+
+    return Local(directory) if terms.type == "local" else Slurm(directory)
 
 
 class Daemon:
