@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without cached bytecode, every command that a test or a benchmark starts is compiled afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup test test-clients test-platforms test-providers test-upgrade faults lint demo reference peers bench
+.PHONY: setup test test-systemd test-clients test-platforms test-providers test-upgrade faults lint demo reference peers bench
 
 setup: .venv/ready
 
@@ -63,6 +63,11 @@ test-clients: setup .venv-clients/ready
 test-providers: setup
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[ray]'
 	tests/peers/loopback-only.sh $(BIN)/pytest tests/providers/real_peers.py
+
+# `headway service install` under a real systemd, in a QEMU guest that sees this machine's files.
+# Needs root and Debian's qemu-system-x86, cpio, systemd, dbus and libpam-systemd.
+test-systemd: setup
+	tests/systemd/guest.sh $(BIN)/headway tests/systemd/inside.sh
 
 # Every figure of the reference simulator on the traces in ../shared. Takes about ten minutes.
 reference: setup

@@ -64,3 +64,12 @@ def _a_leader_without_the_store_renews_no_lease_even_of_its_own_node(site, postg
     site.open_gate()
     assert job.wait().exit_code == 0
     assert len(site.read("pids").split()) == 2
+
+
+def test_a_detached_controller_keeps_its_password(url, new_site):
+    site = new_site()
+    site.env["PGPASSWORD"] = PASSWORD
+    site.up("--store", url.replace(f":{PASSWORD}", ""), "--listen", "127.0.0.1:0")
+    assert site.sh("true").wait().state == "completed"
+    (node,) = site.home.node_names()
+    assert "PGPASSWORD" not in psutil.Process(site.agent_pid(node)).environ()

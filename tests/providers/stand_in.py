@@ -51,7 +51,8 @@ elif command == "qstat":
     sys.exit(0 if all(map(process_of, words[1:])) else 153)
 elif command == "bjobs":
     records = [
-        {"JOBID": job} | ({"STAT": "RUN"} if process_of(job) else {"ERROR": f"Job <{job}> is not found"})
+        {"JOBID": job}
+        | ({"STAT": "RUN"} if process_of(job) else {"ERROR": f"Job <{job}> is not found"})
         for job in words[3:]
     ]
     print(json.dumps({"COMMAND": "bjobs", "JOBS": len(records), "RECORDS": records}))

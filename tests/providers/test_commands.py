@@ -48,7 +48,9 @@ def answering(monkeypatch, code, out="", error=""):
 
 def test_only_what_pbs_calls_ended_is_over(monkeypatch):
     listing = "Job Id: 1.pbs\n    job_state = E\n\nJob Id: 2.pbs\n    job_state = F\n"
-    finished = "qstat: 3.pbs.lab Job has finished, use -x or -H to obtain historical job information"
+    finished = (
+        "qstat: 3.pbs.lab Job has finished, use -x or -H to obtain historical job information"
+    )
     answering(monkeypatch, 35, listing, finished)
     over = commands.Pbs("/").over([f"{number}.pbs" for number in range(1, 5)])
     assert over == {"2.pbs": True, "3.pbs": True}

@@ -98,7 +98,7 @@ def test_a_batch_system_that_refuses_or_does_not_answer(new_site):
     assert (site.dir / "cancelled").exists() and not secret.exists()
 
 
-@pytest.mark.parametrize(("kind", "module", "extra"), [("pbs", "psij", "slurm"), ("ray",) * 3])
+@pytest.mark.parametrize(("kind", "module", "extra"), [("slurm", "psij", "slurm"), ("ray",) * 3])
 def test_a_missing_extra_is_named(monkeypatch, kind, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(Refused, match=rf"pip install 'headway\[{extra}\]'"):

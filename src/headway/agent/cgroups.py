@@ -37,6 +37,13 @@ def own() -> str:
     return ""
 
 
+def move_in(root: str) -> None:
+    """Move this process, and whatever holds that cgroup open, to where `claim` expects them."""
+    os.makedirs(f"{root}/{_LEAF}", exist_ok=True)
+    for pid in (*_read(f"{root}/cgroup.procs").split(), os.getpid()):
+        _write(f"{root}/{_LEAF}/cgroup.procs", pid)
+
+
 def claim(directory: str) -> str:
     """Prepare the subtree and return its root, or nothing if it is not ours to use.
 

@@ -44,6 +44,8 @@ _COMMANDS = {
         "up": "admin.up",
         "down": "admin.up",
         "status": "admin.status",
+        "doctor": "cluster.doctor",
+        "service": "admin.service",
         "invite": "admin.join",
         "join": "admin.join",
         "migrate": "admin.migrate",

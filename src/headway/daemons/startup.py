@@ -91,7 +91,9 @@ def _start_controller(home: Home, chosen: dict[str, Any], shared: bool) -> Statu
     if not pidlock.holder(home.controller):
         flags = [f"--listen={chosen.get('listen', '')}", *(["--shared"] if shared else [])]
         started = [
-            processes.Daemon(home, home.controller, "headway.cli.main", "controller", *flags, also_kept=("PG",))
+            processes.Daemon(
+                home, home.controller, "headway.cli.main", "controller", *flags, also_kept=("PG",)
+            )
         ]
     answered: list[Status] = []
     began = time.monotonic()

@@ -3,9 +3,9 @@
 import contextlib
 import os
 import subprocess
-from pathlib import Path
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Protocol
 
 from headway.model.errors import HeadwayError, Refused

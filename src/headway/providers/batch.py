@@ -5,9 +5,7 @@ command fails, and the jobs in them would then be run a second time.
 """
 
 import contextlib
-import os
-import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
@@ -75,7 +73,9 @@ class Slurm(_Executor):
 
     def start(self, pilot: Pilot, briefing: bytes) -> str:
         # PSI/J's directives quote a value twice, which would spoil a constraint such as a&b.
-        options = [f"--{key}={value}".removesuffix("=") for key, value in pilot.terms.options.items()]
+        options = [
+            f"--{key}={value}".removesuffix("=") for key, value in pilot.terms.options.items()
+        ]
         options += ["--parsable", "--no-requeue"]  # its invitation is good for one run
         self._executor.get_submit_command = (  # type: ignore[method-assign]
             lambda job, submit_file_path: ["sbatch", *options, str(submit_file_path)]
@@ -83,7 +83,8 @@ class Slurm(_Executor):
         return str(self._submit(pilot, briefing).native_id)
 
     def ended(self, pilots: Sequence[Pilot]) -> list[News]:
-        codes, found = {}, []
+        codes: dict[str, str] = {}
+        found = []
         for cluster in {pilot.id.partition(";")[2] for pilot in pilots}:
             listing = _run(["squeue", *_on(cluster), "--me", "-h", "-t", "all", "-o", "%i %t"])
             rows = (row for row in map(str.split, listing.splitlines()) if len(row) == 2)
@@ -92,7 +93,9 @@ class Slurm(_Executor):
             if (code := codes.get(pilot.id, "CD")) not in _FINAL:
                 continue
             number, words = pilot.id.partition(";")[0], self._files.last_words(pilot)
-            words = {"CA": f"Job {number} was cancelled.", "NF": "Its machine failed."}.get(code, words)
+            words = {"CA": f"Job {number} was cancelled.", "NF": "Its machine failed."}.get(
+                code, words
+            )
             found.append(end_of(pilot, words, doubtful=code == "NF"))
             self._cancelled.discard(pilot.id)
             for path in self._executor.work_directory.glob(f"{number}.*"):

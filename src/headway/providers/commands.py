@@ -88,7 +88,9 @@ class Pbs(_BatchSystem):
         if terms.seconds:
             minutes, seconds = divmod(ceil(terms.seconds), 60)
             words += ["-l", f"walltime={minutes // 60:02}:{minutes % 60:02}:{seconds:02}"]
-        words += ["-q", terms.queue] * bool(terms.queue) + ["-A", terms.account] * bool(terms.account)
+        words += ["-q", terms.queue] * bool(terms.queue) + ["-A", terms.account] * bool(
+            terms.account
+        )
         return [*words, "-o", "/dev/null", "-e", "/dev/null", *_options(terms, "select")]
 
     def id_in(self, output: str) -> str:
@@ -122,7 +124,9 @@ class Lsf(_BatchSystem):
             words += ["-gpu", f"num={terms.gpus}:j_exclusive=yes"]
         if terms.seconds:
             words += ["-W", str(ceil(terms.seconds / 60))]
-        words += ["-q", terms.queue] * bool(terms.queue) + ["-P", terms.account] * bool(terms.account)
+        words += ["-q", terms.queue] * bool(terms.queue) + ["-P", terms.account] * bool(
+            terms.account
+        )
         return [*words, "-o", "/dev/null", "-e", "/dev/null", *_options(terms)]
 
     def id_in(self, output: str) -> str:

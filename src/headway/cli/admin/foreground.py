@@ -44,7 +44,8 @@ def controller(listen: str | None, shared: bool, store: str | None) -> None:
 
 @click.command()
 @click.option("--name", metavar="NAME", help="Which node, if this host has several.")
-def agent(name: str | None) -> None:
+@click.option("--jobs-unit", metavar="UNIT", help="Keep jobs in the cgroup of this systemd unit.")
+def agent(name: str | None, jobs_unit: str | None) -> None:
     """Run a node's agent in the foreground, as for systemd.
 
     The node is one that `headway join` or `headway up` has set up. Beside a controller that has no
@@ -52,7 +53,7 @@ def agent(name: str | None) -> None:
     """
     from headway.agent.daemon import serve
     from headway.cli import output
-    from headway.daemons import local_nodes
+    from headway.daemons import local_nodes, units
 
     home = Home()
     names = home.node_names()
@@ -65,4 +66,6 @@ def agent(name: str | None) -> None:
         )
         raise Refused(f"{home.path} has no one such node on this host.", hint, "unknown-node")
     daemon_log.set_up()
+    if jobs_unit:
+        units.enter(jobs_unit)
     serve(home, name or names[0])
