@@ -13,7 +13,7 @@ if [[ ! -d unpacked ]]; then
     for package in *.deb; do dpkg -x "$package" unpacked; done
 fi
 
-modules=(virtio virtio_ring virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci)
+modules=(virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci)
 modules+=(netfs fscache 9pnet 9pnet_virtio 9p overlay)
 rm -rf initial && mkdir -p initial/{host,changes,new}
 cp "$(find unpacked -name busybox -type f -path '*bin*')" initial/
