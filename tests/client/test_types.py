@@ -7,7 +7,8 @@ import pytest
 
 from headway.client.records import completed
 from headway.model import jobs
-from headway.protocol import drafts, records, requests, views
+from headway.protocol import requests
+from headway.protocol.typed import drafts, records, views
 
 
 def typed_dicts(module):

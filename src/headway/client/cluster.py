@@ -85,7 +85,7 @@ class Cluster:
 
     def run(self, command: Sequence[Word], **given: Any) -> Info:
         """As `headway run`, without input: output goes to ours, and inside a job it is a step."""
-        from headway.client import running
+        from headway.client.attach import running
 
         return Info(running.run(self._connection, JobSpec(command, **given), source=None).view)
 

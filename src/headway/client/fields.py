@@ -6,7 +6,7 @@ from headway.model import fields
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from headway.protocol.views import JobView
+    from headway.protocol.typed.views import JobView
 
 
 def of_view(view: JobView, step: int = 0) -> fields.Fields:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from headway.client.spec import Word
     from headway.client.wire import Connection
-    from headway.protocol.views import Explanation, ReservationView
+    from headway.protocol.typed.views import Explanation, ReservationView
 
     class Owner(Protocol):
         """What a handle needs of the `Cluster` that made it."""
@@ -152,7 +152,7 @@ class Reservation:
     """Whole nodes, held until `free` or until this process ends. `main` is the first of `nodes`."""
 
     def __init__(self, cluster: Owner, view: ReservationView) -> None:
-        from headway.client.leases import Lease
+        from headway.client.attach.leases import Lease
 
         self._cluster = cluster
         self.id: int = view["id"]

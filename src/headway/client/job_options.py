@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping
     from typing import Any
 
-    from headway.protocol.drafts import Changes, Submission
+    from headway.protocol.typed.drafts import Changes, Submission
 
 SPREADS = ("pack", "one-host", "fill", "round-robin")
 

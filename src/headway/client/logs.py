@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-    from headway.protocol.views import JobView, LogFile
+    from headway.protocol.typed.views import JobView, LogFile
 
     _Seen = dict[tuple[str, int], list[tuple[int, bytes]]]  # by path and inode: disks, first bytes
 

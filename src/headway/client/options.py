@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
     from typing import Any
 
-    from headway.protocol.drafts import Dependency, Need, Warn
+    from headway.protocol.typed.drafts import Dependency, Need, Warn
 
 ALL_CPUS = -1
 _WHOLE_GPU = 1000

@@ -9,7 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from headway.protocol.records import JobRecord
+    from headway.protocol.typed.records import JobRecord
 
 _JOB = {
     **dict.fromkeys(("command", "after", "labels", "attempts"), ()),

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-    from headway.protocol.drafts import Program, Submission
+    from headway.protocol.typed.drafts import Program, Submission
 
     Word = str | os.PathLike[str] | int | float
 

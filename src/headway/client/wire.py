@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from typing import Any, Literal, overload
 
-    from headway.protocol import views
+    from headway.protocol.typed import views
 
 PATIENCE = 30.0  # seconds for which a request is tried again while the controller is away
 _AFTER_STOP = 10.0  # a controller stopped for longer than this is not just restarting

@@ -17,6 +17,8 @@ class Remark(NamedTuple):
 
 @dataclass
 class Conversion:
+    """Filled in by a converter as it reads."""
+
     tables: Table = field(default_factory=dict)
     dropped: list[Remark] = field(default_factory=list)  # settings that were not carried over
     notes: list[Remark] = field(default_factory=list)  # carried over, with something to know

@@ -20,6 +20,7 @@ def inherited() -> dict[str, str]:
     in_job = "HEADWAY_JOB_ID" in os.environ
     if not (in_job or "SLURM_JOB_ID" in os.environ):
         return dict(os.environ)
+    forget_outer_binding()
     own = dict(os.environb)
     variables.drop_marked(own)
     return {
@@ -27,6 +28,12 @@ def inherited() -> dict[str, str]:
         for name, value in _as_text(own).items()
         if name in _SETTINGS or not (name.startswith(_PREFIXES) or (in_job and name in _OF_ANY_JOB))
     }
+
+
+def forget_outer_binding() -> None:
+    """A real Slurm tells its tasks their CPUs in the variable by which a user sets --cpu-bind."""
+    if "SLURM_CPU_BIND_LIST" in os.environ:
+        os.environ.pop("SLURM_CPU_BIND", None)
 
 
 def for_a_step() -> dict[str, str]:

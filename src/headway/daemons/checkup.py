@@ -22,7 +22,7 @@ from headway.model.text import counted
 from headway.model.units import format_duration, format_size
 from headway.protocol import pidlock
 from headway.protocol.home import Home, host_name
-from headway.protocol.views import NodeView
+from headway.protocol.typed.views import NodeView
 
 _NETWORK_FILE_SYSTEMS = (
     "nfs",

@@ -15,7 +15,7 @@ from headway.protocol.home import Home
 from headway.providers import CLOSING, HOLDING, STARTING, directory_of
 
 if TYPE_CHECKING:
-    from headway.protocol.views import ProviderView
+    from headway.protocol.typed.views import ProviderView
 
 _START_SECONDS = 60.0
 _CLOSE_SECONDS = 90.0

@@ -19,7 +19,7 @@ from headway.protocol import pidlock
 from headway.protocol.home import Home, host_name
 
 if TYPE_CHECKING:
-    from headway.protocol.views import ControllerView, Status
+    from headway.protocol.typed.views import ControllerView, Status
 
 _JOIN_SECONDS = 60.0
 _STANDBY_SECONDS = 30.0  # for a standby to reach its leader

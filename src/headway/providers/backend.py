@@ -20,6 +20,8 @@ class Trouble(HeadwayError):
 
 
 class Backend(Protocol):
+    """One kind of system to borrow from. A method that cannot reach it raises Trouble."""
+
     def start(self, pilot: Pilot, briefing: bytes) -> str:
         """Gives the allocation's id. `briefing` holds a secret, and is the pilot's input."""
 

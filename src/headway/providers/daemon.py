@@ -43,6 +43,8 @@ def open_backend(terms: Terms, directory: str) -> Backend:
 
 
 class Daemon:
+    """Starts and ends allocations as the controller asks, and reports what becomes of them."""
+
     def __init__(self, home: Home, provider: str, fresh: bool) -> None:
         self._home, self._provider, self._fresh = home, provider, fresh
         self._directory = Path(directory_of(home, provider))

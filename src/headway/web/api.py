@@ -27,7 +27,7 @@ from headway.client.handles import explanation
 from headway.model import limits
 from headway.model.errors import HeadwayError
 from headway.model.jobs import LIVE, State
-from headway.protocol import views
+from headway.protocol.typed import views
 from headway.web import jobs, schema, strictness
 from headway.web.access import Visitor, error_body
 

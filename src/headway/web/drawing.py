@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from headway.model.units import format_duration
-from headway.protocol.views import Holder, NodeView
+from headway.protocol.typed.views import Holder, NodeView
 
 _COLOURS = 8  # as many as the style sheet has
 _CELL = 12  # a CPU's square and the gap after it

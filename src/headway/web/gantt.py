@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from headway.model.units import format_duration, parse_duration
-from headway.protocol.views import Holder, NodeView, ReservationView
+from headway.protocol.typed.views import Holder, NodeView, ReservationView
 from headway.web.drawing import percent
 
 SPANS = {name: parse_duration(name) for name in ("6m", "1h", "3h", "12h", "2d", "6d", "30d")}
@@ -42,6 +42,8 @@ class Row(NamedTuple):
 
 
 class Gantt:
+    """A row for each node, with a bar for each job that runs or is booked on it."""
+
     def __init__(
         self,
         nodes: list[NodeView],

@@ -10,8 +10,8 @@ from headway.client import payloads
 from headway.client.spec import Caller, JobSpec
 from headway.model.errors import Invalid, Refused
 from headway.protocol import frames
-from headway.protocol.drafts import Selector
-from headway.protocol.views import JobPage, JobView
+from headway.protocol.typed.drafts import Selector
+from headway.protocol.typed.views import JobPage, JobView
 from headway.web.access import Visitor, digest
 from headway.web.schema import NewJob
 

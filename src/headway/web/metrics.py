@@ -10,7 +10,7 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
 from headway.model.jobs import LIVE
-from headway.protocol.views import QueueView, Summary
+from headway.protocol.typed.views import QueueView, Summary
 from headway.web.api import Call
 
 _RESOURCES = {"cpus": "cpus", "gpus": "gpus", "memory": "memory_bytes"}

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from headway.client import logs
 from headway.model.errors import HeadwayError, Invalid, NotFound
 from headway.model.jobs import LIVE, State
-from headway.protocol.views import JobView, LogFile
+from headway.protocol.typed.views import JobView, LogFile
 from headway.web import gantt, jobs
 from headway.web.access import Visitor
 from headway.web.api import Call, Cursor

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from headway.model import hostlist
 from headway.model.text import counted, printable
 from headway.model.units import format_duration, format_size
-from headway.protocol.views import Cause, JobView
+from headway.protocol.typed.views import Cause, JobView
 from headway.web import drawing
 
 _REASONS = {

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypedDict
 from msgspec import Meta, Struct, defstruct
 
 from headway.client.job_options import OF_JOBS, Option
-from headway.protocol.views import PublicJobView
+from headway.protocol.typed.views import PublicJobView
 
 
 def _field(option: Option) -> tuple[str, Any, Any]:

@@ -72,7 +72,7 @@ def test_whole_cores_are_taken_and_one_thread_of_each_is_used(monkeypatch):
 @pytest.mark.parametrize(
     "words",
     [
-        *("--deadline=now+1hour", "--no-kill", "--mpi=pmix", "--wait=60", "-mplane=2"),
+        *("--deadline=now+1hour", "--no-kill", "-n2 --mpi=pmix", "-n2 --wait=60", "-mplane=2"),
         *("--cpu-bind=map_cpu:1", "--gpu-bind=map_gpu:0", "--hint=fast", "-l -oout.%t"),
         *("--tmp=1000000T", "--cores-per-socket=5", "--ntasks-per-socket=2"),
     ],
@@ -174,3 +174,17 @@ def test_bytes_that_are_not_utf8_arrive_as_they_were(cluster, site, command):
     assert (directory / f"{word}.out").read_bytes() == b"caf\xe9 caf\xe9 caf\xe9\n"
     assert site.api.job(job.id).logs().startswith("caf\ufffd ")
     assert "caf\\xe9" in site.out("show", job.id)
+
+
+def test_the_fewest_nodes_are_found_where_none_are_named(cluster, site):
+    assert cluster.queue(cluster.held("-n6", "--mincpus=2"), "%D %C") == "2 6"
+    assert "900000" in cluster.rejected("-n900000", "--mincpus=2", "--wrap", "true").replace(
+        ",", ""
+    )
+
+
+def test_the_binding_of_a_real_slurm_around_us_is_no_option(cluster, site):
+    around = {"SLURM_JOB_ID": "7", "SLURM_CLUSTER_NAME": "real", "SLURM_CPU_BIND_LIST": "0x1"}
+    around |= {"SLURM_CPU_BIND": "quiet,mask_cpu:0x1", "SLURM_MPI_TYPE": "pmix"}
+    assert cluster.out("srun", "echo", "hi", env=around) == "hi\n"
+    assert cluster.output_of("--wrap", "srun echo hi", env=around) == ["hi"]

@@ -74,6 +74,7 @@ def test_every_amount_is_met_or_the_request_is_refused(place):
         ("-n8 --gres=gpu:1 --cpus-per-gpu=2", [(8, 8, 0, 1)]),
         ("-n12 --mincpus=4", [(6, 6, 0, 0)] * 2),
         ("-N1-2 -n6 -c2", [(3, 6, 0, 0)] * 2),
+        ("--gpus=8 --cpus-per-gpu=4", [(1, 8, 0, 2)] * 4),
         ("-N2-4 --use-min-nodes", [(1, 1, 0, 0)] * 2),
         ("--exclusive --mem-per-cpu=100", [(1, 8, 800, 0)]),
     ],

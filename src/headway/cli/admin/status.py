@@ -15,7 +15,7 @@ from headway.protocol import pidlock
 from headway.protocol.home import Home
 
 if TYPE_CHECKING:
-    from headway.protocol.views import ProviderView
+    from headway.protocol.typed.views import ProviderView
 
 
 @click.command()

@@ -11,7 +11,7 @@ from headway.client import options
 from headway.model.units import format_size
 
 if TYPE_CHECKING:
-    from headway.protocol.views import CardView, NodeView
+    from headway.protocol.typed.views import CardView, NodeView
 
 
 @click.command()

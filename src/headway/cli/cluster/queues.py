@@ -11,7 +11,7 @@ from headway.cli import output
 from headway.cli.output import amounts_text
 
 if TYPE_CHECKING:
-    from headway.protocol.views import QueueView
+    from headway.protocol.typed.views import QueueView
 
 
 @click.command()

@@ -8,7 +8,7 @@ from headway.cli import output
 from headway.cli.extras import need_extra
 from headway.cli.jobs.selection import filters
 from headway.model.errors import Refused
-from headway.protocol.drafts import Selector
+from headway.protocol.typed.drafts import Selector
 
 
 @click.command()

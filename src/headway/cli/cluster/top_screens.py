@@ -30,8 +30,8 @@ from headway.model.units import format_size
 from headway.protocol import frames
 
 if TYPE_CHECKING:
-    from headway.protocol.drafts import Selector
-    from headway.protocol.views import Summary
+    from headway.protocol.typed.drafts import Selector
+    from headway.protocol.typed.views import Summary
 
 Rows = dict[str, Sequence[object]]  # by the name of what each is about
 
@@ -172,6 +172,8 @@ class _Question(ModalScreen[bool]):
 
 
 class Top(App[None]):
+    """The live view: three tabs, which are refreshed from the controller."""
+
     ENABLE_COMMAND_PALETTE = False
     AUTO_FOCUS = "#jobs DataTable, VerticalScroll"
     CSS = """

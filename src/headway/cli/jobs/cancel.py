@@ -8,7 +8,7 @@ from headway.cli.jobs.selection import act, all_option, filters
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from headway.protocol.drafts import Selector
+    from headway.protocol.typed.drafts import Selector
 
 
 @click.command()

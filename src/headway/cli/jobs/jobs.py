@@ -15,8 +15,8 @@ from headway.model import hostlist, indices
 from headway.model.units import format_duration
 
 if TYPE_CHECKING:
-    from headway.protocol.drafts import Selector
-    from headway.protocol.views import JobView, RunView
+    from headway.protocol.typed.drafts import Selector
+    from headway.protocol.typed.views import JobView, RunView
 
 LIVE = ("pending", "running")
 

@@ -16,7 +16,7 @@ from headway.client.spec import JobSpec
 from headway.model.errors import HeadwayError, Invalid
 
 if TYPE_CHECKING:
-    from headway.protocol.views import JobView, StepView
+    from headway.protocol.typed.views import JobView, StepView
 
 OWN_FAILURE = 125
 
@@ -38,7 +38,7 @@ def run(
     Ctrl-C is passed on, and a second one cancels the job. The exit code is the job's, or 125 if
     Headway itself failed. Inside a job, this starts a step on that job's nodes.
     """
-    from headway.client import running
+    from headway.client.attach import running
 
     if not words and not pty:
         raise click.UsageError("Give a command, as in: headway run -- echo hello")

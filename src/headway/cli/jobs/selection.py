@@ -15,7 +15,7 @@ from headway.model.text import counted
 from headway.protocol import frames
 
 if TYPE_CHECKING:
-    from headway.protocol.drafts import Selector
+    from headway.protocol.typed.drafts import Selector
 
 STATES = (
     *("pending", "running", "completed", "failed"),

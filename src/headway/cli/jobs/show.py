@@ -15,7 +15,7 @@ from headway.model import hostlist
 from headway.model.units import format_duration, format_size
 
 if TYPE_CHECKING:
-    from headway.protocol.views import JobView, RunView
+    from headway.protocol.typed.views import JobView, RunView
 
 
 @click.command()

@@ -9,7 +9,7 @@ from headway.client import options
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from headway.protocol.drafts import Selector
+    from headway.protocol.typed.drafts import Selector
 
 
 @click.command()

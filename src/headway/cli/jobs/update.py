@@ -12,7 +12,7 @@ from headway.client import job_options
 from headway.client.inside import here
 
 if TYPE_CHECKING:
-    from headway.protocol.drafts import Selector
+    from headway.protocol.typed.drafts import Selector
 
 
 @click.command()

@@ -15,7 +15,7 @@ from headway.client.wire import Connection
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from headway.protocol.views import JobView
+    from headway.protocol.typed.views import JobView
 
 
 @click.command()

@@ -14,7 +14,7 @@ from headway.model.text import printable
 from headway.model.units import format_duration
 
 if TYPE_CHECKING:
-    from headway.protocol.views import Explanation
+    from headway.protocol.typed.views import Explanation
 
 
 @click.command()

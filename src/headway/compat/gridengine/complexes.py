@@ -93,6 +93,8 @@ _OWN = {"qname": "STRING", "slots": "INT", "gpu": "DOUBLE", "exclusive": "BOOL",
 
 
 class Complexes:
+    """Every resource, by its name and by its shortcut."""
+
     def __init__(self, attributes: Iterable[Mapping[str, Any]]) -> None:
         self.by_name = {name: Complex(name, kind) for name, kind in _OWN.items()}
         for each in attributes:

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from typing import Any
 
     from headway.model.indices import Indices
-    from headway.protocol.records import AttemptRecord, SliceRecord
-    from headway.protocol.views import JobView
+    from headway.protocol.typed.records import AttemptRecord, SliceRecord
+    from headway.protocol.typed.views import JobView
 
 LIVE = ("pending", "running")
 

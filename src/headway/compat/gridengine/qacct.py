@@ -22,7 +22,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
 
-    from headway.protocol.drafts import Selector
+    from headway.protocol.typed.drafts import Selector
 
 __all__ = ["TABLE", "complain", "main"]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from headway.client import payloads
-from headway.client.attached import Attachment, terminal_size
+from headway.client.attach.attachment import Attachment, terminal_size
 from headway.client.wire import Connection
 from headway.compat.entry import connect
 from headway.compat.gridengine import jobs, values
@@ -22,8 +22,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from headway.protocol import drafts
-    from headway.protocol.views import JobView, StepView
+    from headway.protocol.typed import drafts
+    from headway.protocol.typed.views import JobView, StepView
 
 TABLE = GridEngineTable(
     "qrsh",

@@ -95,6 +95,8 @@ def _options(argv: list[str]) -> Given:
 
 
 class Listing:
+    """The jobs and queues that qstat's options choose, and their lines."""
+
     def __init__(self, given: Given, site: Site) -> None:
         self._given, self._site = given, site
         self.grouping = set("".join(given.every("g")) + "t" * ("t" in given))

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from typing import Any
 
     from headway.compat.gridengine.complexes import Value
-    from headway.protocol.drafts import Shape
-    from headway.protocol.views import Attributes, NodeView, PartitionView
+    from headway.protocol.typed.drafts import Shape
+    from headway.protocol.typed.views import Attributes, NodeView, PartitionView
 
 
 _LAYOUTS: dict[str, Shape] = {"smp": {"nodes": 1}, "mpi": {"spread": "fill"}}
@@ -24,6 +24,8 @@ _STATES = {"overloaded": "a", "unreachable": "au", "draining": "d", "drained": "
 
 
 class Host:
+    """An execution host: a node that has CPUs."""
+
     def __init__(self, node: NodeView) -> None:
         self.node = node
         self.name: str = node["name"]
@@ -62,6 +64,8 @@ class Instance:
 
 
 class Site:
+    """The queues, hosts, resources and parallel environments that a command can name."""
+
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from headway.client.wire import Connection
-    from headway.protocol.drafts import Selector
+    from headway.protocol.typed.drafts import Selector
 
 _NOT_KEPT = "That is not recorded."
 

@@ -23,7 +23,7 @@ from headway.model import limits
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from headway.client.wire import Connection
-    from headway.protocol import drafts
+    from headway.protocol.typed import drafts
 
 TABLE = Table("sbatch", "[OPTION...] [SCRIPT [ARGUMENT...]]", job_options.for_sbatch())
 complain = command.complainer("sbatch", "sbatch: error: Batch job submission failed: ", 255)

@@ -14,7 +14,7 @@ from headway.model.errors import Refused
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from headway.client.wire import Connection
-    from headway.protocol.drafts import Selector
+    from headway.protocol.typed.drafts import Selector
 
 TABLE = Table(
     "scancel",

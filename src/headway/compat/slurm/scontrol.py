@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
     from headway.client.wire import Connection
-    from headway.protocol.drafts import Selector
+    from headway.protocol.typed.drafts import Selector
 
     Records = Iterable[list[str]]
 

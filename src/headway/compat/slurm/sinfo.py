@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from headway.client.wire import Connection
     from headway.compat.slurm.listings.columns import Column, Field
-    from headway.protocol.views import PartitionView, ReservationView
+    from headway.protocol.typed.views import PartitionView, ReservationView
 
 TABLE = Table(
     "sinfo",

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from headway.client.wire import Connection
     from headway.compat.slurm.listings.jobs import Job
-    from headway.protocol.drafts import Selector
+    from headway.protocol.typed.drafts import Selector
 
 TABLE = Table(
     "squeue",

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from headway.client import payloads
-from headway.client.attached import Attachment, terminal_size
+from headway.client.attach.attachment import Attachment, terminal_size
 from headway.client.fields import of_view
 from headway.client.wire import Connection
 from headway.compat import inheritance
@@ -33,8 +33,8 @@ from headway.model.errors import Invalid, NotFound, Refused
 from headway.model.text import restored
 
 if TYPE_CHECKING:
-    from headway.protocol import drafts
-    from headway.protocol.views import JobView, StepView
+    from headway.protocol.typed import drafts
+    from headway.protocol.typed.views import JobView, StepView
 
 
 TABLE = Table("srun", "[OPTION...] COMMAND [ARGUMENT...]", job_options.for_srun())
@@ -58,14 +58,11 @@ _ONLY_FOR_JOBS = (
 
 
 def main(argv: list[str]) -> int:
+    inheritance.forget_outer_binding()
     given = command.parse(TABLE, argv, _OF_STEPS, mixed=False)
     if given.get("mpi") == "list":
         print("MPI plugin types are...\n\tnone\n\tpmi2")
         return 0
-    if given.get("mpi").startswith("pmix"):
-        raise values.unsupported("--mpi=pmix", "Only PMI-1 is served: start Open MPI with mpirun.")
-    if given.get("wait", "0").strip("0"):
-        raise values.unsupported("--wait", "Use --kill-on-bad-exit, or give the step a --time.")
     if not given.operands:
         raise Failure("srun: fatal: No command given to execute.", bare=True)
     submitting.refuse_components(given.operands[:-1])
@@ -124,6 +121,8 @@ def _run(
     shape: drafts.Shape,
     variables: dict[str, str],
 ) -> int:
+    if shape["procs"] > 1:
+        _check_for_several_tasks(given)
     words = given.operands
     if "multi-prog" in given:
         from headway.compat.slurm.requests import multi_prog
@@ -160,6 +159,13 @@ def _run(
     for node in attachment.incomplete:
         say(f"srun: error: {node}: some of its output was lost")
     return _report(step, words[0])
+
+
+def _check_for_several_tasks(given: Given) -> None:
+    if given.get("mpi").startswith("pmix"):
+        raise values.unsupported("--mpi=pmix", "Only PMI-1 is served: start Open MPI with mpirun.")
+    if given.get("wait", "0").strip("0"):
+        raise values.unsupported("--wait", "Use --kill-on-bad-exit, or give the step a --time.")
 
 
 def _program(given: Given, job: JobView) -> drafts.Program:

@@ -6,7 +6,7 @@ from operator import attrgetter
 import msgspec
 
 from headway.model.jobs import LIVE, Job
-from headway.protocol.views import JobView
+from headway.protocol.typed.views import JobView
 from headway.simulation.trace import NativeJob, Trace, unusable
 
 _SHORTEST = 0.001  # seconds

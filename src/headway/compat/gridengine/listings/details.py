@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-    from headway.protocol import drafts
+    from headway.protocol.typed import drafts
 
 _ORIGIN = ("HOME", "LOGNAME", "PATH", "SHELL", "TZ", "WORKDIR", "HOST")
 # By the native reason: what is said of one job, and what stands over a list of them.

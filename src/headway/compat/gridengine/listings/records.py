@@ -14,7 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from headway.protocol.records import AttemptRecord
+    from headway.protocol.typed.records import AttemptRecord
 
 _OVER_LIMIT = "37  : qmaster enforced h_rt, h_cpu, or h_vmem limit"
 _KILLED = "100 : assumedly after job"

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Container, Iterable, Iterator
 
     from headway.model.indices import Range
-    from headway.protocol.records import SliceRecord
+    from headway.protocol.typed.records import SliceRecord
 
 DEPARTMENT = "defaultdepartment"
 

@@ -16,7 +16,7 @@ from headway.model.templates import literal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from headway.protocol import drafts
+    from headway.protocol.typed import drafts
 
 SIGKILL, _SIGUSR2 = 9, 12
 ARC = "headway"  # as in `launchers`, which is slow to import

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from headway.compat.gridengine.complexes import Complex, Value
-    from headway.protocol import drafts
+    from headway.protocol.typed import drafts
 
 NOTICE_SECONDS = 60  # from SIGUSR1 or SIGUSR2 to SIGKILL
 _SIGUSR1 = 10

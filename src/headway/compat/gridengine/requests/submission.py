@@ -12,13 +12,15 @@ from headway.model.errors import HeadwayError, Invalid
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from headway.protocol import drafts
-    from headway.protocol.views import JobView
+    from headway.protocol.typed import drafts
+    from headway.protocol.typed.views import JobView
 
 _AT_ONCE_SECONDS = 3
 
 
 class Submission:
+    """`job` and `blobs` are what the controller is sent for a `Request`."""
+
     def __init__(self, request: Request, site: Site) -> None:
         self._request, self._site, given = request, site, request.given
         if given.get("w", "n") not in ("e", "w", "n", "p", "v"):

@@ -24,6 +24,8 @@ Line = dict[str, Setting]  # by name in lower case; the first says what the line
 
 
 class Reader:
+    """Reads a slurm.conf line by line, with the files that it includes."""
+
     def __init__(self, directory: str, result: Conversion) -> None:
         self.directory = directory
         self.result = result

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from typing import Any, Literal
 
     from headway.client.wire import Connection
-    from headway.protocol.drafts import Selector
-    from headway.protocol.views import Explanation, JobView, RunView, StepView
+    from headway.protocol.typed.drafts import Selector
+    from headway.protocol.typed.views import Explanation, JobView, RunView, StepView
 
 
 _CODES = (

@@ -8,7 +8,7 @@ from headway.compat.slurm.values import MEBIBYTE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from headway.protocol.views import NodeView
+    from headway.protocol.typed.views import NodeView
 
 # In the order in which sinfo lists them, each with its short form.
 STATES = {
@@ -23,6 +23,8 @@ STATES = {
 
 
 class Node:
+    """One node, with its state and amounts as Slurm's listings spell them."""
+
     def __init__(self, view: NodeView) -> None:
         self.view = view
         self.name: str = view["name"]

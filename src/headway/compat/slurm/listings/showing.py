@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from headway.compat.slurm.listings.jobs import Job, Step
     from headway.compat.slurm.listings.nodes import Node
-    from headway.protocol.views import NodeView, PartitionView, ReservationView
+    from headway.protocol.typed.views import NodeView, PartitionView, ReservationView
 
 
 _STREAMS: tuple[tuple[str, Literal["input", "output", "error"]], ...] = (

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from headway.client import payloads
+from headway.client.attach.leases import Lease
 from headway.client.fields import of_view
-from headway.client.leases import Lease
 from headway.client.wire import Connection
 from headway.compat import inheritance
 from headway.compat.options import Given, Table
@@ -22,10 +22,12 @@ from headway.model import templates
 from headway.model.errors import Refused
 
 if TYPE_CHECKING:
-    from headway.protocol.views import JobView
+    from headway.protocol.typed.views import JobView
 
 
 class Allocation:
+    """Submits the job, waits for its start, and ends it when its command has."""
+
     def __init__(self, table: Table, given: Given, connection: Connection, name: str) -> None:
         shapes.check_memory_options(given)
         self._command, self._given, self._connection = table.command, given, connection

@@ -11,8 +11,8 @@ from headway.model import limits
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from headway.protocol import drafts
-    from headway.protocol.views import NodeView
+    from headway.protocol.typed import drafts
+    from headway.protocol.typed.views import NodeView
 
 _HINTS = {"nomultithread": True, "memory_bound": True, "multithread": False, "compute_bound": False}
 _OWN_CPUS = ("", "rank", "threads", "cores")

@@ -164,7 +164,7 @@ def for_srun() -> list[Option]:
         honoured("--jobid", "ID", "Start a step in this job."),
         honoured("-K --kill-on-bad-exit", "[0|1]", "One failed task ends the others."),
         honoured("-l --label", "", "Begin each line of output with its task's rank."),
-        honoured("--mpi", "TYPE", "PMI-1 is always served; pmix is refused."),
+        honoured("--mpi", "TYPE", "PMI-1 is always served; pmix is refused for several tasks."),
         honoured("--multi-prog", "", "The command is a file of ranks and their commands."),
         honoured("--overlap", "", "Share CPUs with other steps."),
         honoured("-E --preserve-env", "", "Leave SLURM_NTASKS and SLURM_NNODES as they are."),
@@ -179,7 +179,11 @@ def for_srun() -> list[Option]:
         *_each(harmless, _ABSENT, "--msg-timeout SECONDS", "-T --threads N", "--compress [TYPE]"),
         *_each(harmless, _ABSENT, "--slurmd-debug LEVEL"),
         refused("--resv-ports", "[N]", "MASTER_PORT is set for a step of several tasks."),
-        honoured("-W --wait", "SECONDS", "Only 0: the other tasks run on when one has ended."),
+        honoured(
+            "-W --wait",
+            "SECONDS",
+            "With several tasks, only 0: the other tasks run on when one has ended.",
+        ),
         *_each(
             harmless,
             "It matters only with --bcast.",

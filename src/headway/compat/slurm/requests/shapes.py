@@ -20,7 +20,7 @@ from headway.model.errors import Invalid
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from headway.protocol import drafts
+    from headway.protocol.typed import drafts
 
 
 MEMORY_OPTIONS = ("mem", "mem-per-cpu", "mem-per-gpu")
@@ -149,15 +149,22 @@ def _narrow(shape: drafts.Shape, wanted: int) -> int:
 
 
 def widen(given: Given, shape: drafts.Shape) -> bool:
-    """Take one more node, where their number was only chosen to meet an amount on each."""
+    """Take one more node, where the options leave their number to the amounts that they name."""
     gpus, nodes = Gpus(given), shape.get("nodes")
-    is_free = not with_implied(given, gpus).last_of("nodes", "ntasks-per-node", "overcommit")
-    if not (nodes and is_free and "ntasks" in with_implied(given, gpus)):
+    given = with_implied(given, gpus)
+    if given.last_of("nodes", "ntasks-per-node", "overcommit"):
         return False
-    on_node = _cpus(given, gpus, 0, 1)[1]
-    if nodes >= shape["procs"] // _tasks_wanted_on_node(given, gpus, shape["cpus"], on_node):
+    if "ntasks" in given:
+        wanted = _tasks_wanted_on_node(given, gpus, shape["cpus"], _cpus(given, gpus, 0, 1)[1])
+        if not nodes or nodes >= shape["procs"] // wanted:
+            return False
+        shape["nodes"] = nodes + 1
+        return True
+    if (tasks := shape["procs"]) >= gpus.total:
         return False
-    shape["nodes"] = nodes + 1
+    before, after = (max(_cpus(given, gpus, gpus.total, count)) for count in (tasks, tasks + 1))
+    shape["cpus"] = shape["cpus"] // before * after if before else shape["cpus"]
+    shape["nodes"] = shape["procs"] = tasks + 1
     return True
 
 

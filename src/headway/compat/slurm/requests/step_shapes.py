@@ -12,9 +12,9 @@ from headway.compat.slurm.requests import binding, shapes
 from headway.compat.slurm.requests.gpus import Gpus, with_implied
 
 if TYPE_CHECKING:
-    from headway.protocol import drafts
-    from headway.protocol.records import SliceRecord
-    from headway.protocol.views import JobView
+    from headway.protocol.typed import drafts
+    from headway.protocol.typed.records import SliceRecord
+    from headway.protocol.typed.views import JobView
 
 
 def cannot_create(job: JobView, why: str) -> Failure:

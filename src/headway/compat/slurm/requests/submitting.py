@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import time
+from functools import cached_property
 
 from headway.compat.options import Given, Table
 from headway.compat.slurm import KILL_WAIT, USUAL_PRIORITY, values
@@ -16,8 +17,8 @@ if TYPE_CHECKING:
     from typing import Any
 
     from headway.client.wire import Connection
-    from headway.protocol import drafts
-    from headway.protocol.views import NodeView
+    from headway.protocol.typed import drafts
+    from headway.protocol.typed.views import NodeView
 
 
 _KINDS = {
@@ -189,12 +190,25 @@ class Submitter:
             shape["exclusive"] = True
 
     def _ask(self, op: str, **fields: Any) -> Any:
+        shape, first = self._job["shape"], None
+        as_asked = shape.copy()
         while True:
             try:
                 return self._connection.ask(op, blobs=self._blobs, **fields)
             except HeadwayError as error:
+                if error.code == "never-fits":
+                    first = first or error
+                    if shapes.widen(self._given, shape) and (shape["nodes"] or 0) <= self._size:
+                        continue
+                    shape.pop("nodes", None)
+                    shape.update(as_asked)  # it may yet be tried in another partition
+                    raise self._reworded(first) from None
                 if not self._amend(error):
                     raise self._reworded(error) from None
+
+    @cached_property
+    def _size(self) -> int:
+        return self._connection.ask("status")["nodes"]
 
     def _amend(self, error: HeadwayError) -> bool:
         """Whether the job has been changed, so that it is worth another try."""
@@ -203,8 +217,6 @@ class Submitter:
             self._table.warn("--signal has no effect, as the job has no time limit.")
             job["program"]["warn"] = None
             return True
-        if error.code == "never-fits":
-            return shapes.widen(self._given, job["shape"])
         if error.code not in ("unknown-queue", "bad-queue") or not job["queue"]:
             return False
         queues = self._connection.ask("config")["settings"]["queues"]

@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 
     from headway.client.wire import Connection
     from headway.compat.slurm.listings.jobs import Job
-    from headway.protocol import drafts
-    from headway.protocol.drafts import Selector
-    from headway.protocol.views import Acted
+    from headway.protocol.typed import drafts
+    from headway.protocol.typed.drafts import Selector
+    from headway.protocol.typed.views import Acted
 
 
 _NODE_ACTIONS = {

@@ -9,8 +9,8 @@ import signal
 import threading
 import time
 
-from headway.client.leases import Lease
-from headway.client.streams import Printer, Streams
+from headway.client.attach.leases import Lease
+from headway.client.attach.streams import Printer, Streams
 from headway.client.wire import Connection
 from headway.model.errors import HeadwayError
 
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from typing import Any
 
-    from headway.protocol.drafts import Program, Submission
-    from headway.protocol.views import JobView, RunView, StepView
+    from headway.protocol.typed.drafts import Program, Submission
+    from headway.protocol.typed.views import JobView, RunView, StepView
 
 _RETRY_SECONDS = 0.5
 _TWICE_SECONDS = 2.0  # a second Ctrl-C this soon cancels

@@ -7,7 +7,7 @@ renamed here fails mypy wherever it is read. Replies may have more keys than are
 
 from typing import Any, NotRequired, TypedDict
 
-from headway.protocol.records import JobRecord
+from headway.protocol.typed.records import JobRecord
 
 Amounts = dict[str, float]  # by resource
 

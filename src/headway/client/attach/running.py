@@ -6,15 +6,15 @@ import os
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from headway.client import job_options, payloads
-from headway.client.attached import Attachment, terminal_size
+from headway.client.attach.attachment import Attachment, terminal_size
 from headway.client.spec import Caller, JobSpec
 from headway.client.wire import Connection
 from headway.model.errors import Invalid
 from headway.protocol.home import Home
 
 if TYPE_CHECKING:
-    from headway.protocol.drafts import Shape
-    from headway.protocol.views import JobView, StepView
+    from headway.protocol.typed.drafts import Shape
+    from headway.protocol.typed.views import JobView, StepView
 
 
 class Result(NamedTuple):

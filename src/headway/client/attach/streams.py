@@ -66,6 +66,8 @@ class Printer:
 
 
 class Streams:
+    """The streams of one attempt or step. They carry on from their offsets after any break."""
+
     def __init__(
         self, connection: Connection, part: dict[str, int], nodes: Sequence[str], printer: Printer
     ) -> None:

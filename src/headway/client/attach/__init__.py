@@ -1,0 +1,1 @@
+"""Jobs and steps that are attached to this process, and the leases that keep them alive."""
