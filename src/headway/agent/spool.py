@@ -5,9 +5,9 @@
     spool/ID/journal      the parts that it has begun, their results, and which were acknowledged
     spool/ID/files/       the running part's script, host file and extra files
 
-A journal has one writer, its supervisor. It is synced before a result is reported, and before a job
-begins that may not be rerun. After a reboot the incarnation differs, and the controller takes what
-is missing as lost.
+A journal has one writer, its supervisor. It is synced before a job begins that may not be rerun,
+and before a result is reported; amid prefetched tasks, once a second. After a reboot the
+incarnation differs, and the controller takes what is missing as lost.
 """
 
 import contextlib
@@ -25,6 +25,7 @@ from headway.protocol.link import Acknowledge, Part
 VERSION = 1
 _HEADER = b"headway spool %d\n" % VERSION
 _SLACK_BYTES = 256 * 1024
+_PADDING = bytes(64 * 1024)
 
 Entry = Work | Result | Spawned | Withdrawn | Acknowledge
 _decode = msgspec.msgpack.Decoder(Entry).decode
@@ -36,7 +37,7 @@ class Journal:
     def __init__(self, directory: str) -> None:
         self._path = f"{directory}/journal"
         self._descriptor = -1
-        self._size = self._useful = 0
+        self._size = self._useful = self._padded = 0
         self._can_be_found = False  # after a power cut
 
     @property
@@ -55,10 +56,15 @@ class Journal:
             _write_at(self._descriptor, record, self._size)
         except OSError:
             os.ftruncate(self._descriptor, self._size)
+            self._padded = 0
             raise
         self._size += len(record)
 
     def sync(self) -> None:
+        if self._size > self._padded:
+            # To sync within a file's present size is cheaper. Readers stop at the zeros.
+            with contextlib.suppress(OSError):
+                self._padded = self._size + os.pwrite(self._descriptor, _PADDING, self._size)
         os.fdatasync(self._descriptor)
         if not self._can_be_found:
             _sync_names(self._path)
@@ -74,12 +80,12 @@ class Journal:
         if self._descriptor >= 0:
             os.close(self._descriptor)
         self._descriptor = fresh
-        self._size = self._useful = len(content)
+        self._size = self._useful = self._padded = len(content)
 
     def clear(self) -> None:
         if self._size > len(_HEADER):
             os.ftruncate(self._descriptor, len(_HEADER))
-            self._size = self._useful = len(_HEADER)
+            self._size = self._useful = self._padded = len(_HEADER)
 
 
 def _sync_names(journal: str) -> None:

@@ -76,9 +76,10 @@ def _pieces(template: str) -> tuple[tuple[str, str, int], ...]:
     return tuple(pieces)
 
 
-def fields_of(template: str) -> set[str]:
+@lru_cache(maxsize=1024)
+def fields_of(template: str) -> frozenset[str]:
     """The fields that a template uses. Raises Invalid for a malformed one."""
-    return {field for _, field, _ in _pieces(template) if field}
+    return frozenset(field for _, field, _ in _pieces(template) if field)
 
 
 def emptied(template: str, of_task: bool, of_step: bool) -> str:

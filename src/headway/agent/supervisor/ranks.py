@@ -42,11 +42,11 @@ class Ranks:
         self._forker = self._forker or spawn.Forker(self.account)
         return self._forker
 
-    def claim(self) -> list[Rank]:
+    def claim(self, created: spawn.Created) -> list[Rank]:
         """As the user: choose {unique}, by creating files. Gives the ranks, if theirs are known."""
         if self.unique is None and self._context.layout.place == 0:
             program, copy = self._context.work.launch.program, 1
-            while not spawn.create_anew(self.all[0], program):
+            while not spawn.create_anew(self.all[0], program, created):
                 copy += 1
                 self.name_outputs(f".{copy}")
             self.unique = self.unique or ""

@@ -25,6 +25,7 @@ from headway.protocol import link
 from headway.protocol.link import Part
 
 _BATCH_SECONDS = 0.05  # the longest that a result waits for company
+_SYNC_SECONDS = 1.0  # and for the disk, if more tasks are queued behind it
 _TIDY_SECONDS = 1.0
 _ALONE_SECONDS = 2.0
 _OOM_SCORE = "/proc/self/oom_score_adj"
@@ -56,11 +57,10 @@ class Supervisor:
         self._spawned: list[Spawned] = []
         self._results: dict[Part, Result] = {}
         self._unrecorded = False  # the journal lacks a result
-        self._unsynced = False  # or has one that is not on disk yet
         self._streams: dict[Part, Streams] = {}
         self._accounts: dict[str, accounts.Account] = {}
         self._all_cpus = self._cpus = tuple(os.sched_getaffinity(0))
-        self._flush_at = self._tidy_at = math.inf
+        self._flush_at = self._sync_at = self._tidy_at = math.inf
         self._is_killed_first = False
         with open(_OOM_SCORE) as file:
             self._own_oom_score = file.read()
@@ -75,6 +75,7 @@ class Supervisor:
             now = clock()
             if self._streams:
                 wake_at = min(wake_at, self._serve_streams(now))
+            self._sync_if_due(now)
             if now >= self._flush_at:
                 self._flush()
             if now >= self._tidy_at:
@@ -85,7 +86,8 @@ class Supervisor:
                 wake_at = min(wake_at, now + _ALONE_SECONDS)
             elif self._retired and not self._run:
                 break
-            self.poller.wait(min(wake_at, self._flush_at, self._tidy_at) - now)
+            self.poller.wait(min(wake_at, self._flush_at, self._sync_at, self._tidy_at) - now)
+        self._sync_if_due(math.inf)
         self.files.clear()
 
     # What a run needs
@@ -178,7 +180,8 @@ class Supervisor:
             self._job = None
         try:
             self._journal.append(result)
-            self._unsynced = True
+            # A sync for each batch of prefetched tasks would cost an eighth of their rate.
+            self._sync_at = min(self._sync_at, clock() + _SYNC_SECONDS if self._queue else 0.0)
         except OSError:
             self._unrecorded = True
         self._report(result)
@@ -198,8 +201,6 @@ class Supervisor:
             # Otherwise on a beat that all supervisors keep, so that their results share a commit.
             beat = now + _BATCH_SECONDS - now % _BATCH_SECONDS
             self._flush_at = 0.0 if hurry else min(self._flush_at, beat)
-        else:
-            self._flush_at = 0.0
 
     def _forget(self, parts: tuple[Part, ...]) -> None:
         self._tidy_at = clock() + _TIDY_SECONDS
@@ -209,12 +210,14 @@ class Supervisor:
 
     def _flush(self) -> None:
         self._flush_at = math.inf
-        if self._unsynced:
-            self._unsynced = False
-            with contextlib.suppress(OSError):  # the controller's copy is then the only one
-                self._journal.sync()
         if self._agent:
             self._agent.flush()
+
+    def _sync_if_due(self, now: float) -> None:
+        if self._sync_at <= now and self._sync_at != math.inf:
+            self._sync_at = math.inf
+            with contextlib.suppress(OSError):  # the controller's copy is then the only one
+                self._journal.sync()
 
     def _rewrite_journal(self) -> None:
         running: list[spool.Entry] = [self._run.work, *self._spawned] if self._run else []

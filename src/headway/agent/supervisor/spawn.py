@@ -14,7 +14,6 @@ import signal
 import stat
 import termios
 from collections.abc import Callable
-from functools import lru_cache
 from typing import NoReturn
 
 from headway.agent.cgroups import Group
@@ -32,7 +31,8 @@ _COMPLAINTS = PMI_DESCRIPTOR + 1
 _OWN_FILES = ("/dev/std", "/dev/fd/", "/proc/")  # these mean something else in a supervisor
 
 Descriptors = dict[int, int]  # ours, by the number that each gets in the child
-Claim = Callable[[], list[Rank]]  # settles the names of the output files: `Ranks.claim`
+Created = dict[str, int]  # descriptors of new files, by path
+Claim = Callable[[Created], list[Rank]]  # settles the names of the output files: `Ranks.claim`
 
 
 def close_all_but(*kept: int) -> None:
@@ -97,24 +97,22 @@ def _open_afresh(path: str, template: str, work: Work, flags: int = 0) -> int:
     return descriptor
 
 
-@lru_cache(maxsize=1)
 def names_unique(program: Program) -> bool:
-    return "unique" in templates.fields_of(program.output) | templates.fields_of(program.error)
+    return "unique" in templates.fields_of(program.output + program.error)
 
 
-def create_anew(rank: Rank, program: Program) -> bool:
+def create_anew(rank: Rank, program: Program, created: Created) -> bool:
     """Create the files whose paths have {unique}. If any exists, create none and return False."""
-    created = []
     for _, path, template in _outputs(rank, program):
         if "unique" in templates.fields_of(template):
             try:
-                os.close(open_output(path, os.O_EXCL))
-                created.append(restored(path))
+                created[path] = open_output(path, os.O_EXCL)
             except LaunchFailure:
                 if not os.path.lexists(restored(path)):
                     raise
-                for each in created:
-                    os.unlink(each)
+                for each in list(created):
+                    os.close(created.pop(each))
+                    os.unlink(restored(each))
                 return False
     return True
 
@@ -179,10 +177,14 @@ def spawn_directly(rank: Rank, work: Work, given: Descriptors, claim: Claim) -> 
     if rank.input or rank.output.startswith(_OWN_FILES) or rank.error.startswith(_OWN_FILES):
         return None
     program, descriptors, opened = work.launch.program, given.copy(), []
+    created: Created = {}
     try:
         enter(program)
-        (rank,) = claim()
+        (rank,) = claim(created)
         for number, path, template in _outputs(rank, program):
+            if path in created:
+                descriptors[number] = created[path]
+                continue
             descriptors[number] = _open_afresh(path, template, work, os.O_NONBLOCK)
             opened.append(descriptors[number])
             fcntl.fcntl(descriptors[number], fcntl.F_SETFL, os.O_APPEND)
@@ -210,7 +212,7 @@ def spawn_directly(rank: Rank, work: Work, given: Descriptors, claim: Claim) -> 
     finally:
         os.umask(0o022)
         os.chdir("/")
-        for descriptor in opened:
+        for descriptor in (*opened, *created.values()):
             os.close(descriptor)
 
 
@@ -223,7 +225,7 @@ def prepare(claim: Claim, work: Work) -> None:
     """As the user, before any rank starts anywhere: create or empty the files that they share."""
     program, seen = work.launch.program, set()
     enter(program)
-    for rank in claim():
+    for rank in claim({}):
         for _, path, template in _outputs(rank, program):
             # Opening and closing a FIFO would tell its reader that the output has ended.
             name = restored(path)
@@ -242,7 +244,7 @@ def execute(rank: Rank, work: Work, given: Descriptors, claim: Claim | None) -> 
         fcntl.ioctl(0, termios.TIOCSCTTY, 0)
     enter(program)
     if claim:
-        (rank,) = claim()
+        (rank,) = claim({})
     descriptors: Descriptors = {number: number for number in (1, 2) if number in given}
     for number, path, template in _outputs(rank, program):
         opened = _open_afresh(path, template, work) if claim else open_output(path)
