@@ -6,7 +6,8 @@ import pytest
 from headway.agent.link.session import Session, Start
 from headway.model.jobs import Program, Slice
 from headway.model.nodes import Hardware
-from headway.protocol import decoding, link
+from headway.protocol import link
+from headway.protocol.transport import decoding
 
 HARDWARE = Hardware(8, 1 << 30)
 STEP = {"name": "s", "command": ["true"], "shape": {}, "program": {}, "overlap": True}

@@ -21,10 +21,11 @@ from headway.controller.transport import tickets
 from headway.controller.transport.network import Network, Sender, hang_up_on
 from headway.controller.transport.stream_relay import StreamRelay
 from headway.model.errors import Forbidden, HeadwayError
-from headway.protocol import addresses, frames, link, streams
+from headway.protocol import frames, link, streams
 from headway.protocol.home import Home
 from headway.protocol.local import LocalServer, Peer
 from headway.protocol.requests import ApplyConfig, Request, Stop
+from headway.protocol.transport import addresses
 
 log = logging.getLogger(__name__)
 

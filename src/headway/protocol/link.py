@@ -350,7 +350,7 @@ class Answer(Message, frozen=True, tag="Answer"):
     data: bytes = b""
 
 
-# Long messages. `headway.protocol.pieces` says why.
+# Long messages. `headway.protocol.transport.pieces` says why.
 
 
 class Piece(Message, frozen=True, tag="Piece"):

@@ -10,7 +10,8 @@ import zmq
 from zmq.utils.monitor import recv_monitor_message
 
 from headway.agent.identity import Identity
-from headway.protocol import addresses, decoding, link, pieces
+from headway.protocol import link
+from headway.protocol.transport import addresses, decoding, pieces
 
 log = logging.getLogger(__name__)
 

@@ -13,8 +13,9 @@ from headway.agent.identity import Identity
 from headway.agent.link import dialer
 from headway.model import hostlist
 from headway.model.errors import Forbidden, Invalid, Refused, Unreachable
-from headway.protocol import addresses, decoding, invitation, link
+from headway.protocol import invitation, link
 from headway.protocol.home import Home
+from headway.protocol.transport import addresses, decoding
 
 _ANSWER_SECONDS = 10.0
 _ASK_AGAIN = "Run `headway invite` on the cluster for a new one."

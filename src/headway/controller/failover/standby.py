@@ -14,10 +14,11 @@ from headway.controller.store.records import Settings
 from headway.controller.transport import tickets
 from headway.controller.transport.network import hang_up_on
 from headway.model.errors import Unreachable
-from headway.protocol import addresses, decoding, link, pieces
+from headway.protocol import link
 from headway.protocol.autoscale import Provide
 from headway.protocol.local import LocalServer, Peer
 from headway.protocol.requests import Stop
+from headway.protocol.transport import addresses, decoding, pieces
 
 _LOOK_SECONDS = 0.05
 

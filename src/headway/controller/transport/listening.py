@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import zmq
 
 from headway.model.errors import Invalid, Refused
-from headway.protocol.addresses import is_loopback, is_number
+from headway.protocol.transport.addresses import is_loopback, is_number
 
 _EVERY_ADDRESS = ("::", "0.0.0.0")
 

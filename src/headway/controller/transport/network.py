@@ -13,8 +13,9 @@ from zmq.utils import z85
 
 from headway.controller.transport.listening import Port, explained
 from headway.model import limits
-from headway.protocol import addresses, decoding, link, pieces
+from headway.protocol import link
 from headway.protocol.local import LocalServer
+from headway.protocol.transport import addresses, decoding, pieces
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +70,7 @@ class Network:
         self._router.tcp_keepalive = 1
         self._loop = asyncio.get_running_loop()
         self._drain_due = False
+        self._refused: deque[tuple[bytes, bytes]] = deque(maxlen=1000)
         self._lines: dict[bytes, pieces.Assembly] = {}  # of the routes that know of pieces
         self._routes: defaultdict[str, deque[bytes]] = defaultdict(deque)  # those, by key
 
@@ -147,7 +149,8 @@ class Network:
             version, number, _, address, _, mechanism, *proof = self._gate.recv_multipart()
             key = z85.encode(proof[0]) if mechanism == b"CURVE" else b""
             admitted = bool(key) and self._admits(key.decode())
-            if not admitted:
+            if not admitted and (address, key) not in self._refused:  # it will try again and again
+                self._refused.append((address, key))
                 log.info("Refused a connection from %r with an unknown key.", address.decode())
             verdict = b"200" if admitted else b"400"
             self._gate.send_multipart([version, number, verdict, b"", key, b""])

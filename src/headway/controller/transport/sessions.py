@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec import Struct
 
 from headway.controller.state import digests
-from headway.protocol import link, pieces
+from headway.protocol import link
+from headway.protocol.transport import pieces
 
 _BATCH_BYTES = 8 << 20
 
