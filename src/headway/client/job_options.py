@@ -108,6 +108,10 @@ def _array(value: Any) -> str:
     return text
 
 
+def _partitions(value: Any) -> str:
+    return ",".join(options.several(value))
+
+
 def _reservation(value: Any) -> int:
     return options.count(getattr(value, "id", value), "reservation")
 
@@ -170,6 +174,8 @@ OF_JOBS = _table(
            _gpus, options.gpus, float | str, "step"),
     Option("time", "TIME", "Time limit, such as 90s, 2h30m or 1:30:00. Default: none.",
            "shape.time", lambda value: options.seconds(value) or None, float | str, "step"),
+    Option("time_min", "TIME", "Accept a limit as short as this, if the job can then start sooner.",
+           "shape.min_time", lambda value: options.seconds(value) or None, float | str),
     # Each of these four builds on those before it.
     Option("procs_per_node", "N", "Exactly this many processes on each node.",
            _procs_per_node, _count("procs_per_node"), int, "step"),
@@ -187,12 +193,14 @@ OF_JOBS = _table(
            "after", options.dependencies, list[int | str]),
     Option("begin", "WHEN", "Start no sooner than +2h, 18:00 or 2030-01-31T18:00.",
            "begin", options.moment, float | str),
+    Option("deadline", "WHEN", "Cancel it once it can no longer end by then.",
+           "deadline", options.moment, float | str),
     Option("hold", "", "Wait for `headway release`.",
            "held", _on),
     Option("queue", "NAME", "The queue whose share it uses. Default: your own.",
            "queue"),
-    Option("partition", "NAME", "The set of nodes to run in.",
-           "shape.partition"),
+    Option("partition", "NAMES", "The set of nodes to run in; of several, the first with room.",
+           "shape.partition", _partitions),
     Option("priority", "N", "A higher one goes first within its queue. Default: 0.",
            "priority", options.priority, int),
     Option("require", "TEST", "Only nodes that pass, as in 'mem_free>=4G'.",
@@ -246,6 +254,10 @@ def _change_gpus(changes: Changes, gpus: tuple[str, int]) -> None:
         changes["gpu_model"] = model
 
 
+def _deadline(value: Any) -> float:
+    return options.moment(value) if value else 0
+
+
 def _change_after(changes: Changes, value: Any) -> None:
     changes["after"] = [] if value in ("", ("",)) else options.dependencies(value)
 
@@ -256,7 +268,11 @@ OF_UPDATES = _table(
     Option("time", "TIME", "A new time limit; 0 for none.", "time", options.seconds),
     Option("priority", "N", "A new priority.", "priority", options.priority),
     Option("queue", "NAME", "Move it to this queue.", "queue"),
-    Option("partition", "NAME", "Move it to this partition.", "partition"),
+    Option("partition", "NAMES", "Move it to these partitions.", "partition", _partitions),
+    Option(
+        "time_min", "TIME", "The shortest limit that will do; 0: none.", "min_time", options.seconds
+    ),
+    Option("deadline", "WHEN", "A new deadline; '' for none.", "deadline", _deadline),
     Option("cpus", "N|all", "CPUs for each process.", "cpus", options.cpus),
     Option("memory", "SIZE", "Memory for each process.", _change_memory, options.size),
     Option("gpus", "[MODEL:]N", "GPUs for each process.", _change_gpus, options.gpus),

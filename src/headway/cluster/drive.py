@@ -3,7 +3,16 @@
 from heapq import heappop
 
 from headway.cluster import stranding
-from headway.cluster.jobs import actions, attempts, dependencies, notices, prefetch, queueing, runs
+from headway.cluster.jobs import (
+    actions,
+    attempts,
+    deadlines,
+    dependencies,
+    notices,
+    prefetch,
+    queueing,
+    runs,
+)
 from headway.cluster.nodes import leases, reports, reservations, vacancies
 from headway.cluster.state import Cluster, sensors_by_node
 from headway.model.config import Config
@@ -18,7 +27,9 @@ def advance(cluster: Cluster) -> list[Job]:
     now, timers = cluster.now, cluster.timers
     while timers and timers[0][0] <= now:
         job = cluster.jobs.get(heappop(timers)[1])
-        if job is not None and (job.begin or 0) <= now:
+        if job is not None and job.deadline is not None:
+            deadlines.enforce(cluster, job)
+        if job is not None and job.id in cluster.jobs and (job.begin or 0) <= now:
             queueing.refresh(cluster, job)
     if cluster.steady - cluster.swept_at >= SWEEP_SECONDS:
         cluster.swept_at = cluster.steady

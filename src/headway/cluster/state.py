@@ -98,6 +98,7 @@ class Cluster:
         self.unfinished: Counter[str] = Counter()  # jobs by user; an array is one
         self.running = 0  # jobs and tasks
         self.timers: list[tuple[float, int]] = []  # a heap of times at which to look at a job
+        self.deadlines: dict[int, float] = {}  # by job, when a timer is set for its deadline
 
         # Lost in a restart, at no cost.
         self.news: deque[Job] = deque()  # watched jobs that have started or ended

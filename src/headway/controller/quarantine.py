@@ -30,8 +30,8 @@ class Quarantine:
             self._reports.add(subject)
             self._nodes[subject[0]] = fault
             return True
-        if (job := blamed(error, Job)) and job.id not in self._jobs:
-            self._jobs[job.id] = fault
+        if (job := blamed(error, Job)) and job.real_id not in self._jobs:
+            self._jobs[job.real_id] = fault
             return True
         return False
 

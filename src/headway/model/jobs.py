@@ -5,6 +5,7 @@ added, with a default; renaming one or changing a default needs a migration.
 `tests/upgrade/formats.txt` lists them, and a test holds the code to it.
 """
 
+import math
 from enum import StrEnum
 from typing import Literal
 
@@ -13,6 +14,7 @@ from msgspec import Struct
 from headway.model.indices import Indices
 
 ALL_CPUS = -1
+STAND_INS = 2**61  # the scheduler's copies of a job have its id plus multiples of this
 WHOLE_GPU = 1000  # GPUs are counted in thousandths, so that fractions add up exactly
 
 
@@ -70,6 +72,12 @@ class Shape(Value, frozen=True, cache_hash=True):
     prefer: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     reservation: int | None = None
+    min_time: float | None = None  # it may start with a limit as short as this, to start sooner
+
+    @property
+    def least_time(self) -> float:
+        return self.min_time or self.time or 0
+
     least_stay: float = 0.0  # without a limit: the seconds that a borrowed node must have left
 
 
@@ -179,7 +187,7 @@ class Outcome(Value, frozen=True):
 
     state: State
     # exit, signal, launch, cancelled, client-lost, timeout, out-of-memory, node-lost, node-fault,
-    # allocation-ended, preempted, requeued or dependency
+    # allocation-ended, preempted, requeued, dependency or deadline
     cause: str = "exit"
     message: str = ""
     by: str = ""  # the user who asked for it
@@ -285,8 +293,28 @@ class Job(Record):
     ended_at: float | None = None
     settled: tuple[Dependency, ...] = ()  # those that have left `after`, for a requeue
     fault: str = ""  # why the controller has held it, until it is released
+    deadline: float | None = None  # by which it must have ended
+    # If it can bend, its shape as asked in each partition. While it waits, `shape` is the first.
+    choices: tuple[Shape, ...] = ()
+
+    @property
+    def real_id(self) -> int:
+        return self.id % STAND_INS if self.id > 0 else self.id
+
+    @property
+    def partitions(self) -> list[str]:
+        """Those in which it waits, or the one that it has got."""
+        waits = self.choices and (self.array is not None or self.state is State.PENDING)
+        return [each.partition for each in (self.choices if waits else (self.shape,))]
+
+    @property
+    def latest_start(self) -> float:
+        """From then on it could not end by its deadline."""
+        if self.deadline is None:
+            return math.inf
+        return self.deadline - max(each.least_time for each in self.choices or (self.shape,))
 
     @property
     def label(self) -> str:
         """The id as users know it: `ID`, or `ID_INDEX` for a task."""
-        return str(self.id) if self.array_id is None else f"{self.array_id}_{self.index}"
+        return str(self.real_id) if self.array_id is None else f"{self.array_id}_{self.index}"

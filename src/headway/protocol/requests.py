@@ -52,6 +52,7 @@ class Submission(Value, frozen=True):
     begin: Moment | None = None
     comment: Text = ""
     labels: Labels = ()
+    deadline: Moment | None = None
 
 
 class Selector(Value, frozen=True):
@@ -91,6 +92,8 @@ class Changes(Value, frozen=True):
     cap: Id | None = None  # of an array; 0 lifts it
     rerun: bool | None = None
     labels: Labels = ()  # each replaces the label of its name
+    min_time: Seconds | None = None  # 0 lifts this, and the next
+    deadline: Moment | None = None
 
 
 class Request(Struct, frozen=True, tag_field="op", gc=False):

@@ -42,6 +42,10 @@ def complete(state: SchedulerState, shape: Shape) -> Shape:
         hint = did_you_mean(name[:128], list(inventory.partitions))
         raise Refused(f"There is no partition {name[:60]!r}.", hint, "unknown-partition")
     time = shape.time or partition.default_time or partition.max_time
+    if shape.min_time and shape.time and shape.min_time > shape.time:
+        raise _bad("The shortest time limit is longer than the time limit.")
+    if time and shape.min_time:
+        time = max(shape.min_time, min(time, partition.max_time or time))
     if time and partition.max_time and time > partition.max_time:
         raise Refused(
             f"This job asks for {units.format_duration(time)}, but partition {name} allows "

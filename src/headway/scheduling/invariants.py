@@ -38,6 +38,7 @@ def check_invariants(last: SchedulingPass) -> None:
         assert jobs[0] is job_class.head and jobs == sorted(jobs, key=age)
         assert job_class.claims == sum(claim.job_class is job_class for claim in claims)
         ids += [job.id for job in jobs]
+        jobs = [job for job in jobs if job.id == job.real_id]
         for queue in job_class.leaf.chain:
             add(demand[queue], job_class.request.least, sum(map(pending.count, jobs)))
     assert sorted(ids) == sorted(pending.due) and pending.counts.keys() <= pending.due.keys()

@@ -3,13 +3,15 @@
 from collections.abc import Generator, Mapping, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from headway.model.errors import Invalid, Refused
 from headway.model.jobs import Job, Shape
 from headway.model.nodes import Load, Node, Reservation, Scalar
 from headway.model.policy import Policy
-from headway.scheduling import admission, autoscale, checks, invariants, prefetch
+from headway.scheduling import admission, autoscale, bending, checks, invariants, prefetch
 from headway.scheduling.backfill.registry import BACKFILL_RULES
-from headway.scheduling.decisions import Forecast, PlannedStart, Preemption
+from headway.scheduling.decisions import Cause, Forecast, PlannedStart, Preemption
 from headway.scheduling.explain import causes, views
 from headway.scheduling.explain.forecast import forecast
 from headway.scheduling.order.base import Order
@@ -156,6 +158,8 @@ class Scheduler:
         elif count > 0:
             self._state.inventory.now = now
             pending.add(job, count, now)
+            for stand_in in bending.stand_ins(job) if job.choices else ():
+                pending.add(stand_in, count, now, pending.due[job.id])
             self._changed = True
 
     def withdraw(self, job: Job, now: float) -> None:
@@ -163,10 +167,8 @@ class Scheduler:
             self._recount(job, 0, now)
 
     def _recount(self, job: Job, count: int, now: float) -> None:
-        pending = self._state.pending
-        if count != pending.count(job):
-            pending.set_count(pending.class_of_waiting(job), job, max(count, 0))
-            self._pass.trim(job, now)
+        if count != self._state.pending.count(job):
+            self._pass.recount([job, *bending.stand_ins(job)], max(count, 0), now)
             self._changed = True
 
     def schedule(self, now: float, start: Start) -> list[Preemption]:
@@ -228,7 +230,8 @@ class Scheduler:
         run = state.running.get(running.id)
         if not run or not (job_class := prefetch.next_class(self._pass, run)):
             return None
-        job = job_class.head
+        if (job := job_class.head).choices:  # its shape is settled only by a pass
+            return None
         state.pending.take(job_class, job, now)
         if self._pass.plan.jobs:
             self._pass.trim(job, now)
@@ -296,7 +299,18 @@ class Scheduler:
     def forecast(self, job: Job, now: float) -> Generator[None, None, Forecast]:
         """Yields after each small stretch of work; the scheduler may be used in between."""
         self._current(now)
-        return (yield from forecast(self._pass, self._loads, job, now))
+        found = yield from forecast(self._pass, self._loads, job, now)
+        if len(job.choices) > 1 and found.causes:
+            reasons = _in_partition(job, found.causes)
+            for stand_in in bending.stand_ins(job):
+                self._current(now)
+                other = yield from forecast(self._pass, self._loads, stand_in, now)
+                if not other.causes:
+                    return other
+                reasons += _in_partition(stand_in, other.causes)
+                found = min(found, other, key=lambda each: each.start or INFINITY)
+            found = replace(found, causes=reasons)
+        return found
 
     def bookings(self) -> list[PlannedStart]:
         self._current()
@@ -355,3 +369,8 @@ class Scheduler:
     def check_invariants(self) -> None:
         self._current()
         invariants.check_invariants(self._pass)
+
+
+def _in_partition(job: Job, found: Sequence[Cause]) -> tuple[Cause, ...]:
+    lead = f"In partition {job.shape.partition}: "
+    return tuple(replace(each, message=lead + each.message) for each in found)

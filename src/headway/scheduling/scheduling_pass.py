@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Self
 
 from headway.model.jobs import Allocation, Job
+from headway.scheduling import bending
 from headway.scheduling.backfill.plan import Plan
 from headway.scheduling.backfill.registry import BACKFILL_RULES
 from headway.scheduling.backfill.shadow import book_shadow
@@ -17,6 +18,7 @@ from headway.scheduling.resources.hosts import INFINITY, Booking
 from headway.scheduling.state import SchedulerState, fits
 
 Start = Callable[[Job, Allocation], Job]  # gives the job that runs: for an array, a new task
+# Of a job that can bend, it is passed a copy, with the shape that the job starts in.
 
 
 class SchedulingPass:
@@ -52,6 +54,10 @@ class SchedulingPass:
                     self._launch(claim.job_class, claim.job, claim.slices)
             state.catch_up(now)
         self.scan.run(self._launch, most_starts)
+        if state.pending.bendable and self.scan.wake_at > now:
+            for job_class, slices, time in bending.shortened(self.scan):
+                if run := self._launch(job_class, job_class.head, slices, time):
+                    self.scan.started(run)
         orders = []
         if preemptor.config.enabled:
             orders = preemptor.run(*self._overdue_hosts(), now)
@@ -73,11 +79,20 @@ class SchedulingPass:
                 return job_class.leaf, state.inventory.by_name(each.node for each in booking.slices)
         return None, 0
 
-    def _launch(self, job_class: JobClass, job: Job, slices: Allocation) -> RunningJob | None:
-        """Start the job, unless the proposal would overbook a host or break a limit."""
+    def _launch(
+        self, job_class: JobClass, job: Job, slices: Allocation, time: float | None = None
+    ) -> RunningJob | None:
+        """Start the job, unless the proposal would overbook a host or break a limit.
+
+        `time` is a limit in place of its own.
+        """
         state, now = self.state, self.now
         leaf, accounts = job_class.leaf, job_class.accounts
-        run = RunningJob(job, job_class.user_request, leaf, accounts, slices, state.inventory)
+        starting, user_request = job, job_class.user_request
+        if job.choices:
+            starting = bending.limited(job, time or job.shape.time, now)
+            user_request = state.pending.user_request(job.user, starting.shape)
+        run = RunningJob(job, user_request, leaf, accounts, slices, state.inventory)
         if not fits(run.parts) or (job_class.limited and over_limit(accounts, run.amounts)):
             return None
         if state.pending.overdue or state.tree.jumped:
@@ -85,8 +100,10 @@ class SchedulingPass:
         state.pending.take(job_class, job, now)
         if job_class.request.shape.prefer:
             locality.note_start(state.inventory, job_class, slices, now)
-        run.job = self._start(job, slices)
-        state.occupy(run, now, job_class.prediction, now)
+        if len(job.choices) > 1:
+            self.recount(bending.copies(job), state.pending.count(job), now)
+        run.job = self._start(starting, slices)
+        state.occupy(run, now, min(job_class.prediction, user_request.limit), now)
         state.running[run.job.id] = run
         if job_class.claims or self.plan.jobs:
             self.trim(job, now)
@@ -94,6 +111,14 @@ class SchedulingPass:
         state.inventory.sync()
         state.tree.settle(now)
         return run
+
+    def recount(self, jobs: list[Job], count: int, now: float) -> None:
+        """Of those among them that wait, so many tasks are left."""
+        pending = self.state.pending
+        for job in jobs:
+            if job.id in pending.due and count != pending.count(job):
+                pending.set_count(pending.class_of_waiting(job), job, count)
+                self.trim(job, now)
 
     def trim(self, job: Job, now: float) -> None:
         """Give back what was kept for tasks of this job that no longer wait."""
@@ -110,6 +135,8 @@ class SchedulingPass:
         with self.scan.untouched():
             planned += self.scan.bookings()
         return [
-            PlannedStart(job.id, each.start, each.end if each.end < INFINITY else None, each.slices)
+            PlannedStart(
+                job.real_id, each.start, each.end if each.end < INFINITY else None, each.slices
+            )
             for job, each in sorted(planned, key=lambda pair: pair[1].start)
         ]

@@ -120,8 +120,8 @@ class Fitter:
         if isinstance(job, NativeJob):
             rules = Rules(preemptible=job.preemptible)
         shape = self._native(job) if isinstance(job, NativeJob) else self._foreign(job)
-        if job.partition in config.partitions:
-            shape = replace(shape, partition=job.partition)
+        if named := [name for name in job.partition.split(",") if name in config.partitions]:
+            shape = replace(shape, partition=",".join(named))
         known = job.queue and access.is_configured(config, job.queue.partition(".")[0])
         queue = job.queue if known else ""
         return Submission("", ("job",), shape, rules=rules, queue=queue, priority=job.priority)

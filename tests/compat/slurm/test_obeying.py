@@ -12,6 +12,7 @@ from headway.agent.hardware.pinning import CpuPool
 from headway.compat.launchers import commands
 from tests.harness import HEADWAY
 
+LIMIT = "echo $SLURM_JOB_PARTITION $((SLURM_JOB_END_TIME - SLURM_JOB_START_TIME))"
 AFFINITY = "grep Cpus_allowed_list /proc/self/status | cut -f2"
 
 
@@ -72,7 +73,7 @@ def test_whole_cores_are_taken_and_one_thread_of_each_is_used(monkeypatch):
 @pytest.mark.parametrize(
     "words",
     [
-        *("--deadline=now+1hour", "--no-kill", "-n2 --mpi=pmix", "-n2 --wait=60", "-mplane=2"),
+        *("--no-kill", "-n2 --mpi=pmix", "-n2 --wait=60", "-mplane=2"),
         *("--cpu-bind=map_cpu:1", "--gpu-bind=map_gpu:0", "--hint=fast", "-l -oout.%t"),
         *("--tmp=1000000T", "--cores-per-socket=5", "--ntasks-per-socket=2"),
     ],
@@ -188,3 +189,28 @@ def test_the_binding_of_a_real_slurm_around_us_is_no_option(cluster, site):
     around |= {"SLURM_CPU_BIND": "quiet,mask_cpu:0x1", "SLURM_MPI_TYPE": "pmix"}
     assert cluster.out("srun", "echo", "hi", env=around) == "hi\n"
     assert cluster.output_of("--wrap", "srun echo hi", env=around) == ["hi"]
+
+
+def test_jobs_bend(cluster, site):
+    site.configure('[partitions.a]\nnodes = "n1"\ndefault = true\n[partitions.b]\nnodes = "n2"')
+    first, second = (cluster.running("-p", name, "--exclusive") for name in "ab")
+    job = cluster.submit(
+        "-pa,b", "-t60", "--time-min=5", "--deadline=now+30minutes", "--wrap", LIMIT
+    )
+    by_qsub = cluster.out("qsub", "-terse", "-cwd", "-b", "y", "-q", "a,b", "true").strip()
+    assert cluster.lines("squeue", "-hp", "b", "-t", "pd", "-o", "%i %P") == [
+        f"{job} a,b",
+        f"{by_qsub} a,b",
+    ]
+    assert cluster.show(job)["TimeMin"] == "00:05:00"
+    assert site.out("why", job).count("In partition ") >= 2
+    cluster.out("scancel", second)
+    cluster.wait(job, by_qsub)
+    partition, seconds = cluster.read(f"slurm-{job}.out").split()
+    assert (partition, cluster.queue(first, "%T")) == ("b", "RUNNING") and 1500 < int(
+        seconds
+    ) <= 1800
+    late = cluster.held("-t5", "--deadline=now+1hour")
+    assert "deadline" in cluster.run("scontrol", "update", f"job={late}", "Deadline=now+60").stderr
+    cluster.out("scontrol", "update", f"job={late}", "Deadline=now+302")
+    cluster.eventually(lambda: cluster.queue(late, "%T"), "DEADLINE")

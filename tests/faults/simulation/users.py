@@ -25,6 +25,9 @@ def configuration(rng, lease):
         grace = "1s"
         fair_share_timeout = "1s"
         fair_share_threshold = 1.0
+        [partitions.main]
+        default = true
+        [partitions.also]
         [queues.urgent]
         min = {{ cpus = 2 }}
         min_share_timeout = "1s"
@@ -107,6 +110,12 @@ class Users:
         shape.setdefault("time", rng.choice((None, None, 3, 30)))
         if rng.random() < 0.15:
             shape["needs"] = (Need("licence", 1, "job"),)
+        # By the count, so that the draws stay as they are.
+        deadline = self._world.controller.clocks.wall() + 45 if self._count % 11 == 3 else None
+        if self._count % 7 == 2:
+            shape["min_time"] = 2
+        if self._count % 5 == 1:
+            shape["partition"] = "main,also"
         rules = Rules(
             retries=rng.choice((0, 0, 1)),
             rerun=rng.random() < 0.85,
@@ -122,6 +131,7 @@ class Users:
             queue=rng.choice(("", "", "urgent")),
             array=array,
             after=self._dependencies(array) if known and rng.random() < 0.25 else (),
+            deadline=deadline,
             held=rng.random() < 0.05,
             begin=self._world.controller.clocks.wall() + 3 if rng.random() < 0.05 else None,
         )

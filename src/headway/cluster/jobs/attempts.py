@@ -18,10 +18,13 @@ _NODE_FAULTS = ("node-lost", "node-fault")
 
 def start(cluster: Cluster, job: Job, slices: Allocation) -> Job:
     """Launch a job, or an array's next task, on slices that the scheduler has booked."""
+    shape = job.shape
+    if job.choices:  # then it is a copy
+        job = cluster.jobs[job.real_id]
     if job.array is not None:
         job = arrays.take_next(cluster, job)
-    slot = 0
-    if cluster.prefetches and len(slices) == 1 and slices[0].procs == 1:
+    job.shape, slot = shape, 0
+    if cluster.prefetches and not job.choices and len(slices) == 1 and slices[0].procs == 1:
         slot = cluster.last_slot = cluster.last_slot + 1
     assign(cluster, job, slices, slot)
     _begin(cluster, job, cluster.now)

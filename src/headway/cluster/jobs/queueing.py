@@ -20,6 +20,8 @@ def obstacle(cluster: Cluster, job: Job) -> str:
         return "dependency"
     if job.begin is not None and job.begin > cluster.now:
         return "begin"
+    if job.deadline is not None and job.latest_start <= cluster.now:
+        return "deadline"  # and it is about to be cancelled
     return ""
 
 
@@ -28,6 +30,8 @@ def refresh(cluster: Cluster, job: Job) -> None:
     cluster.out.jobs[job.id] = job
     if job.begin is not None and job.begin > cluster.now:
         cluster.wake(job, job.begin)
+    if job.choices and (job.array.waiting if job.array else job.state is State.PENDING):
+        _unbend(cluster, job)
     if job.array is not None:
         _share_cap(cluster, job)
     elif job.state is not State.PENDING or job.assigned is not None:
@@ -38,6 +42,14 @@ def refresh(cluster: Cluster, job: Job) -> None:
         cluster.scheduler.withdraw(job, cluster.now)
     else:
         cluster.scheduler.enqueue(job, cluster.now)
+
+
+def _unbend(cluster: Cluster, job: Job) -> None:
+    """Whatever an earlier attempt got, it waits for what it asked for, and until its deadline."""
+    job.shape = job.choices[0]
+    if job.deadline is not None and cluster.deadlines.get(job.id) != job.latest_start:
+        cluster.deadlines[job.id] = job.latest_start
+        cluster.wake(job, job.latest_start)
 
 
 def _refresh_task(cluster: Cluster, task: Job, array: Job) -> None:
@@ -111,6 +123,8 @@ def close(cluster: Cluster, job: Job, outcome: Outcome, at: float) -> None:
     set_state(cluster, job, outcome.state)
     job.outcome, job.ended_at = outcome, at
     del cluster.jobs[job.id]
+    if job.deadline is not None:
+        cluster.deadlines.pop(job.id, None)
     if job.array_id is None:
         cluster.unfinished[job.user] -= 1
     if cluster.watchers:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
-from headway.cluster.jobs import actions, arrays, attempts, dependencies, queueing
+from headway.cluster.jobs import actions, arrays, attempts, dependencies, queueing, submission
 from headway.cluster.jobs.dependencies import History
 from headway.cluster.nodes import vacancies
 from headway.cluster.state import Cluster
@@ -56,6 +56,7 @@ def requeue(
     ended = [each for each in jobs if each.state not in LIVE]
     for each in (*ended, job) if dropped else ended:
         vacancies.admit(cluster, each.user, terms.groups, each.queue, each.shape)
+        submission.check_deadline(cluster, each)
         dependencies.check_circle(cluster, each, each.after + each.settled)
     for each in jobs:
         _check_dependencies(each, (), history)

@@ -8,7 +8,7 @@ from headway.cluster.jobs import dependencies, queueing
 from headway.cluster.nodes import vacancies
 from headway.cluster.state import Cluster
 from headway.model import indices, limits, templates
-from headway.model.errors import Invalid
+from headway.model.errors import Invalid, Refused
 from headway.model.jobs import ALL_CPUS, Array, Job, Program, Rules, Shape
 from headway.protocol.requests import Submission
 
@@ -22,7 +22,12 @@ def prepare(
 ) -> Job:
     """The job that `asked` would become, as yet without an id. Raises if it could never run."""
     check_command(asked.command, asked.program)
-    queue, shape = vacancies.admit(cluster, user, groups, asked.queue, checked_shape(asked.shape))
+    shape, choices = checked_shape(asked.shape), tuple[Shape, ...]()
+    if can_bend(shape, asked.deadline):
+        queue, choices = vacancies.admit_each(cluster, user, groups, asked.queue, [shape])
+        shape = choices[0]
+    else:
+        queue, shape = vacancies.admit(cluster, user, groups, asked.queue, shape)
     job = Job(
         0,
         user,
@@ -41,15 +46,28 @@ def prepare(
         comment=asked.comment,
         labels=_shared(asked.labels),
     )
+    if choices:
+        job.choices, job.deadline = choices, asked.deadline
+        check_deadline(cluster, job)
     if asked.array:
         members, cap = indices.parse(asked.array)
         job.array = Array(members, members, cap)
     if job.after:
         dependencies.check(cluster, job, job.after, known)
-    if job.program.warn and shape.time is None:
+    if job.program.warn and shape.time is None and job.deadline is None:
         hint = "Give the job a time limit too."
         raise Invalid("A warning is sent ahead of the time limit.", hint, "warning-without-limit")
     return job
+
+
+def can_bend(shape: Shape, deadline: float | None) -> bool:
+    return deadline is not None or bool(shape.min_time) or "," in shape.partition
+
+
+def check_deadline(cluster: Cluster, job: Job) -> None:
+    if job.latest_start <= max(cluster.now, job.begin or 0):
+        hint = "Give it a later deadline, or a shorter time limit."
+        raise Refused("This job could not end by its deadline.", hint, "past-deadline")
 
 
 def accept(cluster: Cluster, job: Job, known: dependencies.Referents) -> None:
@@ -82,6 +100,7 @@ def checked_shape(shape: Shape) -> Shape:
     for count in (shape.nodes, shape.max_nodes):
         _within("The number of nodes", count, 1, limits.HOSTS)
     _within("The time limit, in seconds,", shape.time, 0.001, limits.SECONDS)
+    _within("The shortest time limit, in seconds,", shape.min_time, 0.001, limits.SECONDS)
     for need in shape.needs:
         _within(f"The amount of {need.name[:40]}", need.amount, 0, limits.AMOUNT)
     _within("The number of requirements", len(shape.require), 0, limits.REQUIREMENTS)

@@ -14,7 +14,7 @@ from headway.protocol.link import Retime
 from headway.protocol.requests import Changes
 
 _SHAPE = ("partition", "cpus", "procs", "nodes", "gpu_model", "require", "on", "include", "exclude")
-_WHILE_PENDING = (*_SHAPE, "needs", "begin", "after", "after_any", "rerun")
+_WHILE_PENDING = (*_SHAPE, "needs", "begin", "after", "after_any", "rerun", "min_time", "deadline")
 
 
 def update(
@@ -36,18 +36,20 @@ def update(
     tasks = actions.tasks_of(cluster, job) if job.array else []
     jobs = [job, *(task for task in tasks if task.state is State.PENDING and not task.assigned)]
     admitted = [_admit(cluster, each, changes, groups, by_operator and running) for each in jobs]
+    bent = [_bent(cluster, each, changes, groups, running) for each in jobs]
     if running and admitted[0][0] != job.queue:
         cluster.scheduler.check_move(job, admitted[0][0])
     if changes.after:
         for each in jobs:
             dependencies.check(cluster, each, changes.after, known)
 
-    for each, (queue, shape) in zip(jobs, admitted, strict=True):
+    for each, (queue, shape), ways in zip(jobs, admitted, bent, strict=True):
         rebooked = running and (queue, shape) != (each.queue, each.shape)
         if rebooked:
             cluster.scheduler.release(each, cluster.now, learn=False)
         cluster.scheduler.withdraw(each, cluster.now)
         each.queue, each.shape = queue, shape
+        each.choices, each.deadline = ways
         _apply(each, changes)
         if rebooked:
             cluster.scheduler.adopt(each, cluster.now)
@@ -80,23 +82,61 @@ def _check_running(cluster: Cluster, job: Job, changes: Changes, by_operator: bo
 def _admit(
     cluster: Cluster, job: Job, changes: Changes, groups: Sequence[str], unchecked_time: bool
 ) -> tuple[str, Shape]:
+    if job.choices and (job.array is not None or job.state is State.PENDING):
+        queue, choices = _admit_choices(cluster, job, changes, groups)
+        return queue, choices[0]
+    wanted = _changed(job.shape, changes)
+    queue, shape = job.queue, replace(wanted, time=job.shape.time) if unchecked_time else wanted
+    if shape != job.shape or changes.queue is not None:
+        asked = job.queue if changes.queue is None else changes.queue
+        queue, (shape, *_) = vacancies.admit_each(cluster, job.user, groups, asked, [shape])
+    return queue, replace(shape, time=wanted.time) if unchecked_time else shape
+
+
+def _admit_choices(
+    cluster: Cluster, job: Job, changes: Changes, groups: Sequence[str]
+) -> tuple[str, tuple[Shape, ...]]:
+    before = job.choices if job.choices and changes.partition is None else (job.shape,)
+    shapes = tuple(_changed(each, changes) for each in before)
+    if shapes == job.choices and changes.queue is None:
+        return job.queue, shapes
+    asked = job.queue if changes.queue is None else changes.queue
+    return vacancies.admit_each(cluster, job.user, groups, asked, shapes)
+
+
+def _bent(
+    cluster: Cluster, job: Job, changes: Changes, groups: Sequence[str], running: bool
+) -> tuple[tuple[Shape, ...], float | None]:
+    """Its choices and its deadline afterwards."""
+    deadline = job.deadline if changes.deadline is None else changes.deadline or None
+    if running:
+        return tuple(_changed(each, changes) for each in job.choices), deadline
+    if not (job.choices or submission.can_bend(_changed(job.shape, changes), deadline)):
+        return (), None
+    choices = _admit_choices(cluster, job, changes, groups)[1]
+    begin = job.begin if changes.begin is None else changes.begin
+    submission.check_deadline(
+        cluster, replace(job, choices=choices, deadline=deadline, begin=begin)
+    )
+    return choices, deadline
+
+
+def _changed(shape: Shape, changes: Changes) -> Shape:
     fields: dict[str, Any] = {
         name: value for name in _SHAPE if (value := getattr(changes, name)) is not None
     }
     if changes.nodes is not None and changes.procs is None:
-        one_each = job.shape.procs == (job.shape.nodes or 1)
-        fields["procs"] = changes.nodes if one_each else job.shape.procs
+        fields["procs"] = changes.nodes if shape.procs == (shape.nodes or 1) else shape.procs
     if changes.needs:
-        needs = {need.name: need for need in job.shape.needs + changes.needs}
+        needs = {need.name: need for need in shape.needs + changes.needs}
         fields["needs"] = tuple(need for need in needs.values() if need.amount)
-    time = job.shape.time if changes.time is None else changes.time or None
-    if not unchecked_time:
-        fields["time"] = time
-    queue, shape = job.queue, submission.checked_shape(replace(job.shape, **fields))
-    if shape != job.shape or changes.queue is not None:
-        asked = job.queue if changes.queue is None else changes.queue
-        queue, shape = vacancies.admit(cluster, job.user, groups, asked, shape)
-    return queue, submission.checked_shape(replace(shape, time=time)) if unchecked_time else shape
+    if changes.time is not None:
+        fields["time"] = changes.time or None
+    if changes.min_time is not None:
+        fields["min_time"] = changes.min_time or None
+    elif shape.min_time and changes.time:
+        fields["min_time"] = min(shape.min_time, changes.time)
+    return submission.checked_shape(replace(shape, **fields))
 
 
 def _apply(job: Job, changes: Changes) -> None:

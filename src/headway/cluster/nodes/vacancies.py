@@ -3,18 +3,20 @@
 So they count at submission, and partitions, attributes and `--on` can name them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from headway.cluster.state import Cluster
 from headway.model import units
-from headway.model.errors import Refused
+from headway.model.errors import Invalid, Refused
 from headway.model.jobs import Attempt, Job, Outcome, Shape, State
 from headway.model.nodes import Node
 
 _FIRST_NUMBER = 2**40  # a cluster's own nodes come first
 _FRESH_PART = 0.9  # of an allocation's time: a node with so much left is as good as a new one
+
+_MOST_CHOICES = 16
 
 
 def declare(cluster: Cluster) -> None:
@@ -45,6 +47,28 @@ def forget(cluster: Cluster, name: str) -> None:
         cluster.scheduler.set_node(vacancy, cluster.now)
     else:
         cluster.scheduler.remove_node(name, cluster.now)
+
+
+def admit_each(
+    cluster: Cluster, user: str, groups: Sequence[str], asked: str, shapes: Iterable[Shape]
+) -> tuple[str, tuple[Shape, ...]]:
+    """A shape may name several partitions, with commas. Those where it could never run drop out."""
+    admitted, refusals = {}, []
+    for shape in shapes:
+        if len(names := dict.fromkeys(map(str.strip, shape.partition.split(",")))) > _MOST_CHOICES:
+            message = f"A job can wait in at most {_MOST_CHOICES} partitions."
+            raise Invalid(message, code="bad-shape")
+        for name in names:
+            try:
+                queue, each = admit(cluster, user, groups, asked, replace(shape, partition=name))
+                admitted[each] = queue
+            except Refused as refusal:
+                if refusal.code == "unknown-partition":
+                    raise
+                refusals.append(refusal)
+    if not admitted:
+        raise refusals[0]
+    return queue, tuple(admitted)
 
 
 def admit(

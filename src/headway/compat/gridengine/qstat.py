@@ -156,7 +156,7 @@ class Listing:
         if self._chosen is None:
             return True
         hosts = job.record["shape"]["on"]
-        ours = (each for each in self._instances if each.queue == job.view["partition"])
+        ours = (each for each in self._instances if each.queue in job.view["partition"].split(","))
         return any(not hosts or each.host.name in hosts for each in ours)
 
     def _layout(self, width: int) -> Layout:

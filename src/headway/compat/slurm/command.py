@@ -31,7 +31,10 @@ _WORDS = {
         ("bad-requirement bad-feature", "Invalid feature specification"),
         ("bad-gres", "Invalid generic resource (gres) specification"),
         ("bad-license", "Invalid license specification"),
-        ("over-time-limit", "Requested time limit is invalid (missing or exceeds some limit)"),
+        (
+            "over-time-limit past-deadline",
+            "Requested time limit is invalid (missing or exceeds some limit)",
+        ),
         ("unknown-reservation", "Requested reservation is invalid"),
         ("reservation-forbidden", "Access denied to requested reservation"),
         ("not-owner not-operator", "Access/permission denied"),

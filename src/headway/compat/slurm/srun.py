@@ -53,7 +53,7 @@ _OF_NEW_JOBS = job_options.variables(
     "ntasks ntasks-per-gpu ntasks-per-node",
 )
 _ONLY_FOR_JOBS = (
-    "account begin constraint dependency hold licenses nice priority reservation signal"
+    "account begin constraint deadline dependency hold licenses nice priority reservation signal"
 )
 
 

@@ -31,7 +31,7 @@ def dry_run(context: Context, request: DryRun) -> Generator[None, None, object]:
     job = submit.prepare(context, request.job, submit.Blobs(request.blobs), known)
     job.id = context.cluster.last_job + 1
     job.after = tuple(d for d in job.after if d in known and known[d][0].state in LIVE)
-    head = {"queue": job.queue, "partition": job.shape.partition}
+    head = {"queue": job.queue, "partition": ",".join(job.partitions)}
     return head | (yield from _explain(context.cluster, job))
 
 

@@ -32,12 +32,13 @@ def matches(select: Selector, job: Job) -> bool:
         slices = job.attempts[-1].slices if job.attempts and job.state is not State.PENDING else ()
         if not any(each.node in select.nodes for each in slices):
             return False
+    if select.partitions and set(select.partitions).isdisjoint(job.partitions):
+        return False
     return all(
         not wanted or value in wanted
         for wanted, value in (
             (select.users, job.user),
             (select.names, job.name),
-            (select.partitions, job.shape.partition),
             (select.queues, job.queue),
         )
     )

@@ -30,6 +30,8 @@ _TASKS = (
 )
 _REPLY = sa.select(replies.c.result).where(replies.c.request == sa.bindparam("request"))
 
+_SEVERAL = ""  # for the partition of a job that waits in more than one
+
 
 class Batch(msgspec.Struct):
     """What one transaction writes."""
@@ -117,12 +119,12 @@ class Store:
         newest_first: bool,
         limit: int,
     ) -> list[Job]:
-        """Jobs in the order of their ids. The caller applies the selector's ids and nodes."""
+        """Jobs in the order of their ids. The caller applies ids, nodes and partitions."""
         query = sa.select(jobs.c.record).limit(limit)
         for column, wanted in (
             (jobs.c.owner, select.users),
             (jobs.c.name, select.names),
-            (jobs.c.partition_name, select.partitions),
+            (jobs.c.partition_name, select.partitions and (*select.partitions, _SEVERAL)),
             (jobs.c.queue, select.queues),
         ):
             query = query.where(column.in_(wanted)) if wanted else query
@@ -191,7 +193,7 @@ def _job_row(job: Job) -> tuple[Any, ...]:
         job.user,
         job.name,
         job.queue,
-        job.shape.partition,
+        _SEVERAL if job.choices and len(job.partitions) > 1 else job.shape.partition,
         job.state.value,
         job.ended_at,
         _encode(job).decode(),

@@ -34,6 +34,7 @@ class Shape(TypedDict, total=False):
     prefer: list[str]
     exclude: list[str]
     reservation: int | None
+    min_time: float | None
 
 
 class Warn(TypedDict, total=False):
@@ -100,6 +101,7 @@ class Submission(TypedDict, total=False):
     after_any: bool
     held: bool
     begin: float | None
+    deadline: float | None
     comment: str
     labels: list[tuple[str, str]]
 
@@ -132,6 +134,8 @@ class Changes(TypedDict, total=False):
     include: list[str]
     exclude: list[str]
     begin: float
+    min_time: float
+    deadline: float
     after: list[Dependency]
     after_any: bool
     cap: int

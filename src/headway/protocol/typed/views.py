@@ -78,6 +78,8 @@ class PublicJobView(RunView):
     submitted_at: float
     begin: float | None
     time_limit: float | None
+    min_time: float | None
+    deadline: float | None
     comment: str
     comments: dict[str, str]
     array_id: int | None

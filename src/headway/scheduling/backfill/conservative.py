@@ -40,6 +40,8 @@ class ConservativeBackfill(EasyBackfill):
             self.reset()
         finished = self._update()
         for job_class, job, booking in [each for each in plan if each[2].start <= now]:
+            if len(job.choices) > 1 and booking not in plan.of(job):
+                continue  # it has just started in another partition
             if state.still_usable(job_class, booking.slices, now) and fits(booking.parts):
                 plan.cancel(job, booking)
                 launch(job_class, job, booking.slices)

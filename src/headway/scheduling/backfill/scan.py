@@ -287,6 +287,23 @@ class BackfillScan:
                 return slices
         return None
 
+    def place_for(self, job_class: JobClass, limit: float) -> Allocation | None:
+        """After the scan: where the class's next job could start now, if it had this limit."""
+        state, request = self.state, job_class.request
+        waits_for_near = request.shape.prefer and state.relaxes_at(job_class, self.now) is not None
+        if (
+            job_class.claims
+            or waits_for_near
+            or (job_class.limited and self._over_limit(job_class))
+        ):
+            return None
+        mask, view = state.usable(job_class, limit, self.now), self.view(request, limit)
+        if self.blocked and self.blocked[0][0] is job_class:  # it passes nobody on its own hosts
+            return state.placer.place(request, mask & self.blocked[0][1], view, UNBOUNDED, False)
+        if self.blocked and self.gap() is None:
+            return None
+        return self._pass(request, mask, limit, limit, view)
+
     def _within(self, job_class: JobClass, slices: Allocation | None) -> bool:
         """Whether there are slices, and the class's limits allow them."""
         if not slices or not job_class.limited:

@@ -100,7 +100,7 @@ class Playout:
         ids = iter(range(-len(self.runs) - 1, -(1 << 62), -1))
 
         def start(job: Job, slices: Allocation) -> Job:
-            if job.id == self.job.id:
+            if job.real_id == self.job.real_id:
                 found.append(slices)
             started.append(replace(job, id=next(ids), array_id=job.id if job.array else None))
             return started[-1]

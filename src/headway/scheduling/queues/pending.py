@@ -4,7 +4,7 @@ from bisect import bisect_left, insort
 
 from msgspec.structs import replace
 
-from headway.model.jobs import Job, Shape
+from headway.model.jobs import STAND_INS, Job, Shape
 from headway.model.policy import Policy
 from headway.scheduling.blame import blame
 from headway.scheduling.order.base import Candidate
@@ -37,6 +37,7 @@ class PendingJobs:
         self.predictor = predictor
         self.due: dict[int, float] = {}  # by id: when each waiting job is overdue
         self.counts: dict[int, int] = {}  # by id, where more than one task may start
+        self.bendable: dict[JobClass, None] = {}  # with a min_time; some may have emptied
         self.classes: dict[tuple[str, str, Shape, int, int], JobClass] = {}
         self.requests: list[tuple[int, int, CompiledRequest]] = []  # those that wait, by their CPUs
         self.dues: list[Due] = []  # of the classes that are not yet overdue
@@ -106,11 +107,13 @@ class PendingJobs:
             job_class.add(job)
             if age(job) < age(job_class.head):
                 self._rerank(job_class)
-        self._demand(job_class, count)
+        if job.shape.min_time:
+            self.bendable[job_class] = None
+        self._demand(job_class, count * (job.id < STAND_INS))
 
     def set_count(self, job_class: JobClass, job: Job, count: int) -> None:
         """At zero the job leaves."""
-        self._demand(job_class, count - self.counts.pop(job.id, 1))
+        self._demand(job_class, (count - self.counts.pop(job.id, 1)) * (job.id < STAND_INS))
         if count > 1:
             self.counts[job.id] = count
         elif count <= 0:

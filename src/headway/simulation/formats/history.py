@@ -45,17 +45,17 @@ def _turns(tasks: list[Job], cap: int) -> Iterator[tuple[int, float]]:
 
 
 def _replayed(job: Job, ready_at: float) -> NativeJob:
-    attempt = job.attempts[-1]
+    attempt, choices = job.attempts[-1], job.choices or (job.shape,)
     return NativeJob(
         min(max(job.submitted_at, job.begin or 0, ready_at), job.attempts[0].started_at),
         max((attempt.ended_at or 0) - attempt.started_at, _SHORTEST),
         sum(each.cpus for each in attempt.slices),
-        job.shape.time,
+        choices[0].time,
         job.user,
         job.label,
         queue=job.queue,
-        partition=job.shape.partition,
+        partition=",".join(each.partition for each in choices),
         priority=job.priority,
-        shape=job.shape,
+        shape=choices[0],
         preemptible=job.rules.preemptible and job.rules.rerun and not job.rules.attached,
     )

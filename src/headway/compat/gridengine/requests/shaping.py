@@ -86,17 +86,27 @@ class Shaping:
         if not names:
             raise Invalid("error: no suitable queues", "-q and -l qname have none in common.")
         chosen = next((name for name in names if site.partitions[name]["default"]), names[0])
+        if len(names) > 1 and "masterq" not in self._given and "@" not in "".join(texts):
+            self.shape["partition"] = ",".join(sorted(names, key=chosen.__ne__))
+            return
         if len(names) > 1 and not all(text.startswith(("*@", "@")) for text in texts or [""]):
-            self._warn(f"a job can wait in only one queue, and this one goes to {chosen}.")
+            self._warn(f"with hosts named, a job waits in only one queue: here {chosen}.")
         self.shape["partition"] = chosen
         texts = [text for text in self._given.listed("q") if chosen in site.queues_named(text)]
         if texts and all("@" in text for text in texts):
             self.shape["on"] = self._hosts(texts)
 
+    def _chosen(self) -> list[str]:
+        return self.shape["partition"].split(",") if "partition" in self.shape else []
+
     def _hosts(self, texts: list[str]) -> list[str]:
-        queue = self.shape.get("partition")
+        queues = self._chosen()
         found = self._site.instances_named(texts)
-        return list(dict.fromkeys(each.host.name for each in found if queue in (None, each.queue)))
+        return list(
+            dict.fromkeys(
+                each.host.name for each in found if each.queue in (queues or [each.queue])
+            )
+        )
 
     def _choose_slots(self) -> None:
         if "pe" not in self._given:
@@ -153,7 +163,7 @@ class Shaping:
         if soft and not (hard and hard <= soft):
             hard = min(hard or values.INFINITY, soft + NOTICE_SECONDS)
             for each in self._site.partitions.values():
-                ours = self.shape.get("partition", each["default"] and each["name"]) == each["name"]
+                ours = each["name"] in self._chosen() if self._chosen() else each["default"]
                 if ours and each["max_time"] and "h_rt" not in self._own:
                     hard = max(soft, min(hard, each["max_time"]))
             self.program["warn"] = {"signal": _SIGUSR1, "before": hard - soft}

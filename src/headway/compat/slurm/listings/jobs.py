@@ -46,6 +46,7 @@ _REASONS = {
     "exit": "NonZeroExitCode",
     "out-of-memory": "NonZeroExitCode",
     "timeout": "TimeLimit",
+    "deadline": "DeadLine",
     "allocation-ended": "TimeLimit",
     "node-lost": "NodeDown",
     "node-fault": "NodeDown",
@@ -149,6 +150,8 @@ class Job(Run):
             self.label = f"{self.id}_[{self.index}]"
         if self.state == "RUNNING" and view["cause"]:
             self.state = "COMPLETING"
+        elif view["cause"] == "deadline":
+            self.state = "DEADLINE"
 
     @property
     def reason(self) -> str:

@@ -31,11 +31,11 @@ _CONSTANTS = (
     " system_comment SYSTEM_COMMENT (null), AllocSID ALLOC_SID 0, AssocID ASSOC_ID 0,"
     " BoardsPerNode BOARDS_PER_NODE 0, BurstBuffer BURST_BUFFER (null),"
     " BurstBufferState BURST_BUFFER_STATE (null), ClusterFeature CLUSTER_FEATURES (null),"
-    " Container CONTAINER (null), cpus-per-tres CPUS_PER_TRES N/A, Deadline DEADLINE N/A,"
+    " Container CONTAINER (null), cpus-per-tres CPUS_PER_TRES N/A,"
     " DelayBoot DELAY_BOOT 0:00, DerivedEC DERIVED_EC 0, HetJobID HET_JOB_ID N/A,"
     " HetJobIDSet HET_JOB_ID_SET N/A, HetJobOffset HET_JOB_OFFSET N/A,"
     " LastSchedEval LAST_SCHED_EVAL N/A, MCSLabel MCSLABEL (null), mem-per-tres MEM_PER_TRES N/A,"
-    " MinTime TIME_MIN 0:00, Network NETWORK (null), NTPerBoard NTASKS_PER_BOARD 0,"
+    " Network NETWORK (null), NTPerBoard NTASKS_PER_BOARD 0,"
     " NTPerCore NTASKS_PER_CORE N/A, NTPerSocket NTASKS_PER_SOCKET N/A, Origin ORIGIN NA,"
     " OriginRaw ORIGIN_RAW NA, PreemptTime PREEMPT_TIME N/A, Prefer PREFER (null),"
     " Profile PROFILE NotSet, Reboot REBOOT 0, ReqSwitch REQ_SWITCH 0, ResizeTime RESIZE_TIME N/A,"
@@ -132,6 +132,8 @@ _OF_JOBS: list[Field[Job]] = [
     ("", "EligibleTime", "ELIGIBLE_TIME", lambda j: _when(j.eligible_at)),
     ("", "exit_code", "EXIT_CODE", lambda j: j.exit[0] << 8 | j.exit[1]),
     ("", "MaxCPUs", "MAX_CPUS", lambda j: j.view["cpus"]),
+    ("", "Deadline", "DEADLINE", lambda j: _when(j.view["deadline"])),
+    ("", "MinTime", "TIME_MIN", lambda j: short_clock_text(j.view["min_time"], "0:00")),
     ("", "MaxNodes", "MAX_NODES", lambda j: j.shape["max_nodes"] or j.node_count),
     ("", "NTPerNode", "NTASKS_PER_NODE", lambda j: j.shape["procs_per_node"] or 0),
     ("", "NumTasks", "TASKS", lambda j: j.view["procs"]),

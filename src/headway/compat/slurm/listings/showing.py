@@ -43,11 +43,13 @@ def job_lines(job: Job) -> list[str]:
         f"JobState={job.state} Reason={job.reason} Dependency={job.dependency or _NULL}",
         f"Requeue={int(job.requeues)} Restarts={job.restarts} BatchFlag={int(job.is_batch)} "
         f"Reboot=0 ExitCode={job.exit[0]}:{job.exit[1]}",
-        f"RunTime={clock_text(job.elapsed)} TimeLimit={clock_text(view['time_limit'])} TimeMin=N/A",
+        f"RunTime={clock_text(job.elapsed)} TimeLimit={clock_text(view['time_limit'])} "
+        f"TimeMin={clock_text(view['min_time']) if view['min_time'] else 'N/A'}",
         f"SubmitTime={moment_text(view['submitted_at'])} "
         f"EligibleTime={moment_text(job.eligible_at)}",
         f"AccrueTime={moment_text(job.eligible_at)}",
-        f"StartTime={moment_text(start)} EndTime={moment_text(job.expected_end)} Deadline=N/A",
+        f"StartTime={moment_text(start)} EndTime={moment_text(job.expected_end)} "
+        f"Deadline={moment_text(view['deadline'], 'N/A')}",
         "SuspendTime=None SecsPreSuspend=0 Scheduler=Main",
         f"Partition={view['partition']} AllocNode:Sid={labels.get('host', _NULL)}:0",
         *_resource_lines(job),

@@ -63,6 +63,7 @@ def of_job(table: Table, given: Given) -> drafts.Shape:
     shape["exclude"] = hosts(given.get("exclude"))
     shape["exclusive"] = given.last_of("exclusive", "oversubscribe") == "exclusive"
     shape["time"] = values.time_limit(given.get("time", "0"))
+    shape["min_time"] = values.time_limit(given.get("time-min", "0"))
     shape["require"] = requirements(given.get("constraint")) + _of_hardware(given)
     if shape["exclusive"] and not shape["cpus"] and given.last_of(*MEMORY_OPTIONS) == "mem-per-cpu":
         shape["cpus"] = ALL_CPUS  # the memory is for every CPU that it holds

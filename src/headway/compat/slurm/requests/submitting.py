@@ -51,6 +51,10 @@ def describe(table: Table, given: Given, name: str, program: drafts.Program) -> 
         "after": after,
         "after_any": after_any,
     }
+    if "deadline" in given:
+        from headway.compat.slurm.moments import moment
+
+        job["deadline"] = moment(given["deadline"], "--deadline", time.time())
     if "begin" in given:
         from headway.compat.slurm.moments import moment
 
@@ -140,8 +144,7 @@ class Submitter:
         for each in self._job["after"]:
             if each["kind"] == "same-index" and not self._both_are_arrays(each["job"]):
                 each["kind"] = "ok"
-        names = listed(self._given, "partition") or [""]
-        shape["partition"] = self._soonest(names) if len(names) > 1 else names[0]
+        shape["partition"] = ",".join(listed(self._given, "partition"))
         for need in shape["needs"]:
             if need["name"] == "memory" and not need["amount"]:
                 self._take_all_memory(need)
@@ -157,7 +160,8 @@ class Submitter:
         """Those that it might get."""
         shape = self._job["shape"]
         nodes = self._connection.ask("nodes", names=shape.get("include", ()))["nodes"]
-        return [each for each in nodes if shape["partition"] in ("", *each["partitions"])]
+        named = set(shape["partition"].split(","))
+        return [each for each in nodes if not named.isdisjoint(("", *each["partitions"]))]
 
     def _reservation(self, name: str) -> int:
         for each in self._connection.ask("reservations")["reservations"]:
@@ -169,18 +173,6 @@ class Submitter:
         found = self._connection.ask("jobs", select={"ids": [str(other)]})["jobs"]
         return bool(self._job.get("array") and found and "array" in found[0])
 
-    def _soonest(self, partitions: list[str]) -> str:
-        starts = {}
-        for name in partitions:
-            self._job["shape"]["partition"] = name
-            try:
-                starts[name] = self._ask("dry-run", job=self._job)["expected_start"]
-            except Refused as error:
-                if error.code == "unknown-partition":
-                    raise
-        latest = time.time() + 1  # all that could start now are equal
-        return min(starts, key=lambda n: max(latest, starts[n] or 2**40), default=partitions[0])
-
     def _take_all_memory(self, need: drafts.Need) -> None:
         shape = self._job["shape"]
         sizes = {node["memory"] for node in self._nodes()}
@@ -191,7 +183,6 @@ class Submitter:
 
     def _ask(self, op: str, **fields: Any) -> Any:
         shape, first = self._job["shape"], None
-        as_asked = shape.copy()
         while True:
             try:
                 return self._connection.ask(op, blobs=self._blobs, **fields)
@@ -200,8 +191,6 @@ class Submitter:
                     first = first or error
                     if shapes.widen(self._given, shape) and (shape["nodes"] or 0) <= self._size:
                         continue
-                    shape.pop("nodes", None)
-                    shape.update(as_asked)  # it may yet be tried in another partition
                     raise self._reworded(first) from None
                 if not self._amend(error):
                     raise self._reworded(error) from None

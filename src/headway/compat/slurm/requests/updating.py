@@ -116,6 +116,12 @@ def _begin(text: str, job: Job) -> drafts.Changes:
     return {"begin": moment(text, "StartTime", time.time())}
 
 
+def _deadline(text: str, job: Job) -> drafts.Changes:
+    from headway.compat.slurm.moments import moment
+
+    return {"deadline": moment(text, "Deadline", time.time())}
+
+
 def _priority(text: str, job: Job) -> drafts.Changes:
     number = values.count(text, "Priority", 0)
     return {"priority": min(2**31, number - USUAL_PRIORITY)}
@@ -180,6 +186,7 @@ _CHANGES: dict[str, Callable[[str, Job], drafts.Changes]] = {
     "arraytaskthrottle": lambda text, job: {"cap": values.count(text, "ArrayTaskThrottle", 0)},
     "comment": lambda text, job: {"comment": text},
     "cpuspertask": _cpus_of_task,
+    "deadline": _deadline,
     "dependency": _dependency,
     "eligibletime": _begin,
     "excnodelist": lambda text, job: {"exclude": shapes.hosts(text)},
@@ -202,5 +209,6 @@ _CHANGES: dict[str, Callable[[str, Job], drafts.Changes]] = {
     "requeue": lambda text, job: {"rerun": bool(values.count(text, "Requeue", 0))},
     "starttime": _begin,
     "timelimit": _time,
+    "timemin": lambda text, job: {"min_time": values.time_limit(text, "TimeMin") or 0},
     "wckey": lambda text, job: {"labels": [("wckey", text)]},
 }
