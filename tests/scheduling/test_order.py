@@ -19,7 +19,11 @@ HOUR = 3600
 @pytest.mark.parametrize("users", [("ann",), ("bob", "cy")], ids=["own", "others"])
 @pytest.mark.parametrize("wide", [{"procs": 8}, {"nodes": 2, "cpus": 3}], ids=["all", "most"])
 def test_a_wide_job_starts_despite_an_endless_stream(order, backfill, limits, users, wide):
-    chance, rig, job = random.Random(1), Rig(policy(order, backfill), [4, 4], False), None
+    chance, rig, job = (
+        random.Random(1),
+        Rig(policy(order, backfill, patience="1h"), [4, 4], False),
+        None,
+    )
     for minute in range(600):
         while len(rig.runtimes) - len(rig.started) < 10:
             rig.submit(
@@ -61,10 +65,11 @@ def test_a_busy_users_wide_job_starts_under_every_way_of_sharing(backfill, limit
 def test_an_overdue_job_goes_before_priorities_and_shares(backfill, rival):
     text = policy("predictive", backfill, "queues.rich.min.cpus = 99", patience="1h")
     rig = Rig(text, [4], checked=False)
+    rig.run(runs=70, **rival)
+    job = rig.run(runs=10, procs=4)  # as wide as the cluster, so it has a tenth of the patience
     rig.run(runs=70, tasks=10**8, **rival)
-    job = rig.run(runs=10, procs=4)
     rig.advance(2 * HOUR)
-    assert HOUR <= start_of(job) <= HOUR + 140
+    assert HOUR / 10 <= round(start_of(job)) <= HOUR / 10 + 140
 
 
 def test_an_old_array_does_not_become_overdue_while_it_gets_its_turns():

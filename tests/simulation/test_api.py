@@ -1,11 +1,14 @@
 """The simulator from Python: one's own jobs, order and configuration."""
 
 import math
+import os
 
 import pytest
 
 import headway
 from headway import TraceJob
+from headway.model import config
+from headway.simulation import scenario
 
 
 def starts(replay):
@@ -102,3 +105,24 @@ def test_the_generator_follows_its_seed_and_loads_the_machine():
     assert all(job.cpus <= 100 and job.runtime <= job.time_limit for job in trace.jobs)
     work = sum(job.cpus * job.runtime for job in trace.jobs)
     assert work / (100 * trace.jobs[-1].submitted_at) == pytest.approx(0.75, abs=0.02)
+
+
+def test_without_options_it_is_a_live_clusters_default():
+    trace = headway.generate_trace(400)
+    plain, empty = headway.simulate(trace), headway.simulate(trace, config=os.devnull)
+    assert plain.jobs == empty.jobs != headway.simulate(trace, policy="predictive").jobs
+    assert {each.queue for each in plain.jobs} == {each.user for each in trace.jobs}
+
+
+def test_a_configuration_keeps_the_depth_that_it_has_live():
+    written = config.parse('scheduler.backfill = "conservative"')
+    assert scenario.configured(written, None) == written
+
+
+def test_expected_starts_are_compared_with_those_from_limits():
+    """Each job takes a tenth of its limit, which is soon learnt."""
+    jobs = [headway.TraceJob(90 * number, 100, 1, 1000, "ann") for number in range(40)]
+    summary = headway.simulate(jobs=jobs, processors=1, estimates=True).summary
+    assert summary["estimated_jobs"] == 39
+    assert summary["median_estimate_error"] < 1 and summary["median_limit_estimate_error"] > 900
+    assert summary.items() >= headway.simulate(jobs=jobs, processors=1).summary.items()

@@ -26,3 +26,29 @@ def test_what_a_change_would_have_done_to_the_jobs_that_ran(new_site):
     assert (same["jobs"], same["nodes"], same["skipped"]) == (4, 2, {"never-started": 1})
     assert (strict["jobs"], strict["skipped"]) == (3, {"never-started": 1, "over-limit": 1})
     assert "running cluster's 2 nodes" in done.stderr
+
+
+def test_the_cluster_as_it_runs_is_compared_with_what_happened(new_site):
+    config = 'partitions.gpu.nodes = "n1"\nqueues.lab = {}\nnodes.n1.attributes.rack = "a"'
+    site = new_site().up("--nodes", 2, "--cpus", 2, "--gpus", 1, config=config)
+    asked = {"gpus": 1, "partition": "gpu", "queue": "lab", "require": "rack=a"}
+    first = site.running(**asked)
+    second = site.sh("true", **asked)
+    third = site.sh("true", after=first)
+    site.open_gate()
+    site.api.wait([first, second, third], timeout=60)
+
+    same = site.json("simulate", "--history", "1d")
+    larger = site.json("simulate", "--history", "1d", "--add-nodes", "n1:1")
+    smaller = site.json("simulate", "--history", "1d", "--remove-nodes", "n1")
+
+    lab = same["by_queue"]["lab"]
+    assert (same["policy"], same["nodes"], same["actual"]["jobs"]) == ("current", 2, 3)
+    assert lab["actual"]["jobs"] == 2 and lab["actual"]["max_wait"] > 0
+    assert lab["simulated"]["max_wait"] > 0  # there is one card for the two of them
+    assert list(same["by_user"]) == [first.info().user]
+    assert (larger["nodes"], larger["max_wait"]) == (3, 0)
+    assert smaller["skipped"] == {"never-fits": 2}
+    said = site.out("simulate", "--history", "1d", "--compare", "default,fcfs")
+    assert said.split()[:3] == ["actual", "default", "fcfs"] and "by queue:" in said
+    assert "no node 'n7'" in site.refusal("simulate", "--history", "1d", "--add-nodes=n7:1", code=2)

@@ -1,19 +1,15 @@
 """Users' groups, looked up in threads: a slow directory (LDAP) holds up only those who need it."""
 
-import ctypes
-import grp
-import os
-import pwd
 import threading
 import time
 
 from headway.controller.later import Later
+from headway.model.accounts import groups_of
 from headway.model.errors import HeadwayError
 
 _KEPT_SECONDS = 60.0
 _AT_ONCE_SECONDS = 0.01  # an answer that comes so soon is waited for
 _PATIENCE_SECONDS = 25.0
-_libc = ctypes.CDLL(None)
 
 
 class _LookUp(threading.Thread):
@@ -25,7 +21,7 @@ class _LookUp(threading.Thread):
         self.first_used: float | None = None
 
     def run(self) -> None:
-        self.groups = _groups(self.user)
+        self.groups = groups_of(self.user)
 
 
 _look_ups: dict[str, _LookUp] = {}
@@ -50,25 +46,3 @@ def of(user: str, now: float) -> tuple[str, ...]:
             return of(user, now)
         found.first_used = now
     return found.groups
-
-
-def _groups(user: str) -> tuple[str, ...]:
-    try:
-        primary = pwd.getpwnam(user).pw_gid
-    except KeyError:
-        return ()
-    names = []
-    for gid in dict.fromkeys([primary, *_group_ids(user, primary)]):
-        try:
-            names.append(grp.getgrgid(gid).gr_name)
-        except KeyError:
-            names.append(str(gid))
-    return tuple(names)
-
-
-def _group_ids(user: str, primary: int) -> list[int]:
-    """As os.getgrouplist, which would keep every other thread waiting meanwhile."""
-    count = ctypes.c_int(os.sysconf("SC_NGROUPS_MAX"))
-    ids = (ctypes.c_uint * count.value)()
-    _libc.getgrouplist(os.fsencode(user), ctypes.c_uint(primary), ids, ctypes.byref(count))
-    return list(ids[: count.value])

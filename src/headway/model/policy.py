@@ -47,7 +47,7 @@ class SchedulerConfig(Section, frozen=True):
     # A job that asks for no memory gets its CPUs' part of the node's. Unset: when shared.
     book_memory: bool | None = None
     padding: Seconds = Seconds(0)
-    patience: Seconds = Seconds(18 * 3600)  # a job is overdue after this and part of the backlog
+    patience: Seconds = Seconds(16 * 3600)  # with the backlog, it says when a job is overdue
     node_delay: Seconds = Seconds(10)  # how long a job holds out for a node that it prefers
     rack_delay: Seconds = Seconds(10)  # and then for that node's rack
 
@@ -92,7 +92,7 @@ class PlacementRule(Section, frozen=True):
 class SharingConfig(Section, frozen=True):
     """The top of the tree of queues."""
 
-    order: Literal["drf", "fair", "fifo", "usage"] = "drf"
+    order: Literal["auto", "drf", "fair", "fifo", "usage"] = "auto"
     resource: str = "cpus"  # what `fair` and `usage` compare
     half_life: Seconds = Seconds(7 * 86400)
     placement: tuple[PlacementRule, ...] = ()  # none: the queue asked for, else the user's own

@@ -43,6 +43,8 @@ def check_invariants(last: SchedulingPass) -> None:
             add(demand[queue], job_class.request.least, sum(map(pending.count, jobs)))
     assert sorted(ids) == sorted(pending.due) and pending.counts.keys() <= pending.due.keys()
     assert all(queue.pending == amounts for queue, amounts in demand.items())
+    wide = filter(pending.is_wide, pending.classes.values())
+    assert pending.wide == sorted(wide, key=lambda job_class: age(job_class.head))
     classes = len(pending.classes)
     assert classes == sum(len(request.limits) for *_, request in pending.requests)
     assert classes == sum(len(leaf.ranked) for leaf in tree.waiting_leaves())

@@ -219,7 +219,9 @@ class Scheduler:
     def _learn(self, run: RunningJob, now: float) -> None:
         attempt = run.job.attempts[-1]
         ended_at = now if attempt.ended_at is None else attempt.ended_at
-        self._predictor.learn(run.user_request.keys, max(0.0, ended_at - attempt.started_at))
+        self._predictor.learn(
+            run.user_request.keys, max(0.0, ended_at - attempt.started_at), run.user_request.limit
+        )
         pending = self._state.pending
         if pending.by_user.get(run.user_request.user):
             pending.informed[run.user_request.user] = None
@@ -296,15 +298,20 @@ class Scheduler:
         self._current()
         return causes.reason(self._pass, job)
 
-    def forecast(self, job: Job, now: float) -> Generator[None, None, Forecast]:
-        """Yields after each small stretch of work; the scheduler may be used in between."""
+    def forecast(
+        self, job: Job, now: float, by_limits: bool = False
+    ) -> Generator[None, None, Forecast]:
+        """Yields after each small stretch of work; the scheduler may be used in between.
+
+        With `by_limits`, every job is taken to use its whole limit.
+        """
         self._current(now)
-        found = yield from forecast(self._pass, self._loads, job, now)
+        found = yield from forecast(self._pass, self._loads, job, now, by_limits)
         if len(job.choices) > 1 and found.causes:
             reasons = _in_partition(job, found.causes)
             for stand_in in bending.stand_ins(job):
                 self._current(now)
-                other = yield from forecast(self._pass, self._loads, stand_in, now)
+                other = yield from forecast(self._pass, self._loads, stand_in, now, by_limits)
                 if not other.causes:
                     return other
                 reasons += _in_partition(stand_in, other.causes)

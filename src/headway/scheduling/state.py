@@ -55,6 +55,7 @@ class SchedulerState:
             self.timeline.refresh()
             totals = inventory.totals
             self.tree.resize(totals(inventory.capacity), totals(inventory.open_capacity))
+            self.pending.resize()
         if inventory.touched:
             inventory.sync()
         self.pending.refresh(now)

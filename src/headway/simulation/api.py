@@ -28,12 +28,14 @@ def simulate(
     processors: int | None = None,
     config: str | os.PathLike[str] | None = None,
     order: driver.Order | None = None,
+    estimates: bool = False,
 ) -> Replay:
     """Replay a trace together with `jobs` of your own. The result has `summary` and `jobs`.
 
     `config` is the path of a headway.toml. `order(job, now)` ranks the waiting jobs of each queue,
     lowest first, by their `id`, `user`, `submitted_at`, `cpus` and `time_limit`; the policy is
-    then `easy` unless you give another.
+    then `easy` unless you give another. `estimates` adds to the summary how good the expected
+    starts were.
     """
     trace = Trace() if trace is None else trace
     if not isinstance(trace, Trace):
@@ -50,11 +52,11 @@ def simulate(
         scenario.configured(written, policy),
         nodes or scenario.share_out(size, written),
     )
-    return driver.replay(trace, chosen, order, own=own)
+    return driver.replay(trace, chosen, order, own=own, estimates=estimates)
 
 
 def label(policy: str | None, config: str | os.PathLike[str] | None) -> str:
-    return policy or (os.fspath(config) if config else "predictive")
+    return policy or (os.fspath(config) if config else scenario.DEFAULT)
 
 
 def read_config(path: str | os.PathLike[str]) -> configuration.Config:

@@ -22,6 +22,7 @@ from headway.protocol.link import Ended, Stop
 from headway.scheduling.order.base import Candidate
 from headway.scheduling.order.function import FunctionOrder
 from headway.scheduling.scheduler import Scheduler
+from headway.simulation.estimates import Estimates
 from headway.simulation.results import Replay
 from headway.simulation.scenario import Fitter, Scenario, groups_of
 from headway.simulation.trace import Trace, TraceJob, by_cause, unusable
@@ -50,12 +51,15 @@ def replay(
     order: Order | None = None,
     progress: Callable[[int], None] | None = None,
     own: Sequence[TraceJob] = (),
+    estimates: bool = False,
 ) -> Replay:
     """`progress` is told now and then how many jobs have ended.
 
     A job of the trace that could never run is skipped; one of `own` raises the cluster's refusal.
     """
     driver = Driver(replace(trace, jobs=[*trace.jobs, *own]), scenario, order)
+    if estimates:
+        driver.estimates = Estimates(len(trace.jobs) + len(own))
     for job in own:
         driver.prepare(job)
     while driver.run(_BATCH):
@@ -82,6 +86,7 @@ class Driver:
         self._ends: list[tuple[float, int, Ended, Job]] = []  # a heap, then by order of launch
         self._launches = self._idle_passes = 0
         self._order = order
+        self.estimates: Estimates | None = None
         now = self._future[-1].submitted_at if self._future else 0
         scheduler = Scheduler(scenario.config, now, FunctionOrder(self._rank) if order else None)
         self.cluster = Cluster(scenario.config, now, scheduler)
@@ -116,10 +121,13 @@ class Driver:
                 _, _, end, job = heappop(ends)
                 for node in job.attempts[-1].live:  # ignored if it is of an earlier attempt
                     attempts.on_ended(cluster, node, end)
+            earlier = len(self._records)
             while future and future[-1].submitted_at <= now:
                 self._submit(future.pop())
             for job in drive.advance(cluster):
                 self._launch(job)
+            if self.estimates:
+                self.estimates.consider(cluster, self._records[earlier:])
             if preempts:
                 self._obey_stops()
         cluster.take()
@@ -185,4 +193,5 @@ class Driver:
         if not ran:
             message = f"No job could run. Skipped: {by_cause(skipped) or 'none'}."
             raise unusable(message, " ".join(self._remarks[:1]))
-        return Replay(self._trace.name, self._scenario, ran, skipped, self._remarks)
+        errors = self.estimates.summary() if self.estimates else {}
+        return Replay(self._trace.name, self._scenario, ran, skipped, self._remarks, errors)

@@ -1,7 +1,7 @@
 """What became of the jobs of a replay, and the figures that sum it up."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -31,6 +31,19 @@ HEADLINES: tuple[tuple[str, str, Callable[[Any], str]], ...] = (
 )
 
 
+def _error(seconds: float | None) -> str:
+    return "unknown" if seconds is None else format_duration(seconds)
+
+
+ESTIMATES: tuple[tuple[str, str, Callable[[Any], str]], ...] = (
+    ("estimated_jobs", "Expected starts checked", "{:,}".format),
+    ("median_estimate_error", "Median error", _error),
+    ("median_limit_estimate_error", "  by time limits alone", _error),
+    ("p90_estimate_error", "90% were off by at most", _error),
+    ("p90_limit_estimate_error", "  by time limits alone", _error),
+)
+
+
 class ReplayedJob(Struct, frozen=True, gc=False):
     """The times are those of its last attempt, so work lost to preemption counts as waiting."""
 
@@ -53,12 +66,14 @@ class Replay:
         ran: list[tuple[TraceJob, Job]],
         skipped: dict[str, int],
         remarks: list[str],
+        estimates: dict[str, Any],
     ) -> None:
         self.name = name
         self.scenario = scenario
         self.ran = ran  # in order of submission
         self.skipped = skipped
         self.remarks = remarks
+        self._estimates = estimates
 
     @cached_property
     def jobs(self) -> list[ReplayedJob]:
@@ -93,6 +108,7 @@ class Replay:
             "nodes": len(self.scenario.nodes),
             "processors": self.scenario.processors,
             "skipped": self.skipped,
+            **self._estimates,
         }
 
     def waiting_by(self, key: Callable[[ReplayedJob], Key]) -> dict[Key, dict[str, float]]:
@@ -103,11 +119,15 @@ class Replay:
 
 
 def _waiting(records: Sequence[Job]) -> dict[str, float]:
+    return waiting((j.submitted_at, j.attempts[-1].started_at, j.ended_at or 0) for j in records)
+
+
+def waiting(times: Iterable[tuple[float, float, float]]) -> dict[str, float]:
+    """The figures for jobs that arrived, started and ended at these times."""
     waits, slowdowns = [], []
-    for job in records:
-        start, end = job.attempts[-1].started_at, job.ended_at or 0
-        waits.append(start - job.submitted_at)
-        slowdown = (end - job.submitted_at) / max(end - start, SLOWDOWN_BOUND)
+    for arrival, start, end in times:
+        waits.append(start - arrival)
+        slowdown = (end - arrival) / max(end - start, SLOWDOWN_BOUND)
         slowdowns.append(slowdown if slowdown > 1 else 1)
     waits.sort()
     return {

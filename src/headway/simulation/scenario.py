@@ -1,16 +1,12 @@
 """What a trace is replayed on: a configuration and nodes, and how a job is fitted to them."""
 
-import grp
 import math
-import os
-import pwd
-from contextlib import suppress
 from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from headway.model import hostlist, limits
+from headway.model import accounts, hostlist, limits
 from headway.model.config import Config
 from headway.model.errors import Invalid, did_you_mean
 from headway.model.jobs import WHOLE_GPU, Need, Rules, Shape
@@ -19,11 +15,14 @@ from headway.model.policy import PlacementRule, SchedulerConfig, SharingConfig
 from headway.protocol.requests import Submission
 from headway.scheduling.order.registry import ORDERS
 from headway.scheduling.queues import access
+from headway.scheduling.resources.attributes import Catalog
 from headway.simulation.trace import NativeJob, TraceJob
 
 Nodes = dict[str, Hardware]
 
+DEFAULT = "default"
 POLICIES = {
+    DEFAULT: SchedulerConfig(),
     "fcfs": SchedulerConfig(order="fifo", backfill="none"),
     "easy": SchedulerConfig(order="fifo", backfill="easy"),
     "conservative": SchedulerConfig(order="fifo", backfill="conservative"),
@@ -46,13 +45,19 @@ class Scenario(Struct, frozen=True):
 
 
 def configured(config: Config | None, policy: str | None) -> Config:
-    """A policy replaces the order and the backfill, and leaves the rest as configured."""
-    config = config or _ONE_QUEUE
-    preset = config.scheduler if policy is None else _preset(policy)
-    scheduler = replace(config.scheduler, order=preset.order, backfill=preset.backfill)
-    if scheduler.backfill == "conservative" and scheduler.backfill_depth is None:
+    """A policy replaces the order and the backfill, and leaves the rest as configured.
+
+    Without a configuration, the default is a live cluster's, and any other policy is the
+    textbook's: one queue, and a booking for every job if it is conservative.
+    """
+    if config is None and (policy or DEFAULT).lower() == DEFAULT:
+        return Config()
+    base = config or _ONE_QUEUE
+    preset = base.scheduler if policy is None else _preset(policy)
+    scheduler = replace(base.scheduler, order=preset.order, backfill=preset.backfill)
+    if config is None and scheduler.backfill == "conservative":
         scheduler = replace(scheduler, backfill_depth=_EVERY_JOB)
-    return replace(config, scheduler=scheduler)
+    return replace(base, scheduler=scheduler)
 
 
 def _preset(policy: str) -> SchedulerConfig:
@@ -106,7 +111,7 @@ class Fitter:
         self._has_memory = any(each.memory for each in sizes)
         self._has_gpus = any(each.gpus for each in sizes)
         self._has_layout = list(scenario.nodes) != [_POOL]
-        self._nodes = scenario.nodes
+        self._nodes, self._catalog = scenario.nodes, Catalog(config)
         # Whether a job's submission follows from its CPUs, its limit and its priority alone.
         self.is_plain = not (
             self._has_layout
@@ -140,10 +145,8 @@ class Fitter:
             return self._foreign(job)
         shape = job.shape
         known = {"memory": self._has_memory, "gpus": self._has_gpus}
-        needs = [n for n in shape.needs if known.get(n.name, n.name in self._config.attributes)]
-        # A simulated node reports no load, so only configured attributes can be asked of it.
-        configured = {name for each in self._config.nodes.values() for name in each.attributes}
-        require = [text for text in shape.require if any(map(text.startswith, configured))]
+        needs = [n for n in shape.needs if known.get(n.name, n.name in self._catalog.indexes)]
+        require = filter(self._can_meet, shape.require)
         hosts = {
             field: tuple(name for name in getattr(shape, field) if name in self._nodes)
             for field in ("on", "include", "prefer", "exclude")
@@ -158,6 +161,13 @@ class Fitter:
             **hosts,
         )
 
+    def _can_meet(self, requirement: str) -> bool:
+        """A simulated node reports no load, so only what is configured can be asked of it."""
+        try:
+            return not self._catalog.requirement(requirement).attribute.reported
+        except Invalid:
+            return False
+
 
 def groups_of(job: TraceJob) -> tuple[str, ...]:
     if isinstance(job, NativeJob):
@@ -165,11 +175,5 @@ def groups_of(job: TraceJob) -> tuple[str, ...]:
     return (job.group,) if job.group else ()
 
 
-@lru_cache(maxsize=4096)
-def _local_groups(user: str) -> tuple[str, ...]:
-    """A job's record does not keep them, and placement rules and access lists may need them."""
-    with suppress(KeyError):
-        primary = pwd.getpwnam(user).pw_gid
-        numbers = dict.fromkeys([primary, *os.getgrouplist(user, primary)])
-        return tuple(grp.getgrgid(number).gr_name for number in numbers)
-    return ()
+# A job's record does not keep them, and placement rules and access lists may need them.
+_local_groups = lru_cache(maxsize=4096)(accounts.groups_of)

@@ -34,6 +34,7 @@ class NativeJob(TraceJob, frozen=True, gc=False):
 
     shape: Shape = Shape()
     preemptible: bool = True
+    started_at: float = 0.0  # when it really did
 
 
 class Trace(Struct):

@@ -19,7 +19,7 @@ _STEPS = 20  # of planning in one pass, for each job of the depth
 class ConservativeBackfill(EasyBackfill):
     """A job that cannot be planned, since it waits for jobs without a limit, is left to EASY."""
 
-    frees_hosts_for_consumables = False
+    frees_hosts_for_consumables = guards_wide_jobs = False
 
     def __init__(self, state: SchedulerState, plan: Plan, now: float) -> None:
         super().__init__(state, plan, now)

@@ -3,9 +3,11 @@
 from math import ceil
 
 from headway.model.jobs import Job
+from headway.scheduling.backfill import safeguard
 from headway.scheduling.backfill.scan import BackfillScan, Gap
 from headway.scheduling.backfill.shadow import Shadow, book_shadow
 from headway.scheduling.placement.placer import View, least_of
+from headway.scheduling.queues.queue import JobClass
 from headway.scheduling.queues.running import RunningJob
 from headway.scheduling.resources.amounts import CPUS, UNBOUNDED
 from headway.scheduling.resources.hosts import INFINITY, Booking, Host
@@ -16,6 +18,7 @@ class EasyBackfill(BackfillScan):
     """Each blocked job gets a `Shadow`: the earliest room for it, which no later job may touch."""
 
     frees_hosts_for_consumables = True
+    guards_wide_jobs = True
 
     def reset(self) -> None:
         super().reset()
@@ -52,16 +55,23 @@ class EasyBackfill(BackfillScan):
         first = self._shadows[0]
         return first.start, first.by_prediction, self.state.inventory.free_cpus - first.cpus_kept()
 
+    def guard(self, job_class: JobClass, job: Job, limit: float, view: View) -> View | None:
+        if not (self.guards_wide_jobs and self.state.pending.wide):
+            return None
+        return safeguard.beside(self.state, job_class, job, self.now + limit, view, self.now)
+
     def started(self, run: RunningJob) -> None:
         for shadow in self._shadows:
             shadow.absorb(run)
 
     def bookings(self) -> list[tuple[Job, Booking]]:
-        return [
-            (job_class.head, shadow)
-            for job_class, mask in self.blocked
-            if job_class.blocks and (shadow := book_shadow(self.state, job_class, mask, self.now))
-        ]
+        state, found = self.state, {}
+        if self.guards_wide_jobs and (wide := safeguard.guarded(state, self.now)):
+            found[wide[0]] = safeguard.booking(state, *wide, self.now)
+        for job_class, mask in self.blocked:
+            if job_class.blocks:
+                found[job_class] = book_shadow(state, job_class, mask, self.now)
+        return [(job_class.head, shadow) for job_class, shadow in found.items() if shadow]
 
     def _book(self) -> None:
         for job_class, mask in self.blocked[self._booked :]:

@@ -46,6 +46,7 @@ class BackfillScan:
         self.claimed = 0  # all those hosts
         self.wake_at = INFINITY
         self._starts = 0
+        self._was_guarded = False
         self._done: set[JobClass] = set()  # turned down already
         self._asked: set[CompiledRequest] = set()  # have been considered for protection
         # Each was turned down for this limit and this prediction, and so for all longer ones.
@@ -73,6 +74,10 @@ class BackfillScan:
         """What any job may take now, whether or not it passes a blocked one."""
         return free_now
 
+    def guard(self, job_class: JobClass, job: Job, limit: float, view: View) -> View | None:
+        """Less than `view`, if this job must leave room for one that comes after it in order."""
+        return None
+
     def protects(self, job_class: JobClass) -> bool:
         """Whether a job that cannot start counts as blocked."""
         return True
@@ -95,12 +100,12 @@ class BackfillScan:
         self._skipped = 0
         with Cursor(tree) as cursor:
             positions = cursor.positions
-            while leaf := cursor.next_leaf(tree.root):
+            while leaf := cursor.next_leaf():
                 if self.blocked:
                     if not backfilling or (position := self._skip(leaf, positions[leaf])) is None:
                         return
-                    positions[leaf] = position
-                    if position == len(leaf.ranked):
+                    moved, positions[leaf] = position != positions[leaf], position
+                    if position == len(leaf.ranked) or (moved and tree.merged):
                         continue
                 job_class = leaf.ranked[positions[leaf]][-1]
                 if job_class not in self._done and self._try(job_class, launch):
@@ -209,13 +214,16 @@ class BackfillScan:
             return False
         relaxes_at = state.relaxes_at(job_class, self.now) if request.shape.prefer else None
         if request.total_cpus <= state.inventory.free_cpus and not self._refused(job_class):
-            slices = self.place(job_class, self.view(request, job_class.limit))
+            slices = self.find(job_class, job)
             if slices and (run := launch(job_class, job, slices)):
                 self.started(run)
+                if self._was_guarded and state.pending.is_wide(job_class):  # the guard may be gone
+                    self.wake_at = self.now
                 self._starts += 1
                 self._one_can_start = False
                 return True
-            if slices:  # whole nodes came to more than a limit allows
+            if slices is not None:  # a guard is in the way, or whole nodes came to over a limit
+                self._was_guarded |= not slices
                 self._done.add(job_class)
                 return False
             # On borrowed and reserved hosts, a job without a limit may fare better than one with.
@@ -263,11 +271,22 @@ class BackfillScan:
     def untouched(self) -> Iterator[None]:
         """Forget the bookings that are made inside, so that asking changes no later decision."""
         before = [(job_class, job_class.booking) for job_class, _ in self.blocked]
+        guards = [(each, each.safeguard) for each in self.state.pending.wide[:_MOST_BLOCKED]]
         try:
             yield
         finally:
+            for job_class, booking in guards:
+                job_class.safeguard = booking
             for job_class, booking in before:
                 job_class.booking = booking
+
+    def find(self, job_class: JobClass, job: Job) -> Allocation | None:
+        """Where a job can start now. Empty if it is only the `guard` that leaves it no room."""
+        view = self.view(job_class.request, job_class.limit)
+        slices = self.place(job_class, view)
+        if slices and (guarded := self.guard(job_class, job, job_class.limit, view)):
+            return self.place(job_class, guarded) or ()
+        return slices
 
     def place(self, job_class: JobClass, view: View) -> Allocation | None:
         """Where the class's next job can start now: within its limits if possible, and local."""
@@ -298,6 +317,7 @@ class BackfillScan:
         ):
             return None
         mask, view = state.usable(job_class, limit, self.now), self.view(request, limit)
+        view = self.guard(job_class, job_class.head, limit, view) or view
         if self.blocked and self.blocked[0][0] is job_class:  # it passes nobody on its own hosts
             return state.placer.place(request, mask & self.blocked[0][1], view, UNBOUNDED, False)
         if self.blocked and self.gap() is None:

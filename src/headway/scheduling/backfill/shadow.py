@@ -105,9 +105,23 @@ def book_shadow(
     state: SchedulerState, job_class: JobClass, among: int, now: float
 ) -> Shadow | None:
     """The earliest room for the head of a class, on these hosts."""
-    request = job_class.request
-    old = job_class.booking if isinstance(job_class.booking, Shadow) else None
     by_prediction = job_class.leaf.order.predicts and job_class.due[0] > now
+    shadow = renew(state, job_class, job_class.booking, among, by_prediction, now, now)
+    job_class.booking = shadow or job_class.booking
+    return shadow
+
+
+def renew(
+    state: SchedulerState,
+    job_class: JobClass,
+    last: Booking | None,
+    among: int,
+    by_prediction: bool,
+    earliest: float,
+    now: float,
+) -> Shadow | None:
+    """The `last` shadow of a class if that still stands, or else a new one from `earliest` on."""
+    request, old = job_class.request, last if isinstance(last, Shadow) else None
     if (
         old
         and state.changes < old.expires
@@ -122,18 +136,18 @@ def book_shadow(
             dict.fromkeys(hosts + [host for host in old.needs if host.bit & among and host.name])
         )
     if len(hosts) == 1 and request.simple:
-        start, slices = _on_one_host(request, hosts[0], by_prediction, now)
+        start, slices = _on_one_host(request, hosts[0], by_prediction, earliest)
     else:
-        start, slices = _earliest(state, request, hosts, among, by_prediction, now)
+        start, slices = _earliest(state, request, hosts, among, by_prediction, earliest)
         if slices is None and len(hosts) < among.bit_count():
             hosts = list(state.inventory.each(among))
-            start, slices = _earliest(state, request, hosts, among, by_prediction, now)
+            start, slices = _earliest(state, request, hosts, among, by_prediction, earliest)
     if slices is None:
         return None
     # Nobody knows which hosts will be free first, but those that it had have been draining.
     if start == INFINITY and old and _still_holds(old, among):
         slices = old.slices
-    shadow = job_class.booking = Shadow(
+    shadow = Shadow(
         state,
         start,
         job_class.limit,

@@ -238,7 +238,9 @@ def share_cause(state: SchedulerState, leaf: Queue) -> Cause | None:
     for queue in leaf.chain:
         siblings = queue.parent.waiting if queue.parent else []
         first = siblings[0][-1] if siblings else queue
-        if queue.entry and first is not queue:
+        # In a merged order, a queue may also come first just because its job is small.
+        by_share = not tree.merged or first.usage[CPUS] < queue.usage[CPUS]
+        if queue.entry and first is not queue and by_share:
             tree.divide()
             name, index = state.catalog.resources[tree.meter.compared], tree.meter.compared
             message = (

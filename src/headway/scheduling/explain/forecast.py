@@ -23,7 +23,7 @@ _MOST_JOBS = 1000  # of the waiting ones, in the copy
 
 
 def forecast(
-    last: SchedulingPass, loads: Mapping[str, Load], job: Job, now: float
+    last: SchedulingPass, loads: Mapping[str, Load], job: Job, now: float, by_limits: bool
 ) -> Generator[None, None, Forecast]:
     state = last.state
     job = copy.copy(job)
@@ -45,7 +45,7 @@ def forecast(
         return Forecast(found, max(now, booking.start), booking.slices, changes)
     if ahead >= _MOST_JOBS:
         return Forecast(found, changes=changes)
-    playout = Playout(state, loads, waiting, job, now)
+    playout = Playout(state, loads, waiting, job, now, by_limits)
     yield
     start, slices = yield from playout.play()
     return Forecast(found, start, slices, changes)
@@ -118,7 +118,7 @@ def _start_now(
     own = plan.of(job)[:1]
     for booking in own:
         state.timeline.unplan(booking)
-    slices = trial.place(job_class, trial.view(job_class.request, job_class.limit))
+    slices = trial.find(job_class, job)
     for booking in own:
         state.timeline.plan(booking)
     return (

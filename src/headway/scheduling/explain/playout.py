@@ -1,6 +1,7 @@
 """Play a copy of the scheduler forward, with no new submissions and no preemption."""
 
 import copy
+import math
 from collections.abc import Generator, Mapping
 from heapq import heappop, heappush
 
@@ -31,7 +32,9 @@ class Playout:
         waiting: list[tuple[Job, int, float]],
         job: Job,
         now: float,
+        by_limits: bool,
     ) -> None:
+        self.by_limits = by_limits
         self.job, self.now, self.waiting = job, now, waiting
         self.waiting.append((job, 1, state.pending.due.get(job.id, INFINITY)))
         self.hosts = [
@@ -45,14 +48,20 @@ class Playout:
         }
         reservations = {n: copy.copy(each) for n, each in state.timeline.reservations.items()}
         policy = replace(state.policy, preemption=PreemptionConfig())
-        self.parts = policy, state.predictor, reservations, state.order
+        self.parts = policy, state.predictor.copy(), reservations, state.order
         self.last_granted, self.starts = state.placer.selection.last_granted, state.tree.starts
         self.jumped = set(state.tree.jumped)
 
     def _end(self, state: SchedulerState, run: RunningJob) -> float:
-        """By its limit, or else by the usual runtime of that very request."""
+        """By its predicted runtime. Without a limit, by the usual runtime of that very request."""
         if run.end < INFINITY:
-            return max(run.end, self.now)
+            limit, elapsed = run.user_request.limit, self.now - run.start
+            length = (
+                limit if self.by_limits else state.predictor.predict(run.user_request.keys, limit)
+            )
+            if elapsed >= length:  # it has outlived that: halfway to its limit, on a log scale
+                length = math.sqrt(max(elapsed, 1) * limit)
+            return max(run.start + min(length, limit), self.now)
         usual = run.start + state.predictor.measured(run.user_request.keys)
         return usual if usual >= self.now else INFINITY
 

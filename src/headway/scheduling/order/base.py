@@ -27,8 +27,17 @@ class Order:
     volatile = False  # a rank may change at any time, so every job is ranked in every pass
     follows_usage = False  # an array is ranked again when one of its tasks starts or ends
     by_arrival = False  # the rank is the time of submission, so no later job can come before
+    as_delay = False  # the rank is the time of submission plus a delay, so queues can be merged
     final = False  # no overdue job is served out of turn, not even now and then
 
     def rank(self, job: Candidate, now: float) -> float:
         """The lowest goes first. Of equals, the job with the lowest id."""
         raise NotImplementedError
+
+    def patience(self, configured: float, width: float, backlog: float) -> float:
+        """The wait after which a job is overdue.
+
+        `width` is its part of the cluster's CPUs, and `backlog` the time that the cluster needs for
+        the work that runs or waits when it comes.
+        """
+        return configured + backlog / 2

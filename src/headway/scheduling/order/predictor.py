@@ -14,17 +14,24 @@ class Predictor:
     """Moving averages of runtimes, for each user's request and for each user."""
 
     def __init__(self) -> None:
-        # [moving average of the logarithm of runtimes, moving average of runtimes]; oldest first
+        # Moving averages of the logarithm of runtimes, of runtimes, and (once there has been a
+        # limit) of the logarithm of runtime / limit. The entry that changed longest ago is first.
         self.history: dict[str, list[float]] = {}
         self.changed: dict[str, list[float] | None] = {}
 
-    def learn(self, keys: tuple[str, str], seconds: float) -> None:
+    def copy(self) -> "Predictor":
+        twin = Predictor()
+        twin.history = self.history.copy()
+        return twin
+
+    def learn(self, keys: tuple[str, str], seconds: float, limit: float) -> None:
         history, logarithm = self.history, math.log(seconds) if seconds > 1 else 0.0
         for key in keys:
-            old = history.pop(key, None)
-            entry = (
-                [(old[0] + logarithm) / 2, (old[1] + seconds) / 2] if old else [logarithm, seconds]
-            )
+            old, new = history.pop(key, []), [logarithm, seconds]
+            if limit < INFINITY:
+                new.append(min(0.0, logarithm - math.log(limit)))
+            entry = [(a + b) / 2 for a, b in zip(old, new, strict=False)]
+            entry += old[len(entry) :] or new[len(entry) :]
             history[key] = self.changed[key] = entry
         if len(history) > _MOST_ENTRIES:
             for key in list(history)[: _MOST_ENTRIES // 10]:
@@ -32,10 +39,16 @@ class Predictor:
                 self.changed[key] = None
 
     def predict(self, keys: tuple[str, str], limit: float) -> float:
-        entry = self.history.get(keys[0]) or self.history.get(keys[1])
-        if entry:
+        if entry := self.history.get(keys[0]):
             return min(limit, math.exp(entry[0]))
-        return limit if limit < INFINITY else _UNKNOWN_SECONDS
+        if not (entry := self.history.get(keys[1])):
+            return limit if limit < INFINITY else _UNKNOWN_SECONDS
+        usual = min(limit, math.exp(entry[0]))
+        if len(entry) < 3 or limit == INFINITY:
+            return usual
+        # The nearer this user's jobs have come to their limits, the more the limit counts.
+        part = math.exp(entry[2])
+        return math.pow(usual, 1 - part) * math.pow(limit * part, part)
 
     def measured(self, keys: tuple[str, str]) -> float:
         """The usual runtime of this very request, or infinity if it has never run."""

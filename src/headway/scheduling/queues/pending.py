@@ -1,5 +1,6 @@
 """The waiting jobs, in their classes and in order."""
 
+import math
 from bisect import bisect_left, insort
 
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from headway.scheduling.order.predictor import Predictor, keys_of
 from headway.scheduling.queues.queue import Due, JobClass, Queue, Ranked, age
 from headway.scheduling.queues.running import RunningJob
 from headway.scheduling.queues.tree import QueueTree
-from headway.scheduling.resources.amounts import GPUS
+from headway.scheduling.resources.amounts import CPUS, GPUS, UNBOUNDED
 from headway.scheduling.resources.hosts import INFINITY
 from headway.scheduling.resources.inventory import Inventory
 from headway.scheduling.resources.request import CompiledRequest, UserRequest
@@ -20,9 +21,13 @@ from headway.scheduling.resources.request import CompiledRequest, UserRequest
 _MOST_REQUESTS = 100_000
 _REFRESHED_CLASSES = 16  # of one user, each time that something is learnt about them
 _NOTICED = 0.1  # a prediction that changes by less than this part moves no class
-_BACKLOG_PART = 0.5  # of the work ahead of a job, added to its patience
+_WIDE_PART = 0.25  # of the cluster's CPUs
 _MOST_PATIENCE = 8  # times the configured one
 _OVERDUE = 1e12  # seconds taken off a rank: more than any handicap
+
+
+def _head_age(job_class: JobClass) -> tuple[float, int]:
+    return job_class.head.submitted_at, job_class.head.id
 
 
 class PendingJobs:
@@ -42,6 +47,8 @@ class PendingJobs:
         self.requests: list[tuple[int, int, CompiledRequest]] = []  # those that wait, by their CPUs
         self.dues: list[Due] = []  # of the classes that are not yet overdue
         self.overdue: dict[Queue, None] = {}  # leaves with classes that are
+        self.wide: list[JobClass] = []  # oldest first; kept only if the tree is merged
+        self._wide_cpus = UNBOUNDED
         self.by_user: dict[str, dict[JobClass, None]] = {}  # the classes with predictions
         self.informed: dict[str, None] = {}  # users of whom something has been learnt since
         self.array_cpus: dict[int, int] = {}  # what each array holds, in leaves that share fairly
@@ -49,8 +56,8 @@ class PendingJobs:
         self._user_requests: dict[tuple[str, Shape], UserRequest] = {}
         self._compiled: dict[tuple[str, Shape], CompiledRequest] = {}
         self._serial = 0
-        # Jobs with limits: the CPU-seconds that wait, and over those that run the sums of CPUs
-        # and of CPUs x end. Together they give the work ahead at any moment.
+        # Of jobs with limits: the predicted CPU-seconds that wait, and over those that run the sums
+        # of CPUs and of CPUs x end. Together they give the work ahead at any moment.
         self._work = self._running_cpus = self._running_ends = 0.0
 
     def user_request(self, user: str, shape: Shape) -> UserRequest:
@@ -92,12 +99,16 @@ class PendingJobs:
         leaf = self.tree.leaf(job.queue)
         alone = leaf.order.volatile or (job.array is not None and leaf.order.follows_usage)
         key = job.queue, job.user, job.shape, job.priority, job.id if alone else 0
-        self.due[job.id] = self._patience(job.submitted_at, now) if due is None else due
+        job_class = self.classes.get(key)
+        user_request = (
+            job_class.user_request if job_class else self.user_request(job.user, job.shape)
+        )
+        if due is None:
+            due = job.submitted_at + self._patience(leaf, user_request.compiled, now)
+        self.due[job.id] = due
         if count != 1:
             self.counts[job.id] = count
-        job_class = self.classes.get(key)
         if job_class is None:
-            user_request = self.user_request(job.user, job.shape)
             job_class = self.classes[key] = JobClass(
                 job, user_request, leaf, self.tree.accounts(leaf, job.user), now
             )
@@ -129,17 +140,17 @@ class PendingJobs:
         left = self.counts.get(job.id, 1) - 1
         self.set_count(job_class, job, left)
         if left:
-            job_class.booking = None
+            job_class.booking = job_class.safeguard = None
             # An array that is getting its turns is not overdue, however long ago it was submitted.
             if self.due[job.id] <= now + self.config.patience / 2:
                 self.due[job.id] = now + self.config.patience
                 self._rerank(job_class)
 
-    def _patience(self, submitted_at: float, now: float) -> float:
-        work = self._work + self._running_ends - now * self._running_cpus
-        ahead = max(work, 0) / (self.inventory.capacity[0] or 1)
-        patience: float = self.config.patience
-        return submitted_at + min(patience + _BACKLOG_PART * ahead, _MOST_PATIENCE * patience)
+    def _patience(self, leaf: Queue, request: CompiledRequest, now: float) -> float:
+        cpus, configured = self.inventory.capacity[CPUS] or 1, self.config.patience
+        work = max(0, self._work + self._running_ends - now * self._running_cpus)
+        patience = leaf.order.patience(configured, min(1, request.total_cpus / cpus), work / cpus)
+        return min(patience, _MOST_PATIENCE * configured)
 
     def _demand(self, job_class: JobClass, change: int) -> None:
         request = job_class.request
@@ -147,8 +158,9 @@ class PendingJobs:
             queue.pending_jobs += change
             for index, amount in request.least:
                 queue.pending[index] += change * amount
+        job_class.size += change
         if job_class.limit < INFINITY:
-            self._work += change * request.total_cpus * job_class.limit
+            self._work += change * request.total_cpus * job_class.prediction
         self.tree.stale[job_class.leaf] = None
 
     def note_run(self, run: RunningJob, sign: int) -> None:
@@ -197,13 +209,13 @@ class PendingJobs:
             del self.by_user[user_request.user][job_class]
         self._volatile.pop(job_class, None)
         del job_class.ranked, job_class.due  # they refer back, and would keep it until a collection
-        job_class.booking = None
+        job_class.booking = job_class.safeguard = None
 
     def rank(self, job_class: JobClass, job: Job) -> tuple[int, float, int]:
         """Where a job of this class stands in its leaf."""
         order, now = job_class.leaf.order, self.inventory.now
-        if order.promotes_overdue and (due := self.due.get(job.id, INFINITY)) <= now:
-            return -job.priority, due - _OVERDUE, job.id
+        if order.promotes_overdue and self.due.get(job.id, INFINITY) <= now:
+            return -job.priority, job.submitted_at - _OVERDUE, job.id
         try:
             rank = order.rank(
                 self.candidate(job, job_class.user_request, job_class.prediction), now
@@ -218,6 +230,16 @@ class PendingJobs:
         held = self.array_cpus.get(job.id, 0)
         return Candidate(job.id, job.user, job.submitted_at, cpus, limit, predicted, held)
 
+    def is_wide(self, job_class: JobClass) -> bool:
+        return job_class.request.total_cpus >= self._wide_cpus
+
+    def resize(self) -> None:
+        """After the cluster has gained or lost CPUs."""
+        cpus = max(2, math.ceil(_WIDE_PART * self.inventory.capacity[CPUS]))
+        if self.tree.merged and cpus != self._wide_cpus:
+            self._wide_cpus = cpus
+            self.wide = sorted(filter(self.is_wide, self.classes.values()), key=_head_age)
+
     def _rank(self, job_class: JobClass) -> None:
         job, leaf = job_class.head, job_class.leaf
         ranked: Ranked = (*self.rank(job_class, job), job_class)
@@ -226,6 +248,8 @@ class PendingJobs:
         if index < self.tree.cursors.get(leaf, 0):
             self.tree.cursors[leaf] = index
         job_class.ranked, job_class.due = ranked, (self.due[job.id], job.id, job_class)
+        if self.is_wide(job_class):
+            insort(self.wide, job_class, key=_head_age)
         if job_class.due[0] <= self.inventory.now:
             insort(leaf.overdue, job_class.due)
             self.overdue[leaf] = None
@@ -238,6 +262,8 @@ class PendingJobs:
         del leaf.ranked[index]
         if index < self.tree.cursors.get(leaf, 0):
             self.tree.cursors[leaf] -= 1
+        if self.is_wide(job_class):
+            del self.wide[bisect_left(self.wide, age(job_class.head), key=_head_age)]
         index = bisect_left(self.dues, job_class.due)
         if index < len(self.dues) and self.dues[index] is job_class.due:
             del self.dues[index]
@@ -249,7 +275,8 @@ class PendingJobs:
     def _rerank(self, job_class: JobClass) -> None:
         self._unrank(job_class)
         if job_class.head is not job_class.blocks[0][0]:
-            job_class.head, job_class.booking = job_class.blocks[0][0], None
+            job_class.head = job_class.blocks[0][0]
+            job_class.booking = job_class.safeguard = None
         self._rank(job_class)
         self.tree.stale[job_class.leaf] = None
 
@@ -275,5 +302,8 @@ class PendingJobs:
                 predictions = job_class.request.predictions
                 del predictions[bisect_left(predictions, job_class.prediction)]
                 insort(predictions, predicted)
+                if job_class.limit < INFINITY:
+                    cpus = job_class.size * job_class.request.total_cpus
+                    self._work += cpus * (predicted - job_class.prediction)
                 job_class.prediction = predicted
                 self._rerank(job_class)

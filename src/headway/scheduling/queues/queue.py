@@ -66,6 +66,8 @@ class Queue(Account):
         self.order_name = config.order or (
             policy.sharing.order if self.is_parent else policy.scheduler.order
         )
+        if self.order_name == "auto":  # the tree makes an exception of its top
+            self.order_name = "drf"
         self.order: Order  # of a leaf
         self.min = [0] * resources
         self.pending = [0] * resources
@@ -118,7 +120,7 @@ class JobClass:
 
     __slots__ = (
         "accounts", "blocks", "booking", "claims", "due", "head", "key", "leaf", "level", "limit",
-        "limited", "prediction", "ranked", "request", "since", "user_request",
+        "limited", "prediction", "ranked", "request", "safeguard", "since", "size", "user_request",
     )  # fmt: skip
 
     def __init__(
@@ -138,10 +140,12 @@ class JobClass:
         self.limited = accounts[-1].limited or leaf.bounded
         self.head = job
         self.blocks = [[job]]  # in order of age, cut up so that any job is cheap to remove
+        self.size = 0  # jobs and tasks
         self.prediction = user_request.limit
         self.ranked: Ranked
         self.due: Due
         self.booking: Booking | None = None  # what backfill last kept for its head
+        self.safeguard: Booking | None = None  # and for when it is overdue, if it is wide
         self.claims = 0  # how many of its jobs others are being preempted for
         # How far it has given up on its preferred nodes (node, rack, any), and since when.
         self.level, self.since = 0, now

@@ -1,7 +1,8 @@
 """The serving order: which waiting job is offered resources next.
 
 Overdue jobs go first, as far as their queues may jump. Then the tree is followed from the top, to
-the first waiting child of each parent and the first class of that leaf. A pass follows this order
+the first waiting child of each parent and the first class of that leaf; if the tree is *merged*,
+the classes of all leaves come in one order. A pass follows this order
 with a `Cursor`. Whatever needs it without starting anything uses `LookAhead` or `precedes`.
 """
 
@@ -21,14 +22,14 @@ _OVERDUE_TRIED = 8  # classes of one leaf
 
 
 def overdue_first(pending: PendingJobs, now: float) -> list[JobClass]:
-    """The overdue classes that go before all others, longest overdue first."""
+    """The overdue classes that go before all others: by age if merged, else longest overdue."""
     tree = pending.tree
     if (only := tree.only_leaf()) and only.order.by_arrival:
         return []
     leaves = (leaf for leaf in pending.overdue if tree.may_jump(leaf, now) and not leaf.order.final)
-    return [
-        due[-1] for due in sorted(due for leaf in leaves for due in leaf.overdue[:_OVERDUE_TRIED])
-    ]
+    dues = sorted(due for leaf in leaves for due in leaf.overdue[:_OVERDUE_TRIED])
+    classes = [due[-1] for due in dues]
+    return sorted(classes, key=lambda each: age(each.head)) if tree.merged else classes
 
 
 def precedes(
@@ -42,8 +43,12 @@ def precedes(
         return True
     pairs = zip(reversed(other.leaf.chain), reversed(job_class.leaf.chain), strict=False)
     theirs, ours = next(pair for pair in pairs if pair[0] is not pair[1])
-    if tree.order_among(ours).by_arrival:
+    order = tree.order_among(ours)
+    if order.by_arrival:
         return age(other.head) < age(job)
+    if order.merges:
+        own = order.key_of(job_class, job, pending.rank(job_class, job)[1], ours.usage)
+        return order.key_of(other, other.head, other.ranked[1], theirs.usage) <= own
     return tree.entry(theirs)[:3] < tree.entry(ours)[:3]
 
 
@@ -56,6 +61,7 @@ class Cursor:
     def __init__(self, tree: QueueTree) -> None:
         self._tree = tree
         self.positions: dict[Queue, int] = {}  # how many of each queue's entries are done with
+        self._opened: list[tuple[Key, int, str, int, Queue]] = []  # a heap, with their positions
 
     def __enter__(self) -> Self:
         self._tree.cursors = self.positions
@@ -64,13 +70,39 @@ class Cursor:
     def __exit__(self, *_: object) -> None:
         self._tree.cursors = {}
 
-    def next_leaf(self, queue: Queue) -> Queue | None:
-        """The first leaf beneath `queue` with classes that have not been reached."""
+    def next_leaf(self) -> Queue | None:
+        """The leaf of the first class that has not been reached."""
+        return self._next_merged() if self._tree.merged else self._beneath(self._tree.root)
+
+    def _next_merged(self) -> Queue | None:
+        """A leaf that has been opened stands where its next class does, not its first."""
+        root, positions, opened = self._tree.root, self.positions, self._opened
+        waiting, position = root.waiting, positions.get(root, 0)
+        while position < len(waiting) and positions.setdefault(waiting[position][-1], 0):
+            self._open(waiting[position][-1])
+            position += 1
+        positions[root] = position
+        while opened and (opened[0][1], opened[0][3]) != (
+            (leaf := opened[0][-1]).served,
+            positions[leaf],
+        ):
+            self._open(heappop(opened)[-1])
+        if opened and (position == len(waiting) or opened[0][:3] < waiting[position][:3]):
+            return opened[0][-1]
+        return waiting[position][-1] if position < len(waiting) else None
+
+    def _open(self, leaf: Queue) -> None:
+        if (position := self.positions[leaf]) < len(leaf.ranked):
+            _, rank, _, job_class = leaf.ranked[position]
+            key = self._tree.order_among(leaf).key_of(job_class, job_class.head, rank, leaf.usage)
+            heappush(self._opened, (key, leaf.served, leaf.name, position, leaf))
+
+    def _beneath(self, queue: Queue) -> Queue | None:
         position = self.positions.setdefault(queue, 0)
         if not queue.is_parent:
             return queue if position < len(queue.ranked) else None
         while position < len(queue.waiting):
-            if leaf := self.next_leaf(queue.waiting[position][-1]):
+            if leaf := self._beneath(queue.waiting[position][-1]):
                 return leaf
             position = self.positions[queue] = position + 1
         return None
@@ -135,6 +167,7 @@ class LookAhead:
     def _merged(self, parent: Queue) -> Iterator[tuple[JobClass, Job]]:
         """Children are opened only when their turn comes, so a short look costs little."""
         unopened = parent.waiting[::-1]
+        peeked: dict[Queue, tuple[JobClass, Job]] = {}
         opened: list[tuple[Key, int, str, Queue, Iterator[tuple[JobClass, Job]]]] = []
         while unopened or opened:
             if unopened and (not opened or unopened[-1][:3] < opened[0][:3]):
@@ -142,7 +175,10 @@ class LookAhead:
                 jobs = self._jobs(child)
             else:
                 *_, child, jobs = heappop(opened)
-            if (found := next(jobs, None)) is None:
+            found = peeked.pop(child, None)
+            if found is None or found[0] in self.dropped:
+                found = next(jobs, None)
+            if found is None:
                 continue
             yield found
             self._served += 1
@@ -150,6 +186,10 @@ class LookAhead:
             key = order.key(child, self._usage.get(child, child.usage))
             if order.by_arrival:
                 key = -found[1].priority, found[1].submitted_at
+            elif order.merges and (following := next(jobs, None)):
+                rank = self.pending.rank(*following)[1]
+                key = order.key_of(*following, rank, self._usage.get(child, child.usage))
+                peeked[child] = following
             heappush(opened, (key, self._served, child.name, child, jobs))
 
     def in_leaf(self, leaf: Queue) -> Iterator[tuple[JobClass, Job]]:

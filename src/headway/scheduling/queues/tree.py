@@ -8,9 +8,10 @@ from headway.scheduling.order.base import Order
 from headway.scheduling.order.registry import ORDERS
 from headway.scheduling.queues import shares
 from headway.scheduling.queues.queue import Account, Entry, Queue
-from headway.scheduling.queues.sharing import SHARING_ORDERS, SharingOrder
+from headway.scheduling.queues.sharing import SHARING_ORDERS, SharingOrder, SoftShare
 from headway.scheduling.queues.usage import UsageMeter
 from headway.scheduling.resources.amounts import UNBOUNDED, Use, resolve
+from headway.scheduling.resources.levels import coarse
 
 USAGE_PREFIX = "usage/"
 _JUMP_SECONDS = 3600.0  # between two jumps of a queue that has jobs running
@@ -41,6 +42,10 @@ class QueueTree:
         self.past: dict[str, tuple[float, float]] = {}  # that of queues which do not exist now
         self._order = order
         self._divided: object = None
+        self._active: set[Queue] = set()  # the leaves that have jobs, if they are merged
+        self.merged = _merges(policy, order)
+        if self.merged:
+            self.root.order_name, self.sharing["soft"] = "soft", SoftShare(self.meter)
         for name in policy.queues:
             self.queue(name)
         parents = (queue for queue in (self.root, *self.queues.values()) if queue.is_parent)
@@ -166,6 +171,8 @@ class QueueTree:
         if self._decays and now >= self.meter.horizon:
             self.meter.horizon = now + self.meter.period
             self.stale |= dict.fromkeys(self.waiting_leaves())
+        if self.merged:
+            self._count_active()
         if len(self.stale) > 1:  # first those that have emptied, since no key may rest on them
             for leaf in self.stale:
                 for queue in leaf.chain:
@@ -175,6 +182,17 @@ class QueueTree:
             for queue in leaf.chain:
                 self._seat(queue)
         self.stale.clear()
+
+    def _count_active(self) -> None:
+        for leaf in self.stale:
+            if leaf.running or leaf.pending_jobs:
+                self._active.add(leaf)
+            else:
+                self._active.discard(leaf)
+        # Rounded, since every waiting queue needs a new key when it changes.
+        if (active := coarse(len(self._active)) or 1) != self.meter.active:
+            self.meter.active = active
+            self.stale |= dict.fromkeys(self.waiting_leaves())
 
     def _seat(self, queue: Queue) -> None:
         parent = queue.parent
@@ -224,6 +242,13 @@ class QueueTree:
             ]
             found |= zip(children, map(list, zip(*columns, strict=True)), strict=True)
         return found
+
+
+def _merges(policy: Policy, order: Order | None) -> bool:
+    """Whether `auto` shares softly. Queues that an operator set up or guards keep exact shares."""
+    if policy.sharing.order != "auto" or policy.queues or policy.preemption.enabled:
+        return False
+    return (order or ORDERS.find(policy.scheduler.order)).as_delay
 
 
 def _member(queue: Queue, index: int) -> shares.Member:

@@ -12,6 +12,7 @@ class UsageMeter:
     def __init__(self, config: SharingConfig, resources: list[str], now: float) -> None:
         self.compared = resources.index(config.resource)  # where only one resource counts
         self.open_capacity = [0] * len(resources)  # of the nodes that take jobs
+        self.active = 1  # about how many queues have jobs, if they are merged
         self.period = min(60.0, config.half_life / 100)
         self.horizon = now  # all decayed usage is compared as of this one moment
         self._rate = math.log(2) / config.half_life

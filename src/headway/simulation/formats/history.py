@@ -17,8 +17,10 @@ def read(views: Iterable[JobView]) -> Trace:
     caps: dict[int, int] = {}
     tasks: dict[int, list[Job]] = {}
     ran: list[Job] = []
+    ends: dict[tuple[int, int | None], float] = {}
     for view in views:
         job = msgspec.convert(view["record"], Job)
+        ends[job.array_id or job.id, job.index] = job.ended_at or 0
         if job.array is not None:
             if job.array.cap:
                 caps[job.id] = job.array.cap
@@ -31,6 +33,12 @@ def read(views: Iterable[JobView]) -> Trace:
             if job.array_id is not None:
                 tasks.setdefault(job.array_id, []).append(job)
     ready = {k: at for array, cap in caps.items() for k, at in _turns(tasks.get(array, []), cap)}
+    for job in ran:  # until its dependencies were met, it was not waiting for the scheduler either
+        met = [
+            ends.get((each.job, each.index), 0) for each in job.settled if each.kind != "started"
+        ]
+        if met:
+            ready[job.id] = max(ready.get(job.id, 0), (min if job.after_any else max)(met))
     trace.jobs = [_replayed(job, ready.get(job.id, 0)) for job in sorted(ran, key=attrgetter("id"))]
     if not trace.jobs:
         raise unusable("No job has run to its end in that time.", "Give a longer one.")
@@ -58,4 +66,5 @@ def _replayed(job: Job, ready_at: float) -> NativeJob:
         priority=job.priority,
         shape=choices[0],
         preemptible=job.rules.preemptible and job.rules.rerun and not job.rules.attached,
+        started_at=attempt.started_at,
     )
