@@ -17,7 +17,7 @@ from tests.manual import PAGES, ROOT, blocks, follow, text_of
 
 def test_the_readme(new_site):
     said = follow(new_site(), "".join(blocks("README.md", "sh")))
-    assert said.startswith("hello\n") and "predictive" in said
+    assert said.startswith("hello\n") and "default" in said
 
 
 def test_one_machine(new_site):
