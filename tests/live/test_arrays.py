@@ -38,8 +38,8 @@ def test_single_tasks_can_be_cancelled_held_and_rerun(site):
     job.release()
     assert job.wait().tasks == {"completed": 2, "failed": 1, "cancelled": 3}
     job.requeue()
-    assert job.wait().tasks == {"completed": 3, "cancelled": 3}
-    assert sorted(site.read("ran").split()) == ["1", "3", "3", "4"]
+    assert job.wait().tasks == {"completed": 6}
+    assert sorted(site.read("ran").split()) == ["1", "2", "3", "3", "4", "5", "6"]
     assert "no job" in site.refusal("cancel", f"{job.id}_7")
 
 

@@ -27,10 +27,11 @@ def test_a_cluster_without_nodes_borrows_them_and_gives_them_back(new_site):
 
     assert [path.name for path in Path(site.home.host).rglob("*.secret")] == []
     Path(site.home.config).write_text("")
-    site.up()
+    assert "could then never start" in site.refusal("up")
     shown = site.wire.ask("show", job=str(job.id))
     assert shown["state"] == "pending" and "is being given back" in str(shown)
-    assert site.json("status")["providers"] == []
+    job.cancel()
+    assert site.up().json("status")["providers"] == []
 
 
 def _a_job_outlives_the_controller_the_daemon_and_the_agent(site):
