@@ -144,3 +144,17 @@ def test_failing_tasks_leak_no_descriptors(rig):
     node.ended(tasks[-1].part)
     assert [ended.how for ended in node.seen(link.Ended)] == ["launch"] * len(tasks)
     assert node.run("true").exit_code == 0
+
+
+@pytest.mark.parametrize("by_the_controller", [0.0, 3600.0])
+def test_the_node_times_a_suspension_itself(rig, node, by_the_controller):
+    part = node.launch("echo started; sleep 60")
+    rig.text(part)
+    node.send(link.Signal(part, signal.SIGSTOP, lends=True), link.Retime(part, None))
+    node.run("sleep 1")
+    node.send(
+        link.Signal(part, signal.SIGCONT, lends=False),
+        link.Retime(part, 1 + by_the_controller, by_the_controller),
+    )
+    ended = node.ended(part)
+    assert ended.how == "timeout" and ended.ended_at - ended.started_at >= 1.9  # one second of each

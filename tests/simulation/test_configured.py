@@ -101,3 +101,24 @@ def test_a_queue_gets_its_minimum_after_its_timeout_and_the_grace(
 def test_a_bad_configuration_is_named_with_its_key(replay):
     with pytest.raises(headway.Invalid, match=r"headway\.toml: .*backfil.*backfill"):
         replay('scheduler.backfil = "easy"', [TraceJob(0, 1)], processors=1)
+
+
+def test_preemption_by_suspending_loses_no_work(replay):
+    config = """
+        preemption = { enabled = true, mode = "suspend" }
+        nodes.n1.simulated = { cpus = 4 }
+        queues.batch = {}
+        queues.urgent = { min = { cpus = 4 }, min_share_timeout = "10s" }
+    """
+    jobs = [
+        TraceJob(0, 1000, cpus=4, time_limit=1000, queue="batch"),
+        *(TraceJob(at, 50, cpus=4, queue="urgent") for at in (100, 500)),
+    ]
+    done = replay(config, jobs)
+    assert [(each.started_at, each.ended_at, each.state) for each in done.jobs] == [
+        (0, 1100, "completed"),
+        (110, 160, "completed"),
+        (510, 560, "completed"),
+    ]
+    assert (done.summary["preemptions"], done.summary["utilization"]) == (2, 1)
+    assert [each.wait for each in done.jobs] == [100, 10, 10]

@@ -82,11 +82,12 @@ def _forms(kind):
     name = type(kind).__name__.removesuffix("Type").lower()
     if not inner:
         return [name]
-    firsts = [forms[0] for forms in inner]
+    fixed = ["_" if forms[1:] else forms[0] for forms in inner]
     varied = (
-        [*firsts[:place], form, *firsts[place + 1 :]]
+        [*fixed[:place], form, *fixed[place + 1 :]]
         for place, forms in enumerate(inner)
         for form in forms
+        if forms[1:] or "_" not in fixed
     )
     return list(dict.fromkeys(f"{name}[{', '.join(each)}]" for each in varied))
 

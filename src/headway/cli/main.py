@@ -24,6 +24,8 @@ _COMMANDS = {
         "cancel": "jobs.cancel",
         "hold": "jobs.hold",
         "release": "jobs.hold",
+        "suspend": "jobs.suspend",
+        "resume": "jobs.suspend",
         "requeue": "jobs.requeue",
         "signal": "jobs.signal",
         "update": "jobs.update",

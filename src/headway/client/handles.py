@@ -77,6 +77,12 @@ class Job:
     def release(self) -> None:
         self._act("release")
 
+    def suspend(self) -> None:
+        self._act("suspend")
+
+    def resume(self) -> None:
+        self._act("resume")
+
     def requeue(self, hold: bool = False) -> None:
         self._act("requeue", hold=hold)
 
@@ -99,7 +105,9 @@ def wait_for(cluster: Owner, labels: Sequence[str], timeout: float | None) -> li
     while some := labels[len(ended) : len(ended) + _AT_A_GO]:
         patience = 20.0 if deadline is None else min(20, max(0, deadline - time.monotonic()))
         views = cluster._connection.ask("wait", jobs=some, patience=patience)["jobs"]
-        live = next((view for view in views if view["state"] in ("pending", "running")), None)
+        live = next(
+            (view for view in views if view["state"] in ("pending", "running", "suspended")), None
+        )
         if live is None:
             ended += map(Info, views)
         elif deadline is not None and time.monotonic() >= deadline:

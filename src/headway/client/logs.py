@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _POLL_SECONDS = 0.25
 _POLLS_FOR_A_NAME = 8
 _COMPARED_BYTES = 4096
-_LIVE = ("pending", "running")
+_LIVE = ("pending", "running", "suspended")
 _ESCAPES = r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]"
 
 

@@ -50,7 +50,9 @@ class Asker:
         @overload
         def ask(
             self,
-            op: Literal["cancel", "hold", "release", "requeue", "signal", "update"],
+            op: Literal[
+                "cancel", "hold", "release", "requeue", "signal", "update", "suspend", "resume"
+            ],
             /,
             **fields: Any,
         ) -> views.Acted: ...

@@ -1,23 +1,26 @@
 """What a driver calls after each batch of events: timers, dependencies, and one scheduling pass."""
 
+from contextlib import suppress
 from heapq import heappop
 
-from headway.cluster import stranding
+from headway.cluster import notices, stranding
 from headway.cluster.jobs import (
     actions,
     attempts,
     deadlines,
     dependencies,
-    notices,
     prefetch,
     queueing,
     runs,
+    suspension,
 )
 from headway.cluster.nodes import leases, reports, reservations, vacancies
 from headway.cluster.state import Cluster, sensors_by_node
 from headway.model.config import Config
+from headway.model.errors import Refused
 from headway.model.jobs import Allocation, Job, Outcome, State
 from headway.scheduling.blame import blame
+from headway.scheduling.decisions import Preemption
 
 SWEEP_SECONDS = 0.5  # of the steady clock, between looks at the leases
 
@@ -47,23 +50,35 @@ def advance(cluster: Cluster) -> list[Job]:
             raise
         return started[-1]
 
-    while True:  # again only if a start has met some job's dependency
+    if cluster.suspended:
+        suspension.review(cluster)
+    while True:  # again only if a start has met some job's dependency, or CPUs were lent
         if cluster.news:
             dependencies.spread_news(cluster)
         if cluster.stopping:
             return started
+        has_lent = False
         for preemption in cluster.scheduler.schedule(now, start):
-            claimant = preemption.claimant
-            message = (
-                f"It made way for job {claimant.label} of {claimant.user} in {claimant.queue}."
-            )
-            outcome = Outcome(State.CANCELLED, "preempted", message)
-            attempts.stop(cluster, preemption.victim, outcome, preemption.grace)
-        if not cluster.news:
+            has_lent |= _preempt(cluster, preemption)
+        if not (cluster.news or has_lent):
             break
     if cluster.prefetches or cluster.slots:
         prefetch.top_up(cluster, started)
     return started
+
+
+def _preempt(cluster: Cluster, order: Preemption) -> bool:
+    """True if the victim's CPUs are free at once."""
+    victim, claimant = order.victim, order.claimant
+    message = f"It made way for job {claimant.label} of {claimant.user} in {claimant.queue}."
+    if cluster.config.preemption.mode == "suspend":
+        with suppress(Refused):
+            suspension.check(cluster, victim)
+            suspension.suspend(cluster, victim, message, claimant.id)
+            return True
+    if victim.rules.rerun:
+        attempts.stop(cluster, victim, Outcome(State.CANCELLED, "preempted", message), order.grace)
+    return False
 
 
 def next_wakeup(cluster: Cluster) -> float | None:
@@ -77,8 +92,11 @@ def next_wakeup(cluster: Cluster) -> float | None:
 def _drop_vanished_clients(cluster: Cluster) -> None:
     outcome = Outcome(State.CANCELLED, "client-lost", "Its attached client vanished.")
     for held in [held for held, lapses in cluster.clients.items() if lapses < cluster.steady]:
-        del cluster.clients[held]
         kind, number, step_number = held
+        if kind == "step" and number in cluster.suspended:  # and so is its client
+            cluster.attach(held)
+            continue
+        del cluster.clients[held]
         if kind == "reservation":
             reservations.free(cluster, cluster.reservations[number], "lost its client")
         elif job := cluster.jobs.get(number):

@@ -6,7 +6,7 @@ from headway.cluster.jobs import attempts
 from headway.cluster.state import Cluster
 from headway.cluster.watchers import Watchers
 from headway.model import indices
-from headway.model.jobs import LIVE, State
+from headway.model.jobs import LIVE, STARTED, State
 
 
 def check(cluster: Cluster) -> None:
@@ -23,7 +23,7 @@ def check(cluster: Cluster) -> None:
                 on_node[name].add(job.id)
             if job.assigned:
                 assert job in cluster.slots[attempt.slot].prefetched, job
-            else:
+            elif job.state is State.RUNNING:
                 booked.update({each.node: each.cpus for each in attempt.slices})
         if job.array is not None:
             tasks = cluster.tasks[job.id]
@@ -33,13 +33,16 @@ def check(cluster: Cluster) -> None:
             states = Counter(task.state for task in tasks.by_index.values())
             assert all(job.array.counts.get(state, 0) == states[state] for state in LIVE), job
             assert tasks.waiting or tasks.by_index, job
-    running = [job for job in cluster.jobs.values() if job.state is State.RUNNING and not job.array]
+    running = [job for job in cluster.jobs.values() if job.state in STARTED and not job.array]
     assert cluster.watchers == watchers
     assert cluster.running == len(running)
+    suspended = {job.id for job in running if job.attempts[-1].suspension}
+    assert suspended == {job.id for job in running if job.state is State.SUSPENDED}
+    assert suspended == cluster.suspended.keys()
     assert on_node == {name: set(jobs) for name, jobs in cluster.on_node.items()}
     for name, node in cluster.nodes.items():
         assert booked[name] <= node.hardware.cpus, name
     for job_id in cluster.steps:
-        assert cluster.jobs[job_id].state is State.RUNNING, job_id
+        assert cluster.jobs[job_id].state in STARTED, job_id
     for slot in cluster.slots.values():
-        assert slot.running.state is State.RUNNING and slot.running.id in cluster.jobs, slot
+        assert slot.running.state in STARTED and slot.running.id in cluster.jobs, slot

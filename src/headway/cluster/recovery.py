@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from headway.cluster.jobs import attempts, queueing, steps
 from headway.cluster.nodes import reservations, vacancies
 from headway.cluster.state import Cluster, Slot
-from headway.model.jobs import Job, State, Step
+from headway.model.jobs import STARTED, Job, Step
 from headway.model.nodes import Node, Reservation
 from headway.scheduling.blame import blame
 
@@ -58,9 +58,11 @@ def _restore_launched(cluster: Cluster, jobs: list[Job]) -> None:
         for name in attempt.live:
             cluster.on_node[name][job.id] = job
         cluster.last_slot = max(cluster.last_slot, attempt.slot)
-        if job.state is State.RUNNING:
+        if job.state in STARTED:
             cluster.scheduler.adopt(job, cluster.now)
             cluster.running += 1
+            if attempt.suspension:
+                cluster.suspended[job.id] = job
             in_slot[attempt.slot] = job
         else:
             # As recalled, so that each node is asked for them back when it says hello.

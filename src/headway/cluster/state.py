@@ -95,6 +95,7 @@ class Cluster:
         self.last_slot = 0
         self.vacancies: dict[str, Node] = {}  # every node that a provider may have
         self.longest_job: dict[str, float] = {}  # by provider, if its nodes have an end
+        self.suspended: dict[int, Job] = {}  # those of them that are
         self.unfinished: Counter[str] = Counter()  # jobs by user; an array is one
         self.running = 0  # jobs and tasks
         self.timers: list[tuple[float, int]] = []  # a heap of times at which to look at a job

@@ -6,8 +6,10 @@ from collections import Counter, deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from headway.cluster.state import Cluster, Outbox
-from headway.model.jobs import WHOLE_GPU, Allocation, Job, State
+from headway.model.jobs import STARTED, WHOLE_GPU, Allocation, Job, State
 
 KEPT_EVENTS = 50_000
 
@@ -55,6 +57,13 @@ class History:
             self._samples.clear()
 
 
+def _held(job: Job) -> Allocation:
+    slices = job.attempts[-1].slices
+    if job.state is State.SUSPENDED:
+        return tuple(replace(each, cpus=0) for each in slices)
+    return slices
+
+
 class Monitor:
     """Running totals, histories and the feed of events, since the state was loaded."""
 
@@ -77,7 +86,7 @@ class Monitor:
         self._begun_arrays: set[int] = set()
         self._cpus = self._gpus = self._memory = 0
         held = {job.id: job for jobs in cluster.on_node.values() for job in jobs.values()}
-        running = [job for job in held.values() if job.state is State.RUNNING]
+        running = [job for job in held.values() if job.state in STARTED]
         for job in sorted(running, key=lambda job: job.attempts[-1].started_at):
             self._start(job)
 
@@ -105,7 +114,7 @@ class Monitor:
                     continue
                 state, code = shown, 0 if shown is State.COMPLETED else None
             elif known := running.get(job.id):
-                if state is State.RUNNING and known[0] == attempts[-1].number:
+                if state in STARTED and known == (attempts[-1].number, _held(job)):
                     continue
                 self._book(running.pop(job.id)[1], -1)
             elif state is State.PENDING:
@@ -115,7 +124,7 @@ class Monitor:
                 # Its first attempt has begun in this turn, and perhaps ended too.
                 since = max(job.submitted_at, job.begin or 0)
                 self.waits.add(max(0.0, attempts[0].started_at - since))
-            if attempts and state is State.RUNNING:
+            if attempts and state in STARTED:
                 self._start(job)
             elif attempts and state is not State.PENDING:
                 code = attempts[-1].exit_code
@@ -151,9 +160,8 @@ class Monitor:
         return State.RUNNING
 
     def _start(self, job: Job) -> None:
-        attempt = job.attempts[-1]
-        self.running[job.id] = (attempt.number, attempt.slices)
-        self._book(attempt.slices, 1)
+        self.running[job.id] = (job.attempts[-1].number, held := _held(job))
+        self._book(held, 1)
 
     def _book(self, slices: Allocation, sign: int) -> None:
         for each in slices:

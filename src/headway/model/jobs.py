@@ -23,6 +23,7 @@ class State(StrEnum):
 
     PENDING = "pending"
     RUNNING = "running"
+    SUSPENDED = "suspended"
     COMPLETED = "completed"
     FAILED = "failed"
     CANCELLED = "cancelled"
@@ -31,7 +32,8 @@ class State(StrEnum):
     NODE_FAILED = "node_failed"
 
 
-LIVE = frozenset({State.PENDING, State.RUNNING})
+STARTED = frozenset({State.RUNNING, State.SUSPENDED})  # it has processes on its nodes
+LIVE = STARTED | {State.PENDING}
 
 
 class Value(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -203,6 +205,7 @@ class DueSignal(Value, frozen=True):
     serial: int
     signal: int
     target: Target
+    lends: bool | None = None  # as in the order
 
 
 class Run(Record):
@@ -219,8 +222,18 @@ class Run(Record):
     highest_code: int = 0  # over all ranks
     cpu_seconds: float = 0.0
     peak_memory: int = 0  # on the node that used most
+    paused: float = 0.0  # seconds of the suspensions that are over
     signals_sent: int = 0
     signals_due: tuple[DueSignal, ...] = ()
+
+
+class Suspension(Value, frozen=True):
+    """Why an attempt's processes are stopped, and what it takes to continue them."""
+
+    since: float
+    message: str
+    lent_to: int | None = None  # the job or array for which it was preempted
+    resuming: bool = False  # its CPUs are booked again, and it goes on once they are free
 
 
 class Attempt(Run):
@@ -230,6 +243,7 @@ class Attempt(Run):
     comments: dict[int, str] | None = None  # by rank
     slot: int = 0  # attempts with the same slot take turns in one allocation
     turn: int = 0  # rises with each that is prefetched to that slot
+    suspension: Suspension | None = None
     logs: dict[str, Logs] | None = None  # by node, as each has reported them
     unique: str = ""  # the value of {unique} in their paths
 

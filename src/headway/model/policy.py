@@ -65,6 +65,7 @@ class LoadConfig(Section, frozen=True):
 
 class PreemptionConfig(Section, frozen=True):
     enabled: bool = False
+    mode: Literal["requeue", "suspend"] = "requeue"  # what happens to a victim
     grace: Seconds = Seconds(15)
     min_share_timeout: Seconds | None = None  # these three are for queues that set none
     fair_share_timeout: Seconds | None = None

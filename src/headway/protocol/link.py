@@ -122,11 +122,15 @@ class Signal(Message, frozen=True, tag="Signal"):
     signal: int
     target: Target = "all"
     serial: int = 0  # rises within a part; it is sent in each session until `Signalled`
+    lends: bool | None = None  # it suspends the job, whose CPUs others may use; or it resumes it
 
 
 class Retime(Message, frozen=True, tag="Retime"):
     part: Part
     time: float | None  # the new limit, counted from the part's start
+    # How much of that makes up for suspensions, by the controller's clock. That may have been
+    # stepped, so a supervisor counts them itself instead.
+    paused: float = 0.0
 
 
 class Acknowledge(Message, frozen=True, tag="Acknowledge"):

@@ -180,6 +180,14 @@ class Release(Action, frozen=True, tag="release"):
     pass
 
 
+class Suspend(Action, frozen=True, tag="suspend"):
+    pass
+
+
+class Resume(Action, frozen=True, tag="resume"):
+    pass
+
+
 class Requeue(Action, frozen=True, tag="requeue"):
     delay: Seconds = 0
     hold: bool = False
@@ -416,6 +424,8 @@ AnyRequest = (
     | Cancel
     | Hold
     | Release
+    | Suspend
+    | Resume
     | Requeue
     | SendSignal
     | Update

@@ -6,7 +6,7 @@ from headway.model.jobs import Allocation, Job, Record, Value
 
 
 class Preemption(Record):
-    """Warn `victim`, stop it after the grace and requeue it. Its space is kept for `claimant`."""
+    """Suspend `victim`, or stop it after the grace and requeue it. Its space is `claimant`'s."""
 
     victim: Job
     claimant: Job

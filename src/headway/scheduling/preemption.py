@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from headway.model.jobs import Allocation, Job
+from headway.model.jobs import Allocation, Job, State
 from headway.scheduling.decisions import Preemption
 from headway.scheduling.queues import shares
 from headway.scheduling.queues.queue import JobClass, Queue, over_limit
 from headway.scheduling.queues.running import PreemptionBooking, RunningJob
 from headway.scheduling.queues.serving import LookAhead
-from headway.scheduling.resources.amounts import add, covers
+from headway.scheduling.resources.amounts import CPUS, Use, add, covers
 from headway.scheduling.resources.hosts import INFINITY, Host
 from headway.scheduling.resources.request import CompiledRequest
 from headway.scheduling.state import SchedulerState
@@ -26,6 +26,8 @@ class Preemptor:
     def __init__(self, state: SchedulerState) -> None:
         self.state = state
         self.config = state.policy.preemption
+        self._suspends = self.config.mode == "suspend"
+        self._grace = 0.0 if self._suspends else float(self.config.grace)
         self.claims: dict[int, list[PreemptionBooking]] = {}  # by the waiting job's id
         self.wake_at = INFINITY
         self._starved: dict[Queue, dict[str, float]] = {}  # since when, below "min" or "fair"
@@ -96,6 +98,10 @@ class Preemptor:
             self._resumes_at = now + 1
         return orders
 
+    def _freed(self, use: Use) -> Use:
+        """What a victim gives up of this. One that is suspended keeps all but its CPUs."""
+        return tuple(pair for pair in use if pair[0] == CPUS) if self._suspends else use
+
     def _timeout(self, leaf: Queue, kind: str) -> float | None:
         own = leaf.setting(f"{kind}_share_timeout")
         return getattr(self.config, f"{kind}_share_timeout") if own is None else own
@@ -143,7 +149,7 @@ class Preemptor:
                 continue
             if not starved() or len(failed) >= _MOST_FAILED:
                 return orders
-            mask = state.usable(job_class, job_class.limit + self.config.grace, now) & ~kept
+            mask = state.usable(job_class, job_class.limit + self._grace, now) & ~kept
             found = (
                 None
                 if over_limit(job_class.accounts, job_class.request.least)
@@ -165,7 +171,7 @@ class Preemptor:
         victims: list[RunningJob],
         now: float,
     ) -> list[Preemption]:
-        state, grace = self.state, float(self.config.grace)
+        state, grace = self.state, self._grace
         claim = PreemptionBooking(job_class, job, slices, state.inventory, now + grace + _LAPSE)
         state.occupy(claim, now + grace, job_class.prediction, now)
         self.claims.setdefault(job.id, []).append(claim)
@@ -190,12 +196,12 @@ class Preemptor:
 
         def shift(run: RunningJob, sign: int) -> None:
             for host, use in run.parts:
-                add(free.setdefault(host, host.free[:]), use, sign)
+                add(free.setdefault(host, host.free[:]), self._freed(use), sign)
 
         gone: dict[Queue, list[int]] = {}
         for run in self._leaving:
             shift(run, 1)
-            add(gone.setdefault(run.leaf, [0] * len(run.leaf.usage)), run.amounts)
+            add(gone.setdefault(run.leaf, [0] * len(run.leaf.usage)), self._freed(run.amounts))
         hosts = dict.fromkeys(state.placer.emptiest(mask, 1)) | dict.fromkeys(free)
         hosts = {host: None for host in hosts if host.name and host.bit & mask}
         worth = {host: request.worth(host, host.usable(view(host))) for host in hosts}
@@ -247,7 +253,8 @@ class Preemptor:
             run
             for run in self.state.running.values()
             if run.leaf in spare and not run.leaving
-            if run.job.rules.preemptible and run.job.rules.rerun
+            if run.job.rules.preemptible and run.job.state is not State.SUSPENDED
+            if run.job.rules.rerun or self._suspends
         )
         for run in sorted(candidates, key=lambda run: (run.start, run.job.id), reverse=True):
             for host, use in run.parts:
@@ -270,17 +277,17 @@ class Preemptor:
         free = host.free[:]
         for run, use in host.bookings.items():
             if run in taken or run in self._leaving:
-                add(free, use)
+                add(free, self._freed(use))
         most = -(-request.procs // (request.nodes or 1))
         rooms = [min(most, request.room(host, host.usable(free)))]
         for run in runs:
-            add(free, host.bookings[run])
+            add(free, self._freed(host.bookings[run]))
             rooms.append(min(most, request.room(host, host.usable(free))))
         return runs[: rooms.index(rooms[-1])] if rooms[-1] >= request.node_procs else []
 
     def _spares(self, run: RunningJob, gone: dict[Queue, list[int]]) -> bool:
         """Whether its queue keeps its share without it. If so, it is counted as gone."""
-        leaf, amounts = run.leaf, dict(run.amounts)
+        leaf, amounts = run.leaf, dict(self._freed(run.amounts))
         leaving = gone.setdefault(leaf, [0] * len(leaf.usage))
 
         def keeps(index: int, share: int) -> bool:
@@ -291,5 +298,5 @@ class Preemptor:
             return False
         if not all(keeps(index, leaf.min[index]) for index in amounts):
             return False
-        add(leaving, run.amounts)
+        add(leaving, self._freed(run.amounts))
         return True

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from headway.model.errors import Invalid, Refused
-from headway.model.jobs import Job, Shape
+from headway.model.jobs import Job, Shape, State
 from headway.model.nodes import Load, Node, Reservation, Scalar
 from headway.model.policy import Policy
 from headway.scheduling import admission, autoscale, bending, checks, invariants, prefetch
@@ -191,9 +191,28 @@ class Scheduler:
         """Book a job that is running already, whether or not it fits."""
         self.release(job, now, learn=False)
         attempt = job.attempts[-1]
-        self._state.adopt(job, attempt.slices, attempt.started_at, now)
+        slices = attempt.slices
+        if attempt.suspension and not attempt.suspension.resuming:
+            slices = tuple(replace(each, cpus=0) for each in slices)
+        self._state.adopt(job, slices, attempt.started_at + attempt.paused, now)
         self._pass.plan.clear()
         self._changed = True
+
+    def cpus_in_use(self, name: str) -> int:
+        """By jobs that have started and are not suspended."""
+        state = self._state
+        return sum(
+            held.cpus
+            for run in state.inventory.named[name].bookings
+            if isinstance(run, RunningJob) and state.running.get(run.job.id) is run
+            if run.job.state is not State.SUSPENDED
+            for held in run.slices
+            if held.node == name
+        )
+
+    def has_claims(self, job_id: int) -> bool:
+        """Whether room that was preempted for this job is still kept for it."""
+        return job_id in self._pass.preemptor.claims
 
     def check_move(self, job: Job, queue: str) -> None:
         state = self._current()
@@ -220,7 +239,9 @@ class Scheduler:
         attempt = run.job.attempts[-1]
         ended_at = now if attempt.ended_at is None else attempt.ended_at
         self._predictor.learn(
-            run.user_request.keys, max(0.0, ended_at - attempt.started_at), run.user_request.limit
+            run.user_request.keys,
+            max(0.0, ended_at - attempt.started_at - attempt.paused),
+            run.user_request.limit,
         )
         pending = self._state.pending
         if pending.by_user.get(run.user_request.user):

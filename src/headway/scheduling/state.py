@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from headway.model.jobs import Allocation, Job
+from headway.model.jobs import Allocation, Job, State
 from headway.model.nodes import Reservation
 from headway.model.policy import Policy
 from headway.scheduling.order.base import Order
@@ -14,6 +14,7 @@ from headway.scheduling.queues.pending import PendingJobs
 from headway.scheduling.queues.queue import JobClass, Queue
 from headway.scheduling.queues.running import RunningJob
 from headway.scheduling.queues.tree import QueueTree
+from headway.scheduling.resources.amounts import CPUS
 from headway.scheduling.resources.attributes import Catalog
 from headway.scheduling.resources.hosts import INFINITY, Parts
 from headway.scheduling.resources.inventory import Inventory
@@ -62,7 +63,8 @@ class SchedulerState:
 
     def occupy(self, run: RunningJob, start: float, predicted: float, now: float) -> None:
         run.serial = self.changes = self.changes + 1
-        run.start, run.end = start, start + run.user_request.limit
+        limit = INFINITY if run.job.state is State.SUSPENDED else run.user_request.limit
+        run.start, run.end = start, start + limit
         run.expected_end = start + predicted if run.end < INFINITY else INFINITY
         self.timeline.occupy(run)
         self.tree.charge(run.leaf, run.accounts, run.amounts, 1, now)
@@ -82,6 +84,8 @@ class SchedulerState:
         run = RunningJob(
             job, user_request, leaf, self.tree.accounts(leaf, job.user), slices, self.inventory
         )
+        if not run.amounts or run.amounts[0][0] != CPUS:  # it has lent them; they come first
+            run.amounts = ((CPUS, 0), *run.amounts)
         self.occupy(run, start, self.predicted(user_request, leaf), now)
         self.running[job.id] = run
         return run

@@ -16,9 +16,9 @@ from headway.cluster.nodes import membership
 from headway.cluster.state import Cluster
 from headway.model import limits
 from headway.model.errors import HeadwayError
-from headway.model.jobs import Job
+from headway.model.jobs import Job, State
 from headway.model.nodes import Node
-from headway.protocol.link import Ended, Stop
+from headway.protocol.link import Ended, Part, Signal, Stop
 from headway.scheduling.order.base import Candidate
 from headway.scheduling.order.function import FunctionOrder
 from headway.scheduling.scheduler import Scheduler
@@ -84,6 +84,7 @@ class Driver:
         self._records: list[Job] = []
         self._prepared: dict[tuple[object, ...], Job | str] = {}  # or why it is refused
         self._ends: list[tuple[float, int, Ended, Job]] = []  # a heap, then by order of launch
+        self._void: dict[Part, int] = {}  # ends up to this one were put off by a suspension
         self._launches = self._idle_passes = 0
         self._order = order
         self.estimates: Estimates | None = None
@@ -118,7 +119,9 @@ class Driver:
                 now = max(wakeup, cluster.now)
             cluster.now = now
             while ends and ends[0][0] <= now:
-                _, _, end, job = heappop(ends)
+                _, serial, end, job = heappop(ends)
+                if self._void and serial <= self._void.get(end.part, 0):
+                    continue
                 for node in job.attempts[-1].live:  # ignored if it is of an earlier attempt
                     attempts.on_ended(cluster, node, end)
             earlier = len(self._records)
@@ -164,11 +167,12 @@ class Driver:
 
     def _launch(self, job: Job) -> None:
         runtime, limit = self._accepted[job.id - 1].runtime, runs.time_limit(self.cluster, job)
-        part = job.id, job.launches, 0
+        part, attempt = (job.id, job.launches, 0), job.attempts[-1]
+        passed, runtime = self.cluster.now - attempt.started_at, runtime + attempt.paused
         if limit and runtime > limit:
-            self._expect(limit, Ended(part, "timeout"), job)
+            self._expect(max(0.0, limit - passed), Ended(part, "timeout"), job)
         else:
-            self._expect(runtime, Ended(part, "exit", 0), job)
+            self._expect(max(0.0, runtime - passed), Ended(part, "exit", 0), job)
         self._idle_passes = 0
 
     def _expect(self, seconds: float, end: Ended, job: Job) -> None:
@@ -178,6 +182,10 @@ class Driver:
     def _obey_stops(self) -> None:
         """A job that is told to make way takes all of its grace, unless it ends by itself first."""
         orders = self.cluster.take().orders.values()
+        for part in {o.part: None for each in orders for o in each if isinstance(o, Signal)}:
+            self._void[part] = self._launches
+            if (job := self._records[part[0] - 1]).state is State.RUNNING:
+                self._launch(job)
         stops = {order: None for each in orders for order in each if isinstance(order, Stop)}
         for stop in stops:
             if stop.grace is not None:

@@ -83,7 +83,7 @@ class Replay:
             last = job.attempts[-1]
             start, end = last.started_at, last.ended_at or 0
             nodes = tuple(each.node for each in last.slices)
-            wait = start - asked.submitted_at
+            wait = start - asked.submitted_at + last.paused
             found.append(ReplayedJob(asked, start, end, wait, str(job.state), job.queue, nodes))
         return found
 
@@ -93,7 +93,7 @@ class Replay:
         records = [job for _, job in self.ran]
         attempts = [attempt for job in records for attempt in job.attempts]
         held = math.fsum(
-            each.cpus * ((attempt.ended_at or 0) - attempt.started_at)
+            each.cpus * ((attempt.ended_at or 0) - attempt.started_at - attempt.paused)
             for attempt in attempts
             for each in attempt.slices
         )
@@ -104,7 +104,9 @@ class Replay:
             "sum_of_starts": plain(math.fsum(job.attempts[-1].started_at for job in records)),
             "utilization": held / (self.scenario.processors * makespan) if makespan else 0.0,
             "makespan": plain(makespan),
-            "preemptions": len(attempts) - len(records),
+            "preemptions": len(attempts)
+            - len(records)
+            + sum(a.signals_sent // 2 for a in attempts),
             "nodes": len(self.scenario.nodes),
             "processors": self.scenario.processors,
             "skipped": self.skipped,
@@ -119,7 +121,11 @@ class Replay:
 
 
 def _waiting(records: Sequence[Job]) -> dict[str, float]:
-    return waiting((j.submitted_at, j.attempts[-1].started_at, j.ended_at or 0) for j in records)
+    """Time spent suspended counts as waiting."""
+    return waiting(
+        (job.submitted_at, job.attempts[-1].started_at + job.attempts[-1].paused, job.ended_at or 0)
+        for job in records
+    )
 
 
 def waiting(times: Iterable[tuple[float, float, float]]) -> dict[str, float]:

@@ -146,6 +146,21 @@ def release(request: Call, job: JobId, key: Key = None) -> views.PublicJobView:
     return jobs.act(request.user, "release", job, key)
 
 
+@post("/jobs/{job:str}/suspend", summary="Stop a job for now", operation_id="suspend", **_CHANGE)
+def suspend(request: Call, job: JobId, key: Key = None) -> views.PublicJobView:
+    return jobs.act(request.user, "suspend", job, key)
+
+
+@post(
+    "/jobs/{job:str}/resume",
+    summary="Let a suspended job go on",
+    operation_id="resume_job",
+    **_CHANGE,
+)
+def resume_job(request: Call, job: JobId, key: Key = None) -> views.PublicJobView:
+    return jobs.act(request.user, "resume", job, key)
+
+
 @get("/nodes", summary="List the nodes", operation_id="list_nodes", **_HOW)
 def list_nodes(request: Call) -> views.Nodes:
     return request.user.ask("nodes")
@@ -248,6 +263,7 @@ async def _check_request(request: Call) -> None:
 
 
 def router() -> Router:
-    about_jobs = [submit, list_jobs, show_job, why, read_logs, cancel, hold, release, events]
+    about_jobs = [submit, list_jobs, show_job, why, read_logs, cancel, hold, release]
+    about_jobs += [suspend, resume_job, events]
     others = [list_nodes, show_node, drain, resume, list_queues, document]
     return Router("/api/v1", route_handlers=[*about_jobs, *others], before_request=_check_request)

@@ -26,8 +26,8 @@ _ROWS = 50
 _QUEUES = 100
 _LOG_BYTES = 64 * 1024
 _STATES = {
-    "active": [State.PENDING, State.RUNNING],
-    "running": [State.RUNNING],
+    "active": [State.PENDING, State.RUNNING, State.SUSPENDED],
+    "running": [State.RUNNING, State.SUSPENDED],
     "pending": [State.PENDING],
     "completed": [State.COMPLETED],
     "failed": [State.FAILED, State.TIMEOUT, State.OUT_OF_MEMORY, State.NODE_FAILED],

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 import msgspec
 
 from headway.cluster import invariants
-from headway.model.jobs import State
+from headway.model.jobs import STARTED, State
 from headway.protocol import requests as r
 from tests.faults.simulation.clock import Violation
 from tests.faults.simulation.store import encode
@@ -20,7 +20,7 @@ def demand(holds, promise, *words):
 
 
 def _current(job):
-    return job.assigned or (job.attempts[-1] if job.state is State.RUNNING else None)
+    return job.assigned or (job.attempts[-1] if job.state in STARTED else None)
 
 
 def _is_stored(record, row):
@@ -83,6 +83,8 @@ class Judge:
                 self._review(job, earlier)
 
     def _review(self, job, earlier):
+        if earlier and earlier.state is State.SUSPENDED and job.state is State.RUNNING:
+            self._world.seen["resumed"] += 1
         for process in self._alive[job.id]:
             self._check_booked(process)
         if job.launches > (earlier.launches if earlier else 0):
@@ -177,6 +179,7 @@ class Judge:
         self._begun[part].append(process)
         self._alive[part[0]].append(process)
         here = machine.supervisors.running.values()
+        here = [each for each in here if self.jobs[each.part[0]].state is not State.SUSPENDED]
         cpus = sum(each.held.cpus for each in here if not each.part[2])
         demand(cpus <= machine.hardware.cpus, 4, machine.name, "runs", cpus, "CPUs' worth")
         used = Counter()
@@ -210,5 +213,12 @@ class Judge:
             demand(free == machine.hardware.cpus, 4, name, "has only", free, "CPUs free")
         owed = {job.id for job in self.jobs.values() if job.program.notify and not job.array_id}
         demand(owed <= self.notified, 1, "no notice ran for", owed - self.notified)
-        left = (cluster.jobs, cluster.steps, cluster.tasks, cluster.slots, cluster.barriers)
+        left = (
+            cluster.suspended,
+            cluster.jobs,
+            cluster.steps,
+            cluster.tasks,
+            cluster.slots,
+            cluster.barriers,
+        )
         demand(not any(left), 4, "memory still holds", left)

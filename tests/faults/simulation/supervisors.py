@@ -29,7 +29,7 @@ class Process:
         self.time = launch.time
         self.fence = None  # the latest that it has reached
         self.waits_at = None  # its number, until it may pass
-        self.has_run = self.is_dead = False
+        self.has_run = self.is_dead = self.is_stopped = self.is_overdue = False
         self.how = None
 
 
@@ -74,7 +74,7 @@ class Supervisors:
             for part in order.parts:
                 if self._rng.random() < 0.9:  # or the agent dies before the spool hears of it
                     self._spool.pop(part, None)
-        elif isinstance(order, link.Stop | link.Recall | link.Retime | link.Fenced):
+        elif isinstance(order, link.Stop | link.Recall | link.Retime | link.Fenced | link.Signal):
             if process := self.running.get(order.part):
                 self._obey_running(process, order)
             else:
@@ -84,8 +84,18 @@ class Supervisors:
         if isinstance(order, link.Stop):
             self._world.judge.stopping(process)
             self._stop(process, "stopped", order.grace)
+        elif isinstance(order, link.Signal):
+            if order.lends and not process.is_stopped:
+                process.stopped_at = self._clocks.steady()
+            elif process.is_stopped and not order.lends:
+                process.began += self._clocks.steady() - process.stopped_at
+            process.is_stopped = order.lends
+            self._watch_time(process)
+            if process.is_overdue and not process.is_stopped:
+                process.is_overdue = False
+                self._computed(process)
         elif isinstance(order, link.Retime):
-            process.time = order.time
+            process.time = order.time and order.time - order.paused
             self._watch_time(process)
         elif isinstance(order, link.Fenced) and process.waits_at == order.number:
             self._compute(process)
@@ -96,7 +106,7 @@ class Supervisors:
                 if launch.part == order.part:
                     if isinstance(order, link.Retime):
                         queue[place] = replace(launch, time=order.time)
-                    else:
+                    elif not isinstance(order, link.Signal):
                         del queue[place]
                         self._report(link.Ended(order.part, "unused"))
                     return
@@ -158,7 +168,9 @@ class Supervisors:
     def _computed(self, process):
         if process.how or not self._is_here(process):
             return
-        if process.barriers and process.fence.number < process.barriers:
+        if process.is_stopped:
+            process.is_overdue = True
+        elif process.barriers and process.fence.number < process.barriers:
             self._reach(process, process.fence.number + 1)
         else:
             process.how = "exit"
@@ -170,10 +182,11 @@ class Supervisors:
     def _watch_time(self, process):
         if process.time is not None:
             due = self._clocks.when(process.began + process.time)
-            self._time.at(due, self._check_time, process, process.time)
+            self._time.at(due, self._check_time, process, process.began + process.time)
 
-    def _check_time(self, process, limit):
-        if self._is_here(process) and process.time == limit and not process.how:
+    def _check_time(self, process, due):
+        is_due = process.time is not None and process.began + process.time == due
+        if self._is_here(process) and is_due and not (process.how or process.is_stopped):
             self._stop(process, "timeout", None)
 
     def _check_lease(self):

@@ -22,6 +22,7 @@ def configuration(rng, lease):
         host_selection = "{rng.choice(("best-fit", "round-robin"))}"
         [preemption]
         enabled = {rng.choice(("true", "true", "false"))}
+        mode = "{rng.choice(("requeue", "suspend"))}"
         grace = "1s"
         fair_share_timeout = "1s"
         fair_share_threshold = 1.0
@@ -52,6 +53,7 @@ class Users:
             self._start_step: 3,
             self._cancel: 3,
             self._hold_or_release: 3,
+            self._suspend_or_resume: 4,
             self._requeue: 3,
             self._update: 3,
             self._reserve: 1,
@@ -197,6 +199,12 @@ class Users:
         else:
             self.ask(r.Release(self._select(lambda job: job.held)))
 
+    def _suspend_or_resume(self):
+        if self._rng.random() < 0.6:
+            self.ask(r.Suspend(self._select(lambda job: job.state is State.RUNNING)))
+        else:
+            self.ask(r.Resume(self._select(lambda job: job.state is State.SUSPENDED)))
+
     def _requeue(self):
         select = self._select(lambda job: job.state is not State.PENDING)
         self.requeued.add(int(select.ids[0].partition("_")[0]))
@@ -245,3 +253,4 @@ class Users:
 
     def release_everything(self):
         self.ask(r.Release(r.Selector()))
+        self.ask(r.Resume(r.Selector()))

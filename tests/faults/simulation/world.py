@@ -122,7 +122,7 @@ class World:
         self.time.note("CALM")
         while not self._is_at_rest() and self.time.now < STORM_SECONDS + _CALM_SECONDS:
             self.controller.clocks.wall_offset = self.latest_offset
-            if any(job.held for job in self.judge.unfinished()):
+            if any(job.held or job.state == "suspended" for job in self.judge.unfinished()):
                 self.users.release_everything()
             self.time.run_until(self.time.now + 2)
         self.judge.check_at_rest(self.controller.engine.state.cluster)

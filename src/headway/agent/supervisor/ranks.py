@@ -16,6 +16,7 @@ from headway.agent.supervisor.pmi import Pmi
 from headway.agent.supervisor.streams import Streams
 from headway.model.jobs import Logs
 
+_STOP_ROUNDS = 100
 _MOST_LOGGED = 4096  # ranks of one node whose files are reported
 
 
@@ -103,8 +104,15 @@ class Ranks:
         self.highest_code = max(self.highest_code, exit_code(code))
 
     def signal(self, number: int, only_ranks: bool = False) -> None:
-        everyone = () if only_ranks else tree.descendants([os.getpid()])
-        tree.send(dict.fromkeys([*self.running, *(process.pid for process in everyone)]), number)
+        sent: set[int] = set()
+        # A process may fork before SIGSTOP reaches it, and its child must not run on.
+        for _ in range(_STOP_ROUNDS if number == signal.SIGSTOP else 1):
+            everyone = () if only_ranks else tree.descendants([os.getpid()])
+            pids = dict.fromkeys([*self.running, *(process.pid for process in everyone)])
+            if not (fresh := [pid for pid in pids if pid not in sent]):
+                return
+            tree.send(fresh, number)
+            sent.update(fresh)
 
     def ask_to_stop(self) -> None:
         program = self._context.work.launch.program

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Generator
 from functools import partial
+from signal import SIGSTOP
 from typing import Literal, Protocol
 
 from headway.agent import hooks, tree
@@ -76,6 +77,7 @@ class Run:
         self._stage = ""  # at which its launch failed
         self._kill_at = math.inf
         self._warned = self._active = self._owns_node = False
+        self._paused_at = 0.0  # while it is suspended; afterwards `_began` moves on by as much
         self._usage_at = 0.0
         self._early_signals: list[tuple[int, Target]] = []
         self._context: Context | None = None
@@ -88,7 +90,7 @@ class Run:
     def advance(self) -> float:
         """Act on whatever has happened. Returns when to call again, unless there is a `result`."""
         now = clock()
-        limit = math.inf if self.time is None else self._began + self.time
+        limit = math.inf if self.time is None or self._paused_at else self._began + self.time
         lease = self._host.lease if self._launch.leased else None
         if now >= limit and not self._how:
             self.stop("timeout", "timeout")
@@ -109,17 +111,21 @@ class Run:
             self._how, self._notice = how, notice
         self._tell_steps(link.Stop(self.part, self._notice, seconds))
 
-    def signal(self, number: int, target: Target) -> None:
+    def signal(self, number: int, target: Target, lends: bool | None = None) -> None:
+        if lends and not self._paused_at:
+            self._paused_at = clock()
+        elif lends is False and self._paused_at:
+            self._began, self._paused_at = self._began + clock() - self._paused_at, 0.0
         if not self._active:
             self._early_signals.append((number, target))
             return
         self._signal_own(number, target)
         if target != "main":
-            self._tell_steps(link.Signal(self.part, number))
+            self._tell_steps(link.Signal(self.part, number, lends=lends))
 
-    def retime(self, seconds: float | None) -> None:
-        self.time = seconds
-        if self._warn_at() > clock():
+    def retime(self, order: link.Retime) -> None:
+        self.time = order.time and order.time - order.paused
+        if not self._paused_at and self.time is not None and self._warn_at() > clock():
             self._warned = False
 
     def fenced(self, fenced: link.Fenced) -> None:
@@ -135,6 +141,8 @@ class Run:
             step.send(link.Stop(self.part))
         elif self._active:
             step.send(Admit())
+            if self._paused_at:  # it was on its way when the job was suspended
+                step.send(link.Signal(self.part, SIGSTOP, lends=True))
         step.flush()
 
     def _signal_own(self, number: int, target: Target) -> None:
@@ -306,7 +314,7 @@ class Run:
     def _warn(self, now: float) -> float:
         """Send the warning if it is due. Returns when it will be."""
         warn = self._program.warn
-        if warn is None or self._warned or self._how:
+        if warn is None or self._warned or self._how or self._paused_at:
             return math.inf
         if now < (warn_at := self._warn_at()):
             return warn_at

@@ -300,7 +300,7 @@ class Supervisor:
             if isinstance(message, messages.Admit):
                 run.admitted = True
             elif isinstance(message, link.Signal):
-                run.signal(message.signal, message.target)
+                run.signal(message.signal, message.target, message.lends)
             elif isinstance(message, link.Stop):
                 starved = message.notice == "out_of_memory"
                 run.stop("out-of-memory" if starved else "stopped", message.notice, message.grace)
@@ -361,8 +361,8 @@ def _obey(run: Run, order: messages.PartOrder) -> None:
         case link.Stop():
             run.stop("stopped", order.notice, order.grace)
         case link.Signal():
-            run.signal(order.signal, order.target)
+            run.signal(order.signal, order.target, order.lends)
         case link.Retime():
-            run.retime(order.time)
+            run.retime(order)
         case link.Fenced():
             run.fenced(order)

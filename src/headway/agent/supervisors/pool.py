@@ -174,6 +174,10 @@ class SupervisorPool:
     def forward(self, order: messages.PartOrder) -> None:
         if handle := self._by_part.get(order.part):
             self.send(handle, order)
+            work = handle.works.get(order.part)
+            if isinstance(order, link.Signal) and order.lends is not None and work:
+                self._cpus.release(handle.cpus)
+                handle.cpus = () if order.lends else self._cpus.hold(work.cpus)
 
     def acknowledge(self, parts: tuple[Part, ...]) -> None:
         for part in parts:

@@ -44,7 +44,13 @@ _HEADS = {
     "nodes": ("NAME", "STATE", "", "CPUS", "MEMORY", "GPUS", "JOBS", "NOTE"),
     "queues": ("QUEUE", "WEIGHT", "RUNNING", "PENDING", "USAGE", "FAIR SHARE", "DEMAND"),
 }
-_STYLES = {"running": "green", "up": "green", "pending": "yellow", "unreachable": "red"}
+_STYLES = {
+    "running": "green",
+    "up": "green",
+    "pending": "yellow",
+    "suspended": "yellow",
+    "unreachable": "red",
+}
 
 
 class _Apart(Asker):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from headway.protocol.typed.drafts import Selector
     from headway.protocol.typed.views import JobView, RunView
 
-LIVE = ("pending", "running")
+LIVE = ("pending", "running", "suspended")
 
 
 @click.command()
@@ -84,7 +84,8 @@ def job_row(view: JobView) -> tuple[object, ...]:
 def elapsed(view: RunView) -> str:
     if view["started_at"] is None:
         return ""
-    return format_duration(max(0, (view["ended_at"] or time.time()) - view["started_at"]))
+    seconds = (view["ended_at"] or time.time()) - view["started_at"] - view["suspended_seconds"]
+    return format_duration(max(0, seconds))
 
 
 def note(view: JobView) -> str:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from headway.protocol.typed.drafts import Selector
 
 STATES = (
-    *("pending", "running", "completed", "failed"),
+    *("pending", "running", "suspended", "completed", "failed"),
     *("cancelled", "timeout", "out_of_memory", "node_failed"),
 )
 

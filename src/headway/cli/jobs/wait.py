@@ -75,7 +75,7 @@ class _Bar:
         for view in views:
             counts.update(view.get("tasks") or {view["state"]: 1})
         total = self._ended + counts.total() + self._unseen - len(views)
-        ended = self._ended + counts.total() - counts["pending"] - counts["running"]
+        ended = self._ended + counts.total() - sum(counts[state] for state in LIVE)
         running = f"{counts['running']:,} running"
         self._progress.update(self._task, completed=ended, total=total, description=running)
         if done:

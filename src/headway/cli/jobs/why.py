@@ -25,6 +25,8 @@ def why(job: str, as_json: bool) -> None:
     view = explanation(output.connection().ask("why", job=job))
     if as_json:
         output.print_json(view)
+    elif view["state"] == "suspended":
+        print(f"Job {view['label']} is suspended. {printable(view['causes'][0]['message'])}")
     elif view["causes"] or view["state"] == "pending":
         print_explanation(f"Job {view['label']}", view)
     else:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from headway.protocol.typed.drafts import Program, Submission
     from headway.protocol.typed.views import JobView, RunView, StepView
 
+_STARTED = ("running", "suspended")
 _RETRY_SECONDS = 0.5
 _TWICE_SECONDS = 2.0  # a second Ctrl-C this soon cancels
 
@@ -76,7 +77,7 @@ class Attachment:
                     followed = attempts[-1]["number"]
                     with self._following(view, followed, submission["program"]):
                         view = self._wait_for_end_of(followed)
-                if view["state"] not in ("pending", "running"):
+                if view["state"] not in ("pending", *_STARTED):
                     return view
 
     def run_step(self, job: str, **step: Any) -> StepView:
@@ -103,7 +104,7 @@ class Attachment:
     def _wait_for_end_of(self, launch: int) -> JobView:
         while True:
             view = self._wait("ended", patience=2)
-            if view["state"] != "running" or view["record"]["attempts"][-1]["number"] != launch:
+            if view["state"] not in _STARTED or view["record"]["attempts"][-1]["number"] != launch:
                 return view
 
     @contextlib.contextmanager

@@ -5,7 +5,7 @@ from headway.cluster.state import Cluster
 from headway.model import indices
 from headway.model.errors import NotFound, Refused, Unreachable
 from headway.model.indices import Indices
-from headway.model.jobs import LIVE, Job, Outcome, Run, State, Target
+from headway.model.jobs import LIVE, STARTED, Job, Outcome, Run, State, Target
 
 
 def tasks_of(cluster: Cluster, job: Job, chosen: Indices | None = None) -> list[Job]:
@@ -50,7 +50,7 @@ def cancel_tasks(
 
 
 def set_held(cluster: Cluster, job: Job, held: bool) -> None:
-    if held and job.array is None and job.state is State.RUNNING and not job.attempts[-1].outcome:
+    if held and job.array is None and job.state in STARTED and not job.attempts[-1].outcome:
         hint = "To stop it and run it again later, use `headway requeue --hold`."
         raise Refused(f"Job {job.label} is already running.", hint, "already-running")
     for each in (job, *tasks_of(cluster, job)) if job.array else (job,):
@@ -66,11 +66,11 @@ def set_aside(cluster: Cluster, job: Job, fault: str) -> None:
 
 
 def _running(cluster: Cluster, job: Job) -> list[Job]:
-    if job.state is not State.RUNNING:
+    if job.state not in STARTED:
         raise Refused(f"Job {job.label} is not running.", code="not-running")
     if job.array is None:
         return [job]
-    return [task for task in tasks_of(cluster, job) if task.state is State.RUNNING]
+    return [task for task in tasks_of(cluster, job) if task.state in STARTED]
 
 
 def find_step(cluster: Cluster, job: Job, number: int) -> Run:
@@ -85,6 +85,9 @@ def signal(cluster: Cluster, job: Job, number: int, target: Target, step: int | 
         for each in _running(cluster, job)
     ]
     for each, run in reached:
+        if each.state is State.SUSPENDED:
+            hint = "Resume it first, or cancel it."
+            raise Refused(f"Job {each.label} is suspended.", hint, "suspended")
         if silent := next((name for name in run.live if not cluster.nodes[name].reachable), None):
             raise Unreachable(
                 f"Job {each.label} runs on {silent}, which is unreachable.", code="node-unreachable"

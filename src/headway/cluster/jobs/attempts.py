@@ -4,7 +4,7 @@ from headway.cluster.jobs import arrays, queueing, runs, steps
 from headway.cluster.nodes import vacancies
 from headway.cluster.state import Cluster
 from headway.model import limits
-from headway.model.jobs import Allocation, Attempt, Job, Outcome, State
+from headway.model.jobs import STARTED, Allocation, Attempt, Job, Outcome, State
 from headway.protocol.link import Ended, Opened
 
 # A job that takes down node after node must stop somewhere.
@@ -59,7 +59,7 @@ def _begin(cluster: Cluster, job: Job, at: float) -> None:
 
 def current(job: Job) -> Attempt | None:
     """The attempt that some node may be running."""
-    if job.state is State.RUNNING and job.array is None:
+    if job.state in STARTED and job.array is None:
         return job.attempts[-1]
     return job.assigned
 
@@ -89,6 +89,8 @@ def on_ended(cluster: Cluster, node: str, end: Ended) -> bool:
         cluster.slots[attempt.slot].prefetched.remove(job)
         _begin(cluster, job, cluster.now)
     if runs.record_end(cluster, job, attempt, job.program, node, end):
+        if attempt.suspension:
+            runs.end_suspension(cluster, job, attempt.ended_at or cluster.now)
         if holds:
             _vacate(cluster, job, attempt)
         _conclude(cluster, job, attempt)
@@ -113,13 +115,14 @@ def _take_back(cluster: Cluster, job: Job, attempt: Attempt) -> None:
         cluster.slots[attempt.slot].prefetched.remove(job)
         job.assigned = None
     else:
+        cluster.suspended.pop(job.id, None)
         _vacate(cluster, job, attempt)
         cluster.running -= 1
         job.attempts = job.attempts[:-1]
     if attempt.outcome and not runs_again(job, attempt.outcome):
         queueing.close(cluster, job, attempt.outcome, cluster.now)
         return
-    if job.state is State.RUNNING:
+    if job.state in STARTED:
         queueing.set_state(cluster, job, State.PENDING)
     _wait_again(cluster, job)
 

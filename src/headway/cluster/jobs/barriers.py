@@ -1,14 +1,14 @@
 """Barriers: points that no node of a job or a step passes before all have reached them."""
 
 from headway.cluster.state import Cluster
-from headway.model.jobs import Run, State
+from headway.model.jobs import STARTED, Run
 from headway.protocol.link import Fence, Fenced, Part
 
 
 def on_barrier(cluster: Cluster, node: str, fence: Fence) -> None:
     job_id, number, step = fence.part
     job = cluster.jobs.get(job_id)
-    if job is None or job.state is not State.RUNNING or job.array is not None:
+    if job is None or job.state not in STARTED or job.array is not None:
         return
     run = cluster.steps.get(job_id, {}).get(step) if step else job.attempts[-1]
     if run is None or job.attempts[-1].number != number or run.outcome or node not in run.live:

@@ -1,6 +1,6 @@
 """Keep the scheduler's queue in step with which jobs may start, and let ended jobs go."""
 
-from headway.cluster.jobs import notices
+from headway.cluster import notices
 from headway.cluster.jobs.states import TRANSITIONS
 from headway.cluster.state import Cluster, Tasks
 from headway.model import indices
@@ -112,7 +112,8 @@ def set_state(cluster: Cluster, job: Job, state: State) -> None:
         counts = array.array.counts
         counts[job.state] -= 1
         counts[state] = counts.get(state, 0) + 1
-        array.state = State.RUNNING if counts.get(State.RUNNING) else State.PENDING
+        has_started = counts.get(State.RUNNING) or counts.get(State.SUSPENDED)
+        array.state = State.RUNNING if has_started else State.PENDING
         cluster.out.jobs[array.id] = array
     job.state = state
     cluster.out.jobs[job.id] = job

@@ -6,7 +6,7 @@ from headway.cluster.jobs import barriers
 from headway.cluster.state import Cluster, part_of
 from headway.model import limits, units
 from headway.model.jobs import Attempt, Job, Outcome, Program, Run, Shape, State, Step, Warn
-from headway.protocol.link import Ended, Launch, Stop
+from headway.protocol.link import Ended, Launch, Retime, Stop
 
 COMPLETED = Outcome(State.COMPLETED)
 
@@ -23,11 +23,38 @@ _FATAL = {
 
 
 def time_limit(cluster: Cluster, job: Job) -> float | None:
-    return job.shape.time and job.shape.time + cluster.config.scheduler.padding
+    """Seconds from its attempt's start. The clock stands while it is suspended."""
+    if job.shape.time is None or job.state is State.SUSPENDED:
+        return None
+    paused = job.attempts[-1].paused if job.state is State.RUNNING and job.attempts else 0.0
+    return job.shape.time + cluster.config.scheduler.padding + paused
+
+
+def retime(cluster: Cluster, job: Job) -> None:
+    """Tell the nodes the time limits of a job that has started, and of its steps."""
+    for run in (job.attempts[-1], *cluster.steps.get(job.id, {}).values()):
+        for node in run.live:
+            cluster.out.orders[node].append(retime_of(cluster, job, run))
+
+
+def retime_of(cluster: Cluster, job: Job, run: Run) -> Retime:
+    time = step_time(cluster, job, run) if isinstance(run, Step) else time_limit(cluster, job)
+    return Retime(part_of(job, run), time, run.paused)
+
+
+def end_suspension(cluster: Cluster, job: Job, at: float) -> None:
+    attempt = job.attempts[-1]
+    assert attempt.suspension is not None
+    seconds, attempt.suspension = max(0.0, at - attempt.suspension.since), None
+    del cluster.suspended[job.id]
+    for run in (attempt, *cluster.steps.get(job.id, {}).values()):
+        run.paused += seconds
+        cluster.run_changed(job, run)
 
 
 def launch_of(cluster: Cluster, job: Job, attempt: Attempt) -> Launch:
     ordinal = len(job.attempts) + (attempt is job.assigned)
+    limit = time_limit(cluster, job)
     return Launch(
         (job.id, attempt.number, 0),
         job.user,
@@ -41,7 +68,7 @@ def launch_of(cluster: Cluster, job: Job, attempt: Attempt) -> Launch:
         job.array_id,
         job.index,
         main_address=_main_address(cluster, attempt),
-        time=time_limit(cluster, job),
+        time=limit and limit - attempt.paused,
         leased=job.rules.rerun,
         gpus=_gpus_per_process(job.shape),
         ordinal=0 if ordinal == attempt.number else ordinal,
@@ -67,10 +94,13 @@ def _gpus_per_process(shape: Shape) -> int:
 
 def step_time(cluster: Cluster, job: Job, step: Step) -> float | None:
     """Seconds from a step's start to its own time limit or its job's, whichever comes first."""
+    if job.state is State.SUSPENDED:
+        return None
+    own = step.shape.time and step.shape.time + step.paused
     if (limit := time_limit(cluster, job)) is None:
-        return step.shape.time
+        return own
     left = max(0.001, job.attempts[-1].started_at + limit - step.started_at)
-    return min(left, step.shape.time or left)
+    return min(left, own or left)
 
 
 def launch_of_step(cluster: Cluster, job: Job, step: Step) -> Launch:

@@ -5,19 +5,23 @@ from headway.model.jobs import DueSignal, Job, Run, Target
 from headway.protocol.link import Signal, Signalled
 
 
-def send(cluster: Cluster, job: Job, run: Run, number: int, target: Target) -> None:
+def send(
+    cluster: Cluster, job: Job, run: Run, number: int, target: Target, lends: bool | None = None
+) -> None:
     run.signals_sent += 1
     for name in run.live:
-        order = Signal(part_of(job, run), number, target, run.signals_sent)
+        order = Signal(part_of(job, run), number, target, run.signals_sent, lends)
         cluster.out.orders[name].append(order)
         if not cluster.nodes[name].outdated:  # which would never confirm it
-            run.signals_due += (DueSignal(name, run.signals_sent, number, target),)
+            run.signals_due += (DueSignal(name, run.signals_sent, number, target, lends),)
     cluster.run_changed(job, run)
 
 
 def unconfirmed(job: Job, run: Run, node: str) -> list[Signal]:
     due = (each for each in run.signals_due if each.node == node)
-    return [Signal(part_of(job, run), each.signal, each.target, each.serial) for each in due]
+    return [
+        Signal(part_of(job, run), each.signal, each.target, each.serial, each.lends) for each in due
+    ]
 
 
 def confirm(cluster: Cluster, node: str, report: Signalled) -> None:

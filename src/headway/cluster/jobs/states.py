@@ -16,4 +16,8 @@ TRANSITIONS: dict[tuple[State, State], str] = {
     (State.RUNNING, State.TIMEOUT): "time limit",
     (State.RUNNING, State.OUT_OF_MEMORY): "memory limit",
     (State.RUNNING, State.NODE_FAILED): "lost node, and no rerun",
+    (State.RUNNING, State.SUSPENDED): "suspend, or preemption",
+    (State.SUSPENDED, State.RUNNING): "resume, once its CPUs are free",
+    (State.SUSPENDED, State.PENDING): "as when running",
+    **{(State.SUSPENDED, state): "as when running" for state in ENDED},
 } | {(state, State.PENDING): "requeue" for state in ENDED}

@@ -6,7 +6,7 @@ from headway.cluster.jobs import runs
 from headway.cluster.state import Cluster, part_of
 from headway.model import hostlist
 from headway.model.errors import Refused
-from headway.model.jobs import Allocation, Job, Outcome, Program, Shape, State, Step
+from headway.model.jobs import STARTED, Allocation, Job, Outcome, Program, Shape, State, Step
 from headway.model.text import counted
 from headway.protocol.link import Ended
 from headway.scheduling.placement.steps import place_step
@@ -17,10 +17,12 @@ MOST_AT_ONCE = 4096  # of one job
 def place(
     cluster: Cluster, job: Job, shape: Shape, overlap: bool, overcommit: bool = False
 ) -> Allocation | None:
-    """Where a step would run. None while other steps are in its way."""
-    if job.state is not State.RUNNING or job.array is not None or job.attempts[-1].outcome:
+    """Where a step would run. None while other steps are in its way, or its job is suspended."""
+    if job.state not in STARTED or job.array is not None or job.attempts[-1].outcome:
         message = f"Job {job.label} is not running, so it cannot start a step."
         raise Refused(message, code="not-running")
+    if job.state is State.SUSPENDED:
+        return None
     attempt = job.attempts[-1]
     live = set(attempt.live)
     slices = tuple(each for each in attempt.slices if each.node in live)

@@ -7,10 +7,9 @@ from msgspec.structs import replace
 
 from headway.cluster.jobs import actions, dependencies, queueing, runs, submission
 from headway.cluster.nodes import vacancies
-from headway.cluster.state import Cluster, part_of
+from headway.cluster.state import Cluster
 from headway.model.errors import Forbidden, Refused
-from headway.model.jobs import Job, Shape, State
-from headway.protocol.link import Retime
+from headway.model.jobs import STARTED, Job, Shape, State
 from headway.protocol.requests import Changes
 
 _SHAPE = ("partition", "cpus", "procs", "nodes", "gpu_model", "require", "on", "include", "exclude")
@@ -26,7 +25,7 @@ def update(
     by_operator: bool,
 ) -> None:
     """For an array, this changes its pending tasks."""
-    running = job.array is None and job.state is State.RUNNING
+    running = job.array is None and job.state in STARTED
     if job.assigned is not None:
         raise Refused(f"Job {job.label} is about to start.", "Try again.", "already-running")
     if changes.cap is not None and job.array is None:
@@ -53,7 +52,7 @@ def update(
         _apply(each, changes)
         if rebooked:
             cluster.scheduler.adopt(each, cluster.now)
-            _retime(cluster, each)
+            runs.retime(cluster, each)
         queueing.refresh(cluster, each)
     if job.array and changes.cap is not None:
         job.array.cap = changes.cap or None
@@ -147,14 +146,3 @@ def _apply(job: Job, changes: Changes) -> None:
         job.rules = replace(job.rules, rerun=changes.rerun)
     if changes.labels:
         job.labels = tuple(dict(job.labels + changes.labels).items())
-
-
-def _retime(cluster: Cluster, job: Job) -> None:
-    attempt = job.attempts[-1]
-    limits = [(attempt, runs.time_limit(cluster, job))] + [
-        (step, runs.step_time(cluster, job, step))
-        for step in cluster.steps.get(job.id, {}).values()
-    ]
-    for run, time in limits:
-        for node in run.live:
-            cluster.out.orders[node].append(Retime(part_of(job, run), time))

@@ -1,7 +1,7 @@
 """What nodes report, and reconciling with a node that has reconnected."""
 
-from headway.cluster import rewind
-from headway.cluster.jobs import attempts, barriers, notices, runs, signals
+from headway.cluster import notices, rewind
+from headway.cluster.jobs import attempts, barriers, runs, signals
 from headway.cluster.nodes import leases, service
 from headway.cluster.state import Cluster, part_of
 from headway.model.jobs import Job, Run, Step
@@ -124,9 +124,7 @@ def _reminders(cluster: Cluster, job: Job, run: Run) -> list[link.Order]:
         return [runs.stop_of(job, run)]
     if job.assigned:
         return [link.Recall(part)] if _recalled(cluster, job) else []
-    if isinstance(run, Step):
-        return [link.Retime(part, runs.step_time(cluster, job, run))]
-    return [link.Retime(part, runs.time_limit(cluster, job))]
+    return [runs.retime_of(cluster, job, run)]
 
 
 def _runs_on(cluster: Cluster, name: str) -> list[tuple[Job, Run]]:

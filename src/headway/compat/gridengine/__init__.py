@@ -2,5 +2,16 @@
 
 COMMANDS = {
     name: f"{__name__}.{name}"
-    for name in ("qsub", "qrsh", "qstat", "qdel", "qhold", "qrls", "qacct", "qhost", "qconf")
+    for name in [
+        "qsub",
+        "qrsh",
+        "qstat",
+        "qdel",
+        "qhold",
+        "qrls",
+        "qmod",
+        "qacct",
+        "qhost",
+        "qconf",
+    ]
 }

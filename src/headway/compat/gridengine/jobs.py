@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from headway.protocol.typed.records import AttemptRecord, SliceRecord
     from headway.protocol.typed.views import JobView
 
-LIVE = ("pending", "running")
+LIVE = ("pending", "running", "suspended")
 
 
 def caller() -> str:
@@ -60,7 +60,7 @@ class Job:
         self.user: str = view["user"]
         self.is_array = "tasks" in view
         self.is_live = view["state"] in LIVE
-        self.runs = view["state"] == "running" and not self.is_array
+        self.runs = view["state"] in ("running", "suspended") and not self.is_array
         self.tasks: list[Job] = []
 
     @cached_property
@@ -137,7 +137,7 @@ class Job:
             return "z"
         if self.runs:
             doomed = self.view["cause"] in ("cancelled", "client-lost", "timeout")
-            return "d" * doomed + "R" * (len(self.attempts) > 1) + "r"
+            return "d" * doomed + "R" * (len(self.attempts) > 1) + self.view["state"][0]
         if self.in_error:
             return "Eqw"
         held = self.record["held"] or self.record["after"]

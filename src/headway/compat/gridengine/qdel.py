@@ -36,7 +36,11 @@ def main(argv: list[str]) -> int:
         elif each.reference in errors:
             print(targets.refusal(each, errors[each.reference]))
         else:
-            show(_deletions(each, states.get(each.reference) == "running", "f" in given))
+            show(
+                _deletions(
+                    each, states.get(each.reference) in ("running", "suspended"), "f" in given
+                )
+            )
     return 1 if errors or len(references) < len(found) else 0
 
 

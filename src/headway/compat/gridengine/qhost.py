@@ -77,7 +77,9 @@ class Listing:
         self._hosts: list[Host | None] = [None, *hosts] if hosts or "l" not in given else []
         self._rows: dict[str, list[Row]] = {}
         if "j" in given or "u" in given:
-            running = jobs.listed(site.connection, select={"states": ["running"]}, tasks=True)
+            running = jobs.listed(
+                site.connection, select={"states": ["running", "suspended"]}, tasks=True
+            )
             for job in jobs.owned(running, given.listed("u") or ["*"]):
                 for row in rows.by_host(Row(job, "" if job.index is None else str(job.index))):
                     self._rows.setdefault(row.queue, []).extend(rows.by_slot(row))

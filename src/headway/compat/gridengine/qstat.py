@@ -229,7 +229,7 @@ _STATE = r"h[uosdja]?|[prsza]"
 def _states_of(job: Job) -> set[str]:
     """The values of -s that select it."""
     if job.runs or not job.is_live:
-        return {"r", "a"} if job.runs else {"z"}
+        return {job.view["state"][0], "a"} if job.runs else {"z"}
     holds = {
         "hu": job.record["held"] and not job.in_error,
         "hj": job.awaited(False),

@@ -71,7 +71,7 @@ def _run(
 
 def _watch(allocation: Allocation, child: subprocess.Popen[bytes], stop_signal: int | None) -> None:
     view = allocation.wait("ended")
-    while view["state"] == "running":
+    while view["state"] in ("running", "suspended"):
         view = allocation.wait("ended")
     if child.returncode is not None:
         return

@@ -144,7 +144,7 @@ def _wait(connection: Connection, job: int) -> int:
     """The highest exit code of the job or its tasks; 1 for any other way to fail."""
     connection.patience = float("inf")
     state = "pending"
-    while state in ("pending", "running"):
+    while state in ("pending", "running", "suspended"):
         state = connection.ask("wait", jobs=[str(job)])["jobs"][0]["state"]
     if state == "completed":
         return 0

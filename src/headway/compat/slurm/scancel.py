@@ -86,15 +86,13 @@ def _select(connection: Connection, given: Given, ids: list[str]) -> Selector | 
     if not {*states} <= {"PENDING", "RUNNING", "SUSPENDED"}:
         hint = "Valid job states are PENDING, RUNNING, and SUSPENDED"
         raise Failure(f"Invalid job state specified: {given['state']}. {hint}", bare=True)
-    if states == ["SUSPENDED"]:
-        return None
     select: Selector = {
         "ids": ids,
         "users": [] if "me" in given else list(map(values.user_name, listed(given, "user"))),
         "mine": "me" in given,
         "names": [given["name"]] if "name" in given else [],
         "partitions": listed(given, "partition"),
-        "states": [each.lower() for each in states if each and each != "SUSPENDED"],
+        "states": [each.lower() for each in states if each],
     }
     if "nodelist" in given:
         from headway.compat.slurm.requests.shapes import hosts

@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 
 TABLE = Table(
     "scontrol",
-    "[OPTION...] show|update|hold|uhold|release|requeue|requeuehold|write|ping|version ...",
+    "[OPTION...] show|update|hold|uhold|release|requeue|requeuehold|suspend|resume|write|ping|"
+    "version ...",
     [
         honoured("-o --oneliner", "", "One line for each record."),
         *command.common_options("-h --usage --help"),
@@ -47,7 +48,6 @@ complain = command.complainer("scontrol", "slurm_load_jobs error: ")
 
 REQUEUE_DELAY = 10  # seconds
 _UNSUPPORTED = {
-    "suspend resume": "Use `scancel --full --signal STOP` or CONT; the job keeps its CPUs.",
     "create delete": "Use `headway reserve`, or edit headway.toml.",
     "reconfigure": "Use `headway config apply`.",
     "shutdown abort takeover": "Use `headway down` and `headway up`.",
@@ -97,6 +97,14 @@ def _hold(connection: Connection, given: Given, words: list[str]) -> int:
 
 def _release(connection: Connection, given: Given, words: list[str]) -> int:
     return updating.report(connection.ask("release", select=_select(words)))
+
+
+def _suspend(connection: Connection, given: Given, words: list[str]) -> int:
+    return updating.report(connection.ask("suspend", select=_select(words)))
+
+
+def _resume(connection: Connection, given: Given, words: list[str]) -> int:
+    return updating.report(connection.ask("resume", select=_select(words)))
 
 
 def _requeue(connection: Connection, given: Given, words: list[str]) -> int:
@@ -253,6 +261,8 @@ _VERBS: dict[str, Callable[[Connection, Given, list[str]], int | None]] = {
     "release": _release,
     "requeue": _requeue,
     "requeuehold": _requeue,
+    "suspend": _suspend,
+    "resume": _resume,
     "write": _write,
     "wait_job": _wait_job,
     "ping": _ping,

@@ -99,7 +99,7 @@ def _in_job(connection: Connection, given: Given, reference: str, inherits: bool
         found = []
     if found and found[0]["ended_at"]:
         raise Failure(f"Slurm job {reference} has expired. Check SLURM_JOB_ID.")
-    if not found or found[0]["state"] != "running" or "array" in found[0]:
+    if not found or found[0]["state"] not in ("running", "suspended") or "array" in found[0]:
         why = "Job is pending execution" if found and "array" not in found[0] else NO_SUCH_JOB
         raise Failure(f"Unable to confirm allocation for job {reference}: {why}")
     job = found[0]

@@ -6,6 +6,7 @@ from collections.abc import Generator
 from msgspec import Struct
 
 from headway.controller.context import Context
+from headway.controller.views.jobs import suspended_seconds
 from headway.model.jobs import WHOLE_GPU, Attempt
 from headway.protocol.requests import Selector, Usage
 
@@ -22,8 +23,11 @@ class _Totals(Struct):
     memory_ended: float = 0
     memory_used: float = 0
 
-    def add(self, attempt: Attempt, seconds: float) -> None:
-        cpus = sum(each.cpus for each in attempt.slices)
+    def add(self, attempt: Attempt, seconds: float, now: float) -> None:
+        cpus: float = sum(each.cpus for each in attempt.slices)
+        if attempt.paused or attempt.suspension:  # its CPUs were lent for a part of its time
+            whole = (attempt.ended_at or now) - attempt.started_at
+            cpus *= 1 - min(1.0, suspended_seconds(attempt, now) / whole) if whole > 0 else 1
         self.cpus += seconds * cpus
         self.gpus += seconds * sum(share for each in attempt.slices for _, share in each.gpus)
         self.memory += seconds * sum(each.memory for each in attempt.slices)
@@ -66,7 +70,7 @@ def usage(context: Context, request: Usage) -> Generator[None, None, object]:
                 row = totals[tuple(getattr(job, key) for key in keys)]
                 row.jobs += 1
                 for attempt, seconds in inside:
-                    row.add(attempt, seconds)
+                    row.add(attempt, seconds, context.cluster.now)
         yield
     rows = [dict(zip(keys, names, strict=True)) | totals[names].view() for names in sorted(totals)]
     return {"usage": rows}

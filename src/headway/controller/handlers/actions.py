@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from headway.cluster.jobs import actions, dependencies, prefetch, update
+from headway.cluster.jobs import actions, dependencies, prefetch, suspension, update
 from headway.cluster.jobs import requeue as requeuing
 from headway.cluster.state import Cluster
 from headway.controller.context import Context
@@ -13,7 +13,7 @@ from headway.controller.store.database import StoreFailed
 from headway.model import indices
 from headway.model.errors import HeadwayError, Refused
 from headway.model.indices import Indices
-from headway.model.jobs import LIVE, Job, Outcome, State
+from headway.model.jobs import LIVE, STARTED, Job, Outcome, State
 from headway.protocol import frames
 from headway.protocol.requests import (
     Action,
@@ -21,8 +21,10 @@ from headway.protocol.requests import (
     Hold,
     Release,
     Requeue,
+    Resume,
     Selector,
     SendSignal,
+    Suspend,
     Update,
 )
 
@@ -58,11 +60,52 @@ def release(context: Context, request: Release) -> object:
     return _act(context, request, act, suits=lambda job: job.held or job.array is not None)
 
 
+def suspend(context: Context, request: Suspend) -> object:
+    cluster = context.cluster
+
+    def act(job: Job, chosen: Indices | None) -> None:
+        jobs = _started(cluster, job, chosen)
+        for each in jobs:
+            suspension.check(cluster, each)
+        for each in jobs:
+            suspension.suspend(cluster, each, f"{context.user} suspended it.")
+
+    return _act(context, request, act, suits=_is_running, recall=True)
+
+
+def resume(context: Context, request: Resume) -> object:
+    cluster = context.cluster
+
+    def suspended(job: Job, chosen: Indices | None = None) -> list[Job]:
+        jobs = actions.tasks_of(cluster, job, chosen) if job.array else [job]
+        return [each for each in jobs if each.state is State.SUSPENDED]
+
+    def act(job: Job, chosen: Indices | None) -> None:
+        actions.check_live(job)
+        if not (jobs := suspended(job, chosen)):
+            raise Refused(f"Job {job.label} is not suspended.", code="not-suspended")
+        for each in jobs:
+            suspension.resume(cluster, each)
+
+    return _act(context, request, act, suits=lambda job: bool(suspended(job)))
+
+
+def _started(cluster: Cluster, job: Job, chosen: Indices | None) -> list[Job]:
+    """The job itself, or those of an array's tasks that run and are not being stopped."""
+    actions.check_live(job)
+    if job.array is None:
+        return [job]
+    tasks = actions.tasks_of(cluster, job, chosen)
+    if found := [each for each in tasks if _is_running(each) and not each.attempts[-1].outcome]:
+        return found
+    raise Refused(f"None of those tasks of {job.label} is running.", code="not-running")
+
+
 def signal(context: Context, request: SendSignal) -> object:
     def act(job: Job, chosen: Indices | None) -> None:
         actions.check_live(job)
         tasks = [] if chosen is None else actions.tasks_of(context.cluster, job, chosen)
-        running = [task for task in tasks if task.state is State.RUNNING]
+        running = [task for task in tasks if task.state in STARTED]
         if chosen is not None and not running:
             raise Refused(f"None of those tasks of {job.label} is running.", code="not-running")
         for each in running or [job]:
@@ -119,7 +162,7 @@ def _has_pending(job: Job) -> bool:
 
 
 def _is_running(job: Job) -> bool:
-    return job.state is State.RUNNING
+    return job.state in STARTED
 
 
 def _all_ended(job: Job) -> Refused:

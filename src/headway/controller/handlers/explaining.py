@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 
+from headway.cluster.jobs import suspension
 from headway.cluster.state import Cluster
 from headway.controller.context import Context
 from headway.controller.handlers import submit
@@ -20,6 +21,8 @@ def why(context: Context, request: Why) -> Generator[None, None, object]:
     job = context.state.find(request.job)
     waits = job.state is State.PENDING or (job.array is not None and bool(job.array.waiting))
     head = {"id": job.id, "label": job.label, "state": job.state}
+    if job.state is State.SUSPENDED:
+        return head | _view(Forecast(), [_suspension_cause(context.cluster, job)])
     if not waits:
         return head | _view(Forecast(), [])
     live = context.cluster.jobs[job.id]  # the array, for a task that has no record
@@ -80,6 +83,16 @@ def _own_causes(cluster: Cluster, job: Job) -> list[Cause]:
                 Cause("array-cap", f"The array may run {counted(cap, 'task')} at a time.")
             )
     return causes
+
+
+def _suspension_cause(cluster: Cluster, job: Job) -> Cause:
+    found = job.attempts[-1].suspension
+    assert found is not None
+    if found.resuming or found.lent_to:
+        nodes = hostlist.fold(suspension.crowded_nodes(cluster, job) or job.attempts[-1].live)
+        message = f"{found.message} It resumes when its CPUs on {nodes} are free again."
+        return Cause("suspended", message, facts={"nodes": nodes})
+    return Cause("suspended", f"{found.message} `headway resume` lets it go on.")
 
 
 def _node_causes(cluster: Cluster, job: Job) -> list[Cause]:

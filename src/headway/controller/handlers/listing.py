@@ -14,7 +14,7 @@ from headway.controller.views.jobs import job_view
 from headway.model import indices
 from headway.model.errors import Invalid
 from headway.model.indices import Indices
-from headway.model.jobs import Job, State
+from headway.model.jobs import LIVE, Job, State
 from headway.protocol.requests import ListJobs, Selector, Show, ShowScript, Wait
 
 _VIEWS_AT_A_GO = 25
@@ -126,7 +126,7 @@ def _arrival(
             job = cluster.tasks[job_id].by_index.get(index) or arrays.without_record(job, index)
         if job is None:
             return True
-        return job.state is not State.PENDING and (until == "started" or job.state != State.RUNNING)
+        return job.state is not State.PENDING and (until == "started" or job.state not in LIVE)
 
     def ready() -> bool:
         while left and has_arrived(*left[-1]):

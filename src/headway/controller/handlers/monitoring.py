@@ -22,13 +22,15 @@ def summary(context: Context, request: Summary) -> object:
     cluster, monitor = context.cluster, context.state.monitor
     nodes, capacity = monitor.census()
     ended = {str(state): cluster.totals[state] for state in State if state not in LIVE}
+    suspended = len(cluster.suspended)
+    started = {"running": cluster.running - suspended, "suspended": suspended}
     latest = islice(reversed(monitor.running), request.listed)
     waiting = islice(filter(_waits, islice(cluster.jobs.values(), _MOST_SCANNED)), request.listed)
     last = map(context.state.job, islice(dict.fromkeys(reversed(monitor.ended)), request.listed))
     return {
         "now": cluster.now,
         "since": monitor.since,
-        "jobs": {"pending": monitor.pending(), "running": cluster.running, **ended},
+        "jobs": {"pending": monitor.pending(), **started, **ended},
         "nodes": dict(nodes),
         "booked": _amounts(monitor.booked),
         "capacity": _amounts(capacity),

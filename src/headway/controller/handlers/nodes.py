@@ -9,7 +9,7 @@ from headway.cluster.nodes import membership, service
 from headway.controller.context import Context
 from headway.controller.views.nodes import node_view
 from headway.model.errors import NotFound, Refused, did_you_mean
-from headway.model.jobs import State
+from headway.model.jobs import STARTED
 from headway.model.nodes import Card, Hardware, Node
 from headway.model.policy import PartitionConfig
 from headway.protocol.requests import (
@@ -95,7 +95,7 @@ def ask_host(context: Context, request: AskHost) -> object:
     node = membership.find(cluster, request.node)
     if request.question == "slots":
         job = context.state.find(name)
-        if job.state is not State.RUNNING or job.array is not None:
+        if job.state not in STARTED or job.array is not None:
             raise Refused(f"Job {job.label} is not running.", code="not-running")
         return {"value": sum(s.cpus for s in job.attempts[-1].slices if s.node == node.name)}
     values = cluster.scheduler.attributes(node.name, cluster.now)

@@ -10,7 +10,7 @@ from headway.controller.store import quota
 from headway.controller.views import privacy
 from headway.controller.views.jobs import step_view
 from headway.model.errors import Forbidden, NotFound
-from headway.model.jobs import Job, Outcome, State
+from headway.model.jobs import STARTED, Job, Outcome, State
 from headway.protocol.requests import (
     Comment,
     Finish,
@@ -37,8 +37,11 @@ def start_step(context: Context, request: StartStep) -> object:
     submission.check_command(request.command, program)
     slices = steps.place(cluster, job, shape, request.overlap, request.overcommit)
     if slices is None and context.patient:
-        others = list(cluster.steps[job.id].values())
-        raise Later(lambda: not all(step.live for step in others), request.patience)
+        others, state = list(cluster.steps.get(job.id, {}).values()), job.state
+        raise Later(
+            lambda: job.state is not state or not all(step.live for step in others),
+            request.patience,
+        )
     if slices is None:
         return {"step": None}
     blobs.save(context, quota.ROW_BYTES + sum(map(len, request.command)) + len(request.name))
@@ -83,7 +86,7 @@ def comment(context: Context, request: Comment) -> object:
 def report_failed(context: Context, request: ReportFailed) -> object:
     job = _own(context, request.job)
     node = membership.find(context.cluster, request.node)
-    held = job.attempts[-1].slices if job.state is State.RUNNING and job.attempts else ()
+    held = job.attempts[-1].slices if job.state in STARTED and job.attempts else ()
     if all(each.node != node.name for each in held):
         message = f"Job {job.label} does not run on {node.name}, so it cannot speak for it."
         raise Forbidden(message, code="not-its-node")

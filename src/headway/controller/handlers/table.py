@@ -60,6 +60,9 @@ TABLE: dict[type, Entry] = {
     r.Cancel: Entry(actions.cancel, WRITES),
     r.Hold: Entry(actions.hold, WRITES),
     r.Release: Entry(actions.release, WRITES),
+    # A suspended job keeps its GPUs for as long as it likes, and resumes ahead of the queue.
+    r.Suspend: Entry(actions.suspend, WRITES, Who.OPERATORS),
+    r.Resume: Entry(actions.resume, WRITES, Who.OPERATORS),
     r.Requeue: Entry(actions.requeue, WRITES),
     r.SendSignal: Entry(actions.signal, WRITES),
     r.Update: Entry(actions.change, WRITES),

@@ -11,6 +11,7 @@ from headway.model import indices
 from headway.model.jobs import (
     LIVE,
     WHOLE_GPU,
+    Attempt,
     Dependency,
     Job,
     Run,
@@ -108,6 +109,7 @@ def _not_run(shape: Shape) -> View:
         "signal": None,
         "cpu_seconds": 0.0,
         "peak_memory": 0,
+        "suspended_seconds": 0.0,
         "cause": None,
         "message": "",
         "by": "",
@@ -124,6 +126,7 @@ def _run_view(cluster: Cluster, job: Job, run: Run) -> View:
     for node in run.live:
         cpu, peak = cluster.usage.get(node, {}).get(part_of(job, run), (0.0, 0))
         cpu_seconds, peak_memory = cpu_seconds + cpu, max(peak_memory, peak)
+    suspension = run.suspension if isinstance(run, Attempt) else None
     ended, outcome = run.ended_at is not None, run.outcome
     return {
         "nodes": [each.node for each in run.slices],
@@ -137,13 +140,22 @@ def _run_view(cluster: Cluster, job: Job, run: Run) -> View:
         "signal": run.signal if ended else None,
         "cpu_seconds": cpu_seconds,
         "peak_memory": peak_memory,
+        "suspended_seconds": suspended_seconds(run, cluster.now),
         "cause": outcome.cause if outcome else None,
-        "message": outcome.message if outcome else "",
+        "message": outcome.message if outcome else suspension.message if suspension else "",
         "by": outcome.by if outcome else "",
     }
 
 
+def suspended_seconds(run: Run, now: float) -> float:
+    if isinstance(run, Attempt) and run.suspension:
+        return run.paused + max(0.0, now - run.suspension.since)
+    return run.paused
+
+
 def _state_of(run: Run) -> State:
+    if isinstance(run, Attempt) and run.suspension:
+        return State.SUSPENDED
     return run.outcome.state if run.outcome and run.ended_at is not None else State.RUNNING
 
 

@@ -2,7 +2,7 @@
 
 from headway.cluster.state import Cluster
 from headway.controller.views.jobs import View, cards
-from headway.model.jobs import WHOLE_GPU, State
+from headway.model.jobs import STARTED, WHOLE_GPU
 from headway.model.nodes import Node
 
 UPGRADE = "upgrade this node: its Headway is older than the controller's"
@@ -10,7 +10,7 @@ UPGRADE = "upgrade this node: its Headway is older than the controller's"
 
 def node_view(cluster: Cluster, node: Node, reservation: int | None) -> View:
     scheduler, hardware = cluster.scheduler, node.hardware
-    jobs = [job.id for job in cluster.on_node[node.name].values() if job.state is State.RUNNING]
+    jobs = [job.id for job in cluster.on_node[node.name].values() if job.state in STARTED]
     free, alarm = scheduler.free(node.name), scheduler.alarm(node.name, cluster.now)
     if node.service != "open":
         state: str = "draining" if node.service == "drained" and jobs else node.service

@@ -27,6 +27,7 @@ class RunView(TypedDict):
     signal: int | None
     cpu_seconds: float
     peak_memory: int
+    suspended_seconds: float
     cause: str | None
     message: str
     by: str

@@ -44,7 +44,7 @@ def follow(connection: Connection, job_id: int) -> int:
 def _is_over(connection: Connection, job_id: int) -> bool:
     reply = connection.ask("wait", jobs=[str(job_id)], patience=_LOOK_SECONDS, raw=True)
     job = jobs.Job(reply["jobs"][0])
-    if job.is_array and job.is_live and not job.waiting and not job.view["tasks"].get("running"):
+    if job.is_array and job.is_live and not job.waiting and job.view["state"] != "running":
         found = jobs.Finder(connection, [str(job_id)]).named(str(job_id))
         return all(task.in_error for each in found for task in each.parts)
     return not job.is_live or job.in_error

@@ -99,7 +99,7 @@ _OF_BOTH: Values[Run] = {
     "NodeList": lambda r: r.node_list or "None assigned",
     "Start": lambda r: moment_text(r.started_at, "Unknown" if r.state == "PENDING" else "None"),
     "State": _state,
-    "Suspended": lambda r: "00:00:00",
+    "Suspended": lambda r: clock_text(round(r.view["suspended_seconds"])),
     "TotalCPU": lambda r: _cpu_text(r.view["cpu_seconds"]),
 }
 _OF_JOBS: Values[Job] = {

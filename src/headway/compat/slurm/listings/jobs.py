@@ -25,7 +25,7 @@ _CODES = (
     "REVOKED:RV SIGNALING:SI SPECIAL_EXIT:SE STAGE_OUT:SO STOPPED:ST"
 )
 CODES = dict(pair.split(":") for pair in _CODES.split())
-ACTIVE = ("PENDING", "RUNNING", "COMPLETING")
+ACTIVE = ("PENDING", "RUNNING", "SUSPENDED", "COMPLETING")
 _REASONS = {
     "held": "JobHeldUser",
     "dependency": "Dependency",
@@ -111,7 +111,8 @@ class Run:
     def elapsed(self) -> int:
         if self.started_at is None:
             return 0
-        return max(0, int(self.ended_at or time.time()) - int(self.started_at))
+        seconds = int(self.ended_at or time.time()) - int(self.started_at)
+        return max(0, seconds - round(self.view["suspended_seconds"]))
 
     @property
     def exit(self) -> tuple[int, int]:
@@ -157,7 +158,7 @@ class Job(Run):
     def reason(self) -> str:
         if self.state == "PENDING":
             return _REASONS.get(self.view["reason"] or "", "Resources")
-        if self.state in ("RUNNING", "COMPLETING", "COMPLETED", "CANCELLED"):
+        if self.state in ("RUNNING", "SUSPENDED", "COMPLETING", "COMPLETED", "CANCELLED"):
             return "None"
         return _REASONS.get(self.view["cause"] or "", "JobLaunchFailure")
 

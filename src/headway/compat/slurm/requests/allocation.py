@@ -80,7 +80,7 @@ class Allocation:
             if (left := limit - time.monotonic()) <= 0:
                 raise Failure("Unable to allocate resources: Requested nodes are busy")
             view = self.wait("started", min(20, left))
-        if view["state"] != "running":
+        if view["state"] not in ("running", "suspended"):
             raise Failure(f"Unable to allocate resources: {view['message']}")
         if queued:
             self.tell(f"job {self.id} has been allocated resources")
