@@ -34,7 +34,7 @@ def test_a_second_user_gets_the_next_slot_in_a_flood(cpus, later, limit, as_arra
     job = rig.run(runs=10, user="bob", time=limit)
     rig.advance(next_end + runs)
     # An overdue job of the flood may be the one that jumps, once.
-    assert start_of(job) <= next_end + runs * (later > 16 * HOUR and cpus == 1)
+    assert start_of(job) <= next_end + runs * (later > 12 * HOUR and cpus == 1)
 
 
 def test_a_flood_of_gpu_jobs_is_one_on_a_cluster_with_many_cpus():
@@ -102,7 +102,7 @@ def test_a_long_job_leaves_the_room_that_an_older_wide_one_will_need():
     assert brief.attempts and not long.attempts
     assert rig.forecast(long).causes[0].facts == {"job": wide.id}
     rig.advance()
-    assert start_of(wide) < wide.submitted_at + 2 * HOUR and long.attempts
+    assert start_of(wide) < wide.submitted_at + 5 * HOUR and long.attempts
 
 
 @pytest.mark.parametrize("seed", range(10))

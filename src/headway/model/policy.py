@@ -47,7 +47,7 @@ class SchedulerConfig(Section, frozen=True):
     # A job that asks for no memory gets its CPUs' part of the node's. Unset: when shared.
     book_memory: bool | None = None
     padding: Seconds = Seconds(0)
-    patience: Seconds = Seconds(16 * 3600)  # with the backlog, it says when a job is overdue
+    patience: Seconds = Seconds(12 * 3600)  # with the backlog, it says when a job is overdue
     node_delay: Seconds = Seconds(10)  # how long a job holds out for a node that it prefers
     rack_delay: Seconds = Seconds(10)  # and then for that node's rack
 

@@ -11,7 +11,7 @@ from headway.scheduling.resources.hosts import INFINITY
 _WIDTH_POWER, _PREDICTION_POWER, _LIMIT_POWER = 0.5, 1.25, 0.5
 _MOST_HANDICAP = 5e11
 # Of the configured patience and of the backlog, what a job as wide as the cluster gives up.
-_PATIENCE_DISCOUNT, _BACKLOG_DISCOUNT = 0.9, 0.3
+_PATIENCE_DISCOUNT, _BACKLOG_DISCOUNT = 0.7, 0.2
 _BACKLOG_PART = 0.9
 
 
