@@ -79,6 +79,7 @@ def requeue(
     restored = _restore(cluster, job, dropped, terms) if dropped else []
     if array is not None and array.array is not None and not array.array.dropped:
         array.outcome = array.outcome if array.array.counts.get(State.CANCELLED) else None
+        cluster.out.jobs[array.id] = array
     _judge_afresh(cluster, [*ended, *restored], history)
 
 
