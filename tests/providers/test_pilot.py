@@ -12,7 +12,7 @@ from tests.harness import GATE, is_alive, needs_root, until
 @needs_root
 def test_pilots_on_other_hosts(new_site, request):
     site = new_site().up("--nodes", 0, "--listen", "127.0.0.1:0")
-    token = site.wire.ask("invite")["token"]
+    token = site.wire.ask("invite", uses=9)["token"]
 
     def start(name, home, lifetime=None):
         elsewhere = ["unshare", "--uts", "sh", "-c", f'hostname {name}; exec "$@"', "-"]
