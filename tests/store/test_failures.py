@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from headway.controller.store import database as databases
+from headway.controller.store import locations
 from headway.controller.store.database import Database, StoreFailed
 from headway.controller.store.locations import open_database
 from headway.controller.store.store import Batch, Store
@@ -107,6 +107,6 @@ def test_a_bad_url_is_explained_without_its_password(url, change, message):
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setattr(databases, "find_spec", lambda name: None)
+    monkeypatch.setattr(locations, "find_spec", lambda name: None)
     with pytest.raises(Refused, match=r"pip install 'headway\[postgres\]'"):
         open_database("postgresql:///cluster")
