@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from headway.controller.store import database as databases
 from headway.controller.store import locations
 from headway.controller.store.database import Database, StoreFailed
 from headway.controller.store.locations import open_database

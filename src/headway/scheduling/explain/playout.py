@@ -1,7 +1,6 @@
 """Play a copy of the scheduler forward, with no new submissions and no preemption."""
 
 import copy
-import math
 from collections.abc import Generator, Mapping
 from heapq import heappop, heappush
 
@@ -55,13 +54,9 @@ class Playout:
     def _end(self, state: SchedulerState, run: RunningJob) -> float:
         """By its predicted runtime. Without a limit, by the usual runtime of that very request."""
         if run.end < INFINITY:
-            limit, elapsed = run.user_request.limit, self.now - run.start
-            length = (
-                limit if self.by_limits else state.predictor.predict(run.user_request.keys, limit)
-            )
-            if elapsed >= length:  # it has outlived that: halfway to its limit, on a log scale
-                length = math.sqrt(max(elapsed, 1) * limit)
-            return max(run.start + min(length, limit), self.now)
+            request, elapsed = run.user_request, self.now - run.start
+            length = state.predictor.expected(request.keys, request.limit, elapsed)
+            return max(run.end if self.by_limits else run.start + length, self.now)
         usual = run.start + state.predictor.measured(run.user_request.keys)
         return usual if usual >= self.now else INFINITY
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from headway.scheduling.resources.hosts import INFINITY
 
 _UNKNOWN_SECONDS = 600.0  # for a job with neither a limit nor a history
+_OVERRUN_POWER = 0.75
 _MOST_ENTRIES = 50_000
 RUNTIME_PREFIX = "runtime/"
 
@@ -49,6 +50,20 @@ class Predictor:
         # The nearer this user's jobs have come to their limits, the more the limit counts.
         part = math.exp(entry[2])
         return math.pow(usual, 1 - part) * math.pow(limit * part, part)
+
+    def expected(self, keys: tuple[str, str], limit: float, elapsed: float) -> float:
+        """How long a job with a limit will hold its resources, once it has for `elapsed`.
+
+        For a sum of runtimes this serves better than `predict`, which gives the typical one.
+        """
+        user = self.history.get(keys[1], ())
+        if entry := self.history.get(keys[0]):
+            length = entry[1]
+        else:
+            length = max(self.predict(keys, limit), limit * math.exp(user[2] if user[2:] else 0))
+        if elapsed >= length:  # a job that has outlived that mostly goes on for much of its limit
+            length = max(elapsed, 1) ** (1 - _OVERRUN_POWER) * limit**_OVERRUN_POWER
+        return min(length, limit)
 
     def measured(self, keys: tuple[str, str]) -> float:
         """The usual runtime of this very request, or infinity if it has never run."""
