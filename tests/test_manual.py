@@ -50,7 +50,7 @@ def test_a_lab_cluster(new_site):
         trap 'ssh gpu01 headway down; ssh laptop headway down; headway down' EXIT
     """
     apart = (ROOT / "tests/peers/loopback-only.sh", "unshare", "--mount", "bash", "-ec")
-    said = follow(site, machines + "".join(blocks("docs/lab-cluster.md", "sh")), apart)
+    said = follow(site, machines + "".join(blocks("docs/operators/lab-cluster.md", "sh")), apart)
     assert re.search(r"(?m)^laptop +up +0/0 ", said) and said.endswith("gpu01\n")
 
 
@@ -88,5 +88,5 @@ def test_everything_that_is_offered_is_named():
         options = headway_command.get_command(context, name).params
         flags = [each.opts[0] for each in options if isinstance(each, click.Option)]
         assert missing(flags, "docs/jobs.md", "docs/commands.md") == []
-    assert missing(headway.__all__, "docs/python.md", "docs/policies.md") == []
+    assert missing(headway.__all__, "docs/python.md", "docs/operators/policies.md") == []
     assert missing(keys_of(msgspec.inspect.type_info(Config)), *PAGES) == []

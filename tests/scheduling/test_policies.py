@@ -14,7 +14,7 @@ from tests.installing import CHECKOUT, PIP, install
 from tests.manual import blocks, follow
 from tests.scheduling.rig import ONE_QUEUE, Rig, policy, start_of
 
-PAGE = "docs/policies.md"
+PAGE = "docs/operators/policies.md"
 
 
 def test_the_manuals_example_runs_live_and_in_the_simulator(new_site, tmp_path):

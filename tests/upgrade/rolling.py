@@ -28,6 +28,8 @@ PAUSE = "while [ -e pause.$HEADWAY_NODE ]; do touch paused.$HEADWAY_NODE; sleep 
 def wheels(tmp_path_factory):
     """Of the first release, and of this checkout."""
     root = tmp_path_factory.mktemp("wheels")
+    if subprocess.run(["git", "-C", CHECKOUT, "cat-file", "-e", FIRST_RELEASE]).returncode:
+        pytest.skip("this checkout's history does not reach back to release 0.1")
     git = ["git", "-C", CHECKOUT, "archive", "--prefix=source/", FIRST_RELEASE]
     subprocess.run(["tar", "-xC", root], input=subprocess.check_output(git), check=True)
     for name, source in (("old", root / "source"), ("new", CHECKOUT)):

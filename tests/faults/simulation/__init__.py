@@ -1,1 +1,1 @@
-"""A seeded simulation of faults. docs/reliability.md says what is real in it and what is not."""
+"""A seeded simulation of faults. docs/operators/reliability.md says what is real in it."""

@@ -1,4 +1,4 @@
-"""The promises, as docs/reliability.md numbers them: what is stored against what really runs."""
+"""What is stored against what really runs, by the promises of docs/operators/reliability.md."""
 
 from collections import Counter, defaultdict
 
