@@ -100,7 +100,7 @@ class BackfillScan:
         self._skipped = 0
         with Cursor(tree) as cursor:
             positions = cursor.positions
-            while leaf := cursor.next_leaf():
+            while leaf := cursor.next_leaf(roughly=bool(self.blocked)):
                 if self.blocked:
                     if not backfilling or (position := self._skip(leaf, positions[leaf])) is None:
                         return

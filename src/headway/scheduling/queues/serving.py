@@ -19,6 +19,7 @@ from headway.scheduling.queues.tree import QueueTree
 from headway.scheduling.resources.amounts import Use, add
 
 _OVERDUE_TRIED = 8  # classes of one leaf
+_FEW = 8
 
 
 def overdue_first(pending: PendingJobs, now: float) -> list[JobClass]:
@@ -61,7 +62,10 @@ class Cursor:
     def __init__(self, tree: QueueTree) -> None:
         self._tree = tree
         self.positions: dict[Queue, int] = {}  # how many of each queue's entries are done with
-        self._opened: list[tuple[Key, int, str, int, Queue]] = []  # a heap, with their positions
+        # If the tree is merged: how far into the top's children it has come, and a heap of those
+        # that it has passed, each with the position that its key is for.
+        self._entries, self._reached = tree.root.waiting[:] if tree.merged else [], 0
+        self._opened: list[tuple[Key, int, str, int, Queue]] = []
 
     def __enter__(self) -> Self:
         self._tree.cursors = self.positions
@@ -70,26 +74,30 @@ class Cursor:
     def __exit__(self, *_: object) -> None:
         self._tree.cursors = {}
 
-    def next_leaf(self) -> Queue | None:
-        """The leaf of the first class that has not been reached."""
-        return self._next_merged() if self._tree.merged else self._beneath(self._tree.root)
+    def next_leaf(self, roughly: bool) -> Queue | None:
+        """The leaf of the first class that has not been reached.
 
-    def _next_merged(self) -> Queue | None:
+        `roughly` settles for the first of a few merged leaves, which spares a look at all of them.
+        """
+        return self._next_merged(roughly) if self._tree.merged else self._beneath(self._tree.root)
+
+    def _next_merged(self, roughly: bool) -> Queue | None:
         """A leaf that has been opened stands where its next class does, not its first."""
-        root, positions, opened = self._tree.root, self.positions, self._opened
-        waiting, position = root.waiting, positions.get(root, 0)
-        while position < len(waiting) and positions.setdefault(waiting[position][-1], 0):
-            self._open(waiting[position][-1])
-            position += 1
-        positions[root] = position
-        while opened and (opened[0][1], opened[0][3]) != (
-            (leaf := opened[0][-1]).served,
-            positions[leaf],
-        ):
+        positions, opened = self.positions, self._opened
+        while opened:
+            _, served, _, position, leaf = opened[0]
+            if served == leaf.served and position == positions[leaf] < len(leaf.ranked):
+                break
             self._open(heappop(opened)[-1])
-        if opened and (position == len(waiting) or opened[0][:3] < waiting[position][:3]):
-            return opened[0][-1]
-        return waiting[position][-1] if position < len(waiting) else None
+        while self._reached < len(self._entries):
+            key, served, name, leaf = self._entries[self._reached]
+            if opened and (opened[0][:3] < (key, served, name) or (roughly and len(opened) > _FEW)):
+                break
+            self._reached += 1
+            if leaf.ranked:
+                positions[leaf] = 0
+                heappush(opened, (key, served, name, 0, leaf))
+        return opened[0][-1] if opened else None
 
     def _open(self, leaf: Queue) -> None:
         if (position := self.positions[leaf]) < len(leaf.ranked):
