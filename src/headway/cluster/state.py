@@ -116,6 +116,7 @@ class Cluster:
         self.stopping = False  # leases are suspended, for a planned stop
         self.unsuspended: set[str] = set()  # nodes that have yet to confirm that
         self.controllers: tuple[str, ...] = ()  # addresses, for the agents
+        self.sends_launches = True  # the simulator has no nodes to send them to
         self.prefetches = False  # the driver turns this on
         self.totals: Counter[str] = Counter()  # of ended jobs by state, since the driver began
 

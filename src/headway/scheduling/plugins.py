@@ -1,9 +1,11 @@
 """Policies by name: Headway's own, and those that other packages add through entry points."""
 
-from importlib.metadata import entry_points
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from headway.model.errors import Invalid, did_you_mean
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoints
 
 Kind = TypeVar("Kind")
 
@@ -15,7 +17,7 @@ class Registry(Generic[Kind]):
         self._group, self._base, self._found = group, base, built_in
 
     def names(self) -> list[str]:
-        added = (point.name.lower() for point in entry_points(group=self._group))
+        added = (point.name.lower() for point in self._points())
         return list(dict.fromkeys([*self._found, *added]))
 
     def find(self, name: str, key: str = "The policy") -> type[Kind]:
@@ -24,8 +26,13 @@ class Registry(Generic[Kind]):
             self._found[name] = self._load(name, key)
         return self._found[name]
 
+    def _points(self) -> "EntryPoints":
+        from importlib.metadata import entry_points  # slow to import, and seldom needed
+
+        return entry_points(group=self._group)
+
     def _load(self, name: str, key: str) -> type[Kind]:
-        points = [each for each in entry_points(group=self._group) if each.name.lower() == name]
+        points = [each for each in self._points() if each.name.lower() == name]
         if not points:
             hint = did_you_mean(name[:128], self.names())
             raise Invalid(f"{key} cannot be {name[:40]!r}.", hint, "bad-config")

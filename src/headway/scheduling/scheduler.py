@@ -244,7 +244,7 @@ class Scheduler:
             run.user_request.limit,
         )
         pending = self._state.pending
-        if pending.by_user.get(run.user_request.user):
+        if pending.by_user and pending.by_user.get(run.user_request.user):
             pending.informed[run.user_request.user] = None
 
     def next_in_slot(self, running: Job, now: float) -> Job | None:

@@ -7,6 +7,7 @@ from headway.model.jobs import Allocation, Job
 from headway.scheduling import bending
 from headway.scheduling.backfill.plan import Plan
 from headway.scheduling.backfill.registry import BACKFILL_RULES
+from headway.scheduling.backfill.scan import BackfillScan
 from headway.scheduling.backfill.shadow import book_shadow
 from headway.scheduling.decisions import PlannedStart, Preemption
 from headway.scheduling.placement import locality
@@ -27,12 +28,19 @@ class SchedulingPass:
     What a pass works out lives here. `why` reads the latest one, until the next replaces it.
     """
 
-    def __init__(self, state: SchedulerState, plan: Plan, preemptor: Preemptor, now: float) -> None:
+    def __init__(
+        self,
+        state: SchedulerState,
+        rule: type[BackfillScan],
+        plan: Plan,
+        preemptor: Preemptor,
+        now: float,
+    ) -> None:
         self.state = state
         self.plan = plan
         self.preemptor = preemptor
         self.now = now
-        self.scan = BACKFILL_RULES.find(state.policy.scheduler.backfill)(state, plan, now)
+        self.scan = rule(state, plan, now)
         self.wake_at = INFINITY  # when another pass is due, though nothing has happened
         self.reasons: dict[JobClass, tuple[int, int, str]] = {}  # for `causes.reason`
         self._start: Start
@@ -40,10 +48,11 @@ class SchedulingPass:
     @classmethod
     def first(cls, state: SchedulerState) -> Self:
         """One that has found nothing, for a new state."""
-        return cls(state, Plan(state.timeline), Preemptor(state), state.inventory.now)
+        rule = BACKFILL_RULES.find(state.policy.scheduler.backfill)
+        return cls(state, rule, Plan(state.timeline), Preemptor(state), state.inventory.now)
 
     def following(self, now: float) -> Self:
-        return type(self)(self.state, self.plan, self.preemptor, now)
+        return type(self)(self.state, type(self.scan), self.plan, self.preemptor, now)
 
     def run(self, start: Start, most_starts: int = 10_000) -> list[Preemption]:
         state, preemptor, now = self.state, self.preemptor, self.now
@@ -64,8 +73,10 @@ class SchedulingPass:
             lapses = (claim.lapses_at for claims in preemptor.claims.values() for claim in claims)
             self.wake_at = min([preemptor.wake_at, *lapses])
         if state.pending.classes:
-            edges = state.timeline.edges(now) if state.timeline.windows else ()
-            self.wake_at = min(self.wake_at, self.scan.wake_at, *edges[:1])
+            if self.scan.wake_at < self.wake_at:
+                self.wake_at = self.scan.wake_at
+            if state.timeline.windows:
+                self.wake_at = min([self.wake_at, *state.timeline.edges(now)[:1]])
         return orders
 
     def _overdue_hosts(self) -> tuple[Queue | None, int]:

@@ -83,6 +83,7 @@ class Driver:
         self._accepted: list[TraceJob] = []  # the job with id N is at N - 1, here and in the next
         self._records: list[Job] = []
         self._prepared: dict[tuple[object, ...], Job | str] = {}  # or why it is refused
+        self._queues: dict[str, str] = {}  # by user, for a plain scenario
         self._ends: list[tuple[float, int, Ended, Job]] = []  # a heap, then by order of launch
         self._void: dict[Part, int] = {}  # ends up to this one were put off by a suspension
         self._launches = self._idle_passes = 0
@@ -91,6 +92,7 @@ class Driver:
         now = self._future[-1].submitted_at if self._future else 0
         scheduler = Scheduler(scenario.config, now, FunctionOrder(self._rank) if order else None)
         self.cluster = Cluster(scenario.config, now, scheduler)
+        self.cluster.sends_launches = False
         for name, hardware in scenario.nodes.items():
             membership.add(self.cluster, Node(name, hardware, local=True, reachable=True))
 
@@ -138,16 +140,21 @@ class Driver:
 
     def _submit(self, asked: TraceJob) -> None:
         # Most jobs repeat an earlier request, to which the cluster would give the same answer.
-        key: tuple[object, ...] = asked.user, asked.cpus, asked.time_limit, asked.priority
-        if not (self._fitter.is_plain and type(asked) is TraceJob):
+        if self._fitter.is_plain and type(asked) is TraceJob:
+            key: tuple[object, ...] = asked.cpus, asked.time_limit, asked.priority
+        else:
             key = asked.user, asked.group, self._fitter.submission(asked)
         prepared = self._prepared.get(key)
-        if prepared is None:
+        if prepared is None or asked.user not in self._queues:
             prepared = self._prepared[key] = self._prepare_or_skip(asked)
+            if not isinstance(prepared, str):
+                self._queues[asked.user] = prepared.queue
         if isinstance(prepared, str):
             self._skipped[prepared] += 1
             return
         job = copy(prepared)
+        if job.user != asked.user:
+            job.user, job.queue = asked.user, self._queues[asked.user]
         job.submitted_at = asked.submitted_at
         self._accepted.append(asked)
         self._records.append(job)

@@ -112,11 +112,12 @@ class Fitter:
         self._has_gpus = any(each.gpus for each in sizes)
         self._has_layout = list(scenario.nodes) != [_POOL]
         self._nodes, self._catalog = scenario.nodes, Catalog(config)
-        # Whether a job's submission follows from its CPUs, its limit and its priority alone.
+        # Whether a job's queue follows from its user, and the rest from its size and priority.
         self.is_plain = not (
             self._has_layout
             or config.partitions
             or config.queues
+            or config.users
             or config.sharing not in (_ONE_QUEUE.sharing, SharingConfig())
         )
 

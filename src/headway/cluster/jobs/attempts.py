@@ -36,10 +36,12 @@ def assign(cluster: Cluster, job: Job, slices: Allocation, slot: int, turn: int 
     nodes = tuple([each.node for each in slices])
     job.assigned = Attempt(job.launches, slices, cluster.now, nodes, slot=slot, turn=turn)
     cluster.out.jobs[job.id] = job
-    launch = runs.launch_of(cluster, job, job.assigned)
     for node in nodes:
         cluster.on_node[node][job.id] = job
-        cluster.out.orders[node].append(launch)
+    if cluster.sends_launches:
+        launch = runs.launch_of(cluster, job, job.assigned)
+        for node in nodes:
+            cluster.out.orders[node].append(launch)
 
 
 def _begin(cluster: Cluster, job: Job, at: float) -> None:

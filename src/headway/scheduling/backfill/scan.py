@@ -75,7 +75,7 @@ class BackfillScan:
         return free_now
 
     def guard(self, job_class: JobClass, job: Job, limit: float, view: View) -> View | None:
-        """Less than `view`, if this job must leave room for one that comes after it in order."""
+        """Less than `view`, if this job must leave room for a wide one that comes after it."""
         return None
 
     def protects(self, job_class: JobClass) -> bool:
@@ -100,7 +100,7 @@ class BackfillScan:
         self._skipped = 0
         with Cursor(tree) as cursor:
             positions = cursor.positions
-            while leaf := cursor.next_leaf(roughly=bool(self.blocked)):
+            while leaf := cursor.next_leaf(bool(self.blocked)):
                 if self.blocked:
                     if not backfilling or (position := self._skip(leaf, positions[leaf])) is None:
                         return
@@ -115,6 +115,8 @@ class BackfillScan:
                         return
                     if not pending.classes:
                         return
+                elif self.blocked and pending.requests[0][0] > self.state.inventory.free_cpus:
+                    return
                 elif leaf.running >= leaf.max_running:
                     positions[leaf] = len(leaf.ranked)
                 else:
@@ -198,43 +200,44 @@ class BackfillScan:
         """Start the class's first job, or else protect it. True if it has started."""
         job = job_class.head
         try:
-            return self._start_or_block(job_class, job, launch)
+            state, request = self.state, job_class.request
+            if job.id in self.plan.jobs or (
+                self._within_depth is not None and job.id not in self._within_depth
+            ):
+                return False
+            if job_class.limited and self._over_limit(job_class):
+                self._done.add(job_class)
+                return False
+            relaxes_at = state.relaxes_at(job_class, self.now) if request.shape.prefer else None
+            if request.total_cpus <= state.inventory.free_cpus and not self._refused(job_class):
+                slices = self.find(job_class, job)
+                if slices and (run := launch(job_class, job, slices)):
+                    self.started(run)
+                    if self._was_guarded and state.pending.is_wide(
+                        job_class
+                    ):  # the guard may be gone
+                        self.wake_at = self.now
+                    self._starts += 1
+                    self._one_can_start = False
+                    return True
+                if slices is not None:  # a guard is in the way, or whole nodes came to over a limit
+                    self._was_guarded |= not slices
+                    self._done.add(job_class)
+                    return False
+                # On borrowed and reserved hosts, a job without a limit may fare better.
+                if not (
+                    request.shape.prefer or request.shape.reservation or state.inventory.leaving
+                ):
+                    self._refusals[request] = job_class.limit, job_class.prediction
+            self._done.add(job_class)
+            if relaxes_at is not None:
+                self.wake_at = min(self.wake_at, relaxes_at)
+            elif state.inventory.open & ~self.claimed and not job_class.claims:
+                self._block(job_class)
+            return False
         except Exception as error:
             blame(error, job)
             raise
-
-    def _start_or_block(self, job_class: JobClass, job: Job, launch: Launch) -> bool:
-        state, request = self.state, job_class.request
-        if job.id in self.plan.jobs or (
-            self._within_depth is not None and job.id not in self._within_depth
-        ):
-            return False
-        if job_class.limited and self._over_limit(job_class):
-            self._done.add(job_class)
-            return False
-        relaxes_at = state.relaxes_at(job_class, self.now) if request.shape.prefer else None
-        if request.total_cpus <= state.inventory.free_cpus and not self._refused(job_class):
-            slices = self.find(job_class, job)
-            if slices and (run := launch(job_class, job, slices)):
-                self.started(run)
-                if self._was_guarded and state.pending.is_wide(job_class):  # the guard may be gone
-                    self.wake_at = self.now
-                self._starts += 1
-                self._one_can_start = False
-                return True
-            if slices is not None:  # a guard is in the way, or whole nodes came to over a limit
-                self._was_guarded |= not slices
-                self._done.add(job_class)
-                return False
-            # On borrowed and reserved hosts, a job without a limit may fare better than one with.
-            if not (request.shape.prefer or request.shape.reservation or state.inventory.leaving):
-                self._refusals[request] = job_class.limit, job_class.prediction
-        self._done.add(job_class)
-        if relaxes_at is not None:
-            self.wake_at = min(self.wake_at, relaxes_at)
-        elif state.inventory.open & ~self.claimed and not job_class.claims:
-            self._block(job_class)
-        return False
 
     def _over_limit(self, job_class: JobClass) -> bool:
         """A limit that an overdue job waits for also stops the smaller jobs behind it."""
@@ -284,7 +287,11 @@ class BackfillScan:
         """Where a job can start now. Empty if it is only the `guard` that leaves it no room."""
         view = self.view(job_class.request, job_class.limit)
         slices = self.place(job_class, view)
-        if slices and (guarded := self.guard(job_class, job, job_class.limit, view)):
+        if (
+            slices
+            and self.state.pending.wide
+            and (guarded := self.guard(job_class, job, job_class.limit, view))
+        ):
             return self.place(job_class, guarded) or ()
         return slices
 

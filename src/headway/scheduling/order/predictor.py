@@ -27,12 +27,14 @@ class Predictor:
 
     def learn(self, keys: tuple[str, str], seconds: float, limit: float) -> None:
         history, logarithm = self.history, math.log(seconds) if seconds > 1 else 0.0
+        part = min(0.0, logarithm - math.log(limit)) if limit < INFINITY else None
         for key in keys:
-            old, new = history.pop(key, []), [logarithm, seconds]
-            if limit < INFINITY:
-                new.append(min(0.0, logarithm - math.log(limit)))
-            entry = [(a + b) / 2 for a, b in zip(old, new, strict=False)]
-            entry += old[len(entry) :] or new[len(entry) :]
+            if old := history.pop(key, None):
+                entry = [(old[0] + logarithm) / 2, (old[1] + seconds) / 2, *old[2:]]
+            else:
+                entry = [logarithm, seconds]
+            if part is not None:
+                entry[2:] = ((entry[2] + part) / 2 if entry[2:] else part,)
             history[key] = self.changed[key] = entry
         if len(history) > _MOST_ENTRIES:
             for key in list(history)[: _MOST_ENTRIES // 10]:

@@ -148,8 +148,10 @@ class PendingJobs:
 
     def _patience(self, leaf: Queue, request: CompiledRequest, now: float) -> float:
         cpus, configured = self.inventory.capacity[CPUS] or 1, self.config.patience
-        work = max(0, self._work + self._running_ends - now * self._running_cpus)
-        patience = leaf.order.patience(configured, min(1, request.total_cpus / cpus), work / cpus)
+        work, width = self._work + self._running_ends - now * self._running_cpus, request.total_cpus
+        patience = leaf.order.patience(
+            configured, width / cpus if width < cpus else 1, work / cpus if work > 0 else 0
+        )
         return min(patience, _MOST_PATIENCE * configured)
 
     def _demand(self, job_class: JobClass, change: int) -> None:
@@ -214,6 +216,8 @@ class PendingJobs:
     def rank(self, job_class: JobClass, job: Job) -> tuple[int, float, int]:
         """Where a job of this class stands in its leaf."""
         order, now = job_class.leaf.order, self.inventory.now
+        if order.by_arrival:
+            return -job.priority, job.submitted_at, job.id
         if order.promotes_overdue and self.due.get(job.id, INFINITY) <= now:
             return -job.priority, job.submitted_at - _OVERDUE, job.id
         try:
@@ -245,10 +249,10 @@ class PendingJobs:
         ranked: Ranked = (*self.rank(job_class, job), job_class)
         index = bisect_left(leaf.ranked, ranked)
         leaf.ranked.insert(index, ranked)
-        if index < self.tree.cursors.get(leaf, 0):
+        if self.tree.cursors and index < self.tree.cursors.get(leaf, 0):
             self.tree.cursors[leaf] = index
         job_class.ranked, job_class.due = ranked, (self.due[job.id], job.id, job_class)
-        if self.is_wide(job_class):
+        if job_class.request.total_cpus >= self._wide_cpus:
             insort(self.wide, job_class, key=_head_age)
         if job_class.due[0] <= self.inventory.now:
             insort(leaf.overdue, job_class.due)
@@ -260,9 +264,9 @@ class PendingJobs:
         leaf = job_class.leaf
         index = bisect_left(leaf.ranked, job_class.ranked)
         del leaf.ranked[index]
-        if index < self.tree.cursors.get(leaf, 0):
+        if self.tree.cursors and index < self.tree.cursors.get(leaf, 0):
             self.tree.cursors[leaf] -= 1
-        if self.is_wide(job_class):
+        if job_class.request.total_cpus >= self._wide_cpus:
             del self.wide[bisect_left(self.wide, age(job_class.head), key=_head_age)]
         index = bisect_left(self.dues, job_class.due)
         if index < len(self.dues) and self.dues[index] is job_class.due:

@@ -74,12 +74,25 @@ class Cursor:
     def __exit__(self, *_: object) -> None:
         self._tree.cursors = {}
 
-    def next_leaf(self, roughly: bool) -> Queue | None:
+    def next_leaf(self, roughly: bool, beneath: Queue | None = None) -> Queue | None:
         """The leaf of the first class that has not been reached.
 
         `roughly` settles for the first of a few merged leaves, which spares a look at all of them.
         """
-        return self._next_merged(roughly) if self._tree.merged else self._beneath(self._tree.root)
+        if self._tree.merged:
+            return self._next_merged(roughly)
+        queue = beneath or self._tree.root
+        positions, waiting = self.positions, queue.waiting
+        position = positions.get(queue, 0)
+        while position < len(waiting):
+            child = waiting[position][-1]
+            if not child.is_parent:
+                if positions.setdefault(child, 0) < len(child.ranked):
+                    return child
+            elif leaf := self.next_leaf(roughly, child):
+                return leaf
+            position = positions[queue] = position + 1
+        return None
 
     def _next_merged(self, roughly: bool) -> Queue | None:
         """A leaf that has been opened stands where its next class does, not its first."""
@@ -104,16 +117,6 @@ class Cursor:
             _, rank, _, job_class = leaf.ranked[position]
             key = self._tree.order_among(leaf).key_of(job_class, job_class.head, rank, leaf.usage)
             heappush(self._opened, (key, leaf.served, leaf.name, position, leaf))
-
-    def _beneath(self, queue: Queue) -> Queue | None:
-        position = self.positions.setdefault(queue, 0)
-        if not queue.is_parent:
-            return queue if position < len(queue.ranked) else None
-        while position < len(queue.waiting):
-            if leaf := self._beneath(queue.waiting[position][-1]):
-                return leaf
-            position = self.positions[queue] = position + 1
-        return None
 
 
 class LookAhead:

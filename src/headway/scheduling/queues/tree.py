@@ -171,6 +171,8 @@ class QueueTree:
         if self._decays and now >= self.meter.horizon:
             self.meter.horizon = now + self.meter.period
             self.stale |= dict.fromkeys(self.waiting_leaves())
+        if not self.stale:
+            return
         if self.merged:
             self._count_active()
         if len(self.stale) > 1:  # first those that have emptied, since no key may rest on them
