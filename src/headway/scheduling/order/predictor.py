@@ -58,7 +58,7 @@ class Predictor:
 
         For a sum of runtimes this serves better than `predict`, which gives the typical one.
         """
-        user = self.history.get(keys[1], ())
+        user = self.history.get(keys[1], [])
         if entry := self.history.get(keys[0]):
             length = entry[1]
         else:
