@@ -3,6 +3,8 @@
 import csv
 import json
 
+from headway import JobSpec
+
 
 def test_what_a_change_would_have_done_to_the_jobs_that_ran(new_site):
     site = new_site().up("--nodes", 2, "--cpus", 2, "--memory", "1G", "--gpus", 1)
@@ -32,10 +34,8 @@ def test_the_cluster_as_it_runs_is_compared_with_what_happened(new_site):
     config = 'partitions.gpu.nodes = "n1"\nqueues.lab = {}\nnodes.n1.attributes.rack = "a"'
     site = new_site().up("--nodes", 2, "--cpus", 2, "--gpus", 1, config=config)
     asked = {"gpus": 1, "partition": "gpu", "queue": "lab", "require": "rack=a"}
-    first = site.running(**asked)
-    second = site.sh("true", **asked)
+    first, second = site.api.submit_many([JobSpec(["true"], chdir=site.dir, **asked)] * 2)
     third = site.sh("true", after=first)
-    site.open_gate()
     site.api.wait([first, second, third], timeout=60)
 
     same = site.json("simulate", "--history", "1d")
