@@ -9,7 +9,7 @@ import pytest
 
 from headway.compat.inheritance import marked
 from headway.model import templates
-from headway.model.jobs import ALL_CPUS, Slice, Templates
+from headway.model.jobs import ALL_CPUS, Pinning, Slice, Templates
 from headway.protocol import link
 from tests.agent.rig import ME
 
@@ -71,7 +71,7 @@ def test_every_template_field_is_supplied(rig):
     node.launch(part=(5, 2, 0), runs="nothing", slices=held)
     every = Templates({f"F_{name}": f"{{{name}}}" for name in templates.FIELDS})
     fields = {"part": (5, 2, 1), "job_slices": held, "array_id": 4, "index": 0, "time": 60}
-    fields["unique"] = ".2"
+    fields |= {"unique": ".2", "main_address": "127.0.0.1", "pinning": Pinning("core")}
     node.run(script=b"env", templates=every, partition="p", queue="q", **fields)
 
     seen = dict(line.split("=", 1) for line in rig.text("5.out").splitlines())

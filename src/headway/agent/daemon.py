@@ -12,8 +12,8 @@ from collections.abc import Coroutine
 
 import msgspec
 
-from headway.agent import cgroups, hooks, identity, messages
-from headway.agent.hardware import detection, gpus, pinning
+from headway.agent import cgroups, hooks, identity, messages, names
+from headway.agent.hardware import detection, gpus, pinning, topology
 from headway.agent.hardware.devices import Device
 from headway.agent.hardware.load import Gauges
 from headway.agent.identity import Identity
@@ -60,6 +60,12 @@ async def _serve(home: Home, node: Identity) -> None:
 def _setup(home: Home, node: Identity, cards: list[Device]) -> messages.Setup:
     shared, cgroup = node.user is None, cgroups.claim(cgroups.own())
     setup = messages.Setup(node.name, home.path, shared, gpus.labels(cards, ()), cgroup)
+    is_invented = len(home.node_names()) > 1 and not node.borrowed
+    setup = msgspec.structs.replace(
+        setup,
+        hosts_file=names.write_hosts_file(home, node.name) if is_invented else "",
+        hook_variables=hooks.site_variables(home),
+    )
     if not cards:
         return setup
     vendor, installed = gpus.installed()
@@ -72,6 +78,7 @@ def _setup(home: Home, node: Identity, cards: list[Device]) -> messages.Setup:
         gpu_vendor=vendor,
         card_files=tuple(each.files for each in cards),
         guarded_files=tuple(sorted(guarded)),
+        card_domains=tuple(topology.domain_of_device(each.address) for each in cards),
     )
 
 
@@ -317,8 +324,14 @@ class Agent:
             return
         user, seconds = order.user if self._node.user is None else None, self._config.hook_timeout
         variables = order.variables | {"HEADWAY_HOME": self._pool.setup.home}
-        errand = messages.RunNotify(user, order.program, environment, variables, seconds)
+        errand: messages.Errand
+        if letter := order.letter:
+            kind = messages.CallWebhook if "://" in letter.to else messages.SendMail
+            errand, seconds = kind(user, letter), messages.LETTER_SECONDS
+        else:
+            errand = messages.RunNotify(user, order.program, environment, variables, seconds)
         if error := (await self._forks.errand(errand, seconds + 5)).error:
             log.warning("A notice for %s failed: %s", order.user, error["message"])
-        self._session.notified(order.key, ran=not error or error["code"] != "node-busy")
+        again = error and error["code"] in ("node-busy", "try-later")
+        self._session.notified(order.key, ran=not again)
         self._act([])

@@ -19,6 +19,7 @@ GPU_VARIABLES: dict[GpuVendor, str] = {
     "intel": "ZE_AFFINITY_MASK",
 }
 DeviceFiles = tuple[tuple[int, int], ...]  # major and minor numbers
+LETTER_SECONDS = 60  # that the delivery of one may take
 
 
 def clock() -> float:
@@ -57,6 +58,9 @@ class Setup(Message, frozen=True, tag="Setup"):
     gpu_vendor: GpuVendor = "nvidia"
     card_files: tuple[DeviceFiles, ...] = ()  # those that each card needs
     guarded_files: DeviceFiles = ()  # of all the host's cards, if a job may open only its own
+    card_domains: tuple[int, ...] = ()  # the NUMA domain of each card, or -1
+    hosts_file: str = ""  # shown to jobs as /etc/hosts, so that the names of local nodes resolve
+    hook_variables: dict[str, str] = {}  # more for the prolog and the epilog, as templates
 
 
 class Blobs(Message, frozen=True, tag="Blobs"):
@@ -81,7 +85,7 @@ class Lease(Message, frozen=True, tag="Lease"):
 
 class Ask(Message, frozen=True, tag="Ask"):
     call: int
-    request: streams.Read | streams.Write | streams.Resize
+    request: streams.Read | streams.Write | streams.Resize | streams.Watch | streams.Type
     data: bytes = b""
 
 
@@ -103,7 +107,7 @@ class Admit(Message, frozen=True, tag="Admit"):
     pass
 
 
-PartOrder = link.Stop | link.Recall | link.Signal | link.Retime | link.Fenced
+PartOrder = link.Stop | link.Recall | link.Signal | link.Retime | link.Fenced | link.Tell
 ToSupervisor = (
     Setup | Blobs | Work | Lease | Ask | Retire | Join | Admit | PartOrder | link.Acknowledge
 )
@@ -118,6 +122,7 @@ class Greeting(Message, frozen=True, tag="Greeting"):
     pid: int
     parts: tuple[Part, ...] = ()  # running, or ended and unacknowledged
     streams: tuple[Part, ...] = ()
+    skips_unknown: bool = False  # so it may be sent what release 0.1 did not have
 
 
 class Result(Message, frozen=True, tag="Result"):
@@ -142,9 +147,10 @@ class Reply(Message, frozen=True, tag="Reply"):
 
 def unknown_part(request: streams.NodeRequest) -> dict[str, int | bool]:
     """The result of a request for streams that this node does not have."""
-    if isinstance(request, streams.Write):
+    if isinstance(request, streams.Write | streams.Type):
         return {"offset": 0, "closed": False, "unknown": True}
-    return {"end": False, "unknown": True} if isinstance(request, streams.Read) else {}
+    reads = isinstance(request, streams.Read | streams.Watch)
+    return {"end": False, "unknown": True} if reads else {}
 
 
 class Dropped(Message, frozen=True, tag="Dropped"):
@@ -193,7 +199,30 @@ class RunNotify(Message, frozen=True, tag="RunNotify"):
     timeout: float
 
 
-Errand = ReadPiece | RemoveTree | RunNotify
+class WritePiece(Message, frozen=True, tag="WritePiece"):
+    user: str | None
+    request: streams.WriteFile
+    data: bytes
+
+
+class Survey(Message, frozen=True, tag="Survey"):
+    """List the descendants of a supervisor."""
+
+    user: str | None
+    supervisor: int
+
+
+class SendMail(Message, frozen=True, tag="SendMail"):
+    user: str | None
+    letter: link.Letter
+
+
+class CallWebhook(Message, frozen=True, tag="CallWebhook"):
+    user: str | None
+    letter: link.Letter
+
+
+Errand = ReadPiece | WritePiece | RemoveTree | RunNotify | Survey | SendMail | CallWebhook
 ERRAND = (
     b"errand"  # asks the fork server for one; any other request is a new supervisor's directory
 )

@@ -46,6 +46,17 @@ def look_up(pid: int) -> Process | None:
     )
 
 
+def name_of(pid: int) -> str:
+    return _read(f"/proc/{pid}/comm").decode(errors="replace").removesuffix("\n")
+
+
+def rank_of(pid: int) -> int:
+    """As its environment has it, or else 0."""
+    digits = (b"\0" + _read(f"/proc/{pid}/environ")).partition(b"\0HEADWAY_RANK=")[2][:12]
+    digits = digits.partition(b"\0")[0]
+    return int(digits) if digits.isdigit() else 0
+
+
 def _everyone() -> list[Process]:
     found = (look_up(int(name)) for name in os.listdir("/proc") if name.isdigit())
     return [process for process in found if process]
@@ -132,6 +143,23 @@ def kilobyte_fields(path: str, *names: bytes) -> list[int]:
     """In bytes, the named lines of a file such as /proc/PID/status; 0 for a missing one."""
     lines = dict(line.partition(b":")[::2] for line in _read(path).splitlines())
     return [1024 * int(lines.get(name, b"0").split()[0]) for name in names]
+
+
+def _moved(text: bytes) -> tuple[int, int]:
+    words = text.split()  # begins with: rchar: N wchar: N
+    return (int(words[1]), int(words[3])) if words else (0, 0)
+
+
+def moved_by(pid: int) -> tuple[int, int]:
+    """The bytes that a process, and the children that it has reaped, have read and written."""
+    return _moved(_read(f"/proc/{pid}/io"))
+
+
+def moved_by_children() -> tuple[int, int]:
+    """Likewise for the children that we have reaped. We must have one thread."""
+    text = _read("/proc/thread-self/io")
+    own, whole = _moved(text), moved_by(os.getpid())
+    return whole[0] - own[0] - len(text), whole[1] - own[1]
 
 
 def shared_out(processes: Collection[Process]) -> tuple[int, int]:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from headway.protocol.typed.drafts import Changes, Submission
 
 SPREADS = ("pack", "one-host", "fill", "round-robin")
+BINDINGS = ("thread", "core", "socket", "numa")
+EVENTS = ("start", "end", "fail", "requeue", "time-50", "time-80", "time-90", "time", "tasks")
 
 
 class Option:
@@ -158,6 +160,26 @@ def _spread(job: Submission, spread: Any) -> None:
         shape["spread"] = spread
 
 
+def _notify(job: Submission, text: str) -> None:
+    if text.startswith(("mailto:", "http://", "https://")):
+        job["program"]["notify_to"] = text.split()
+    else:
+        job["program"]["notify"] = text
+
+
+def _events(value: Any) -> list[str]:
+    events = ",".join(options.several(value)).split(",")
+    for event in set(events).difference(EVENTS):
+        raise Invalid(f"There is no event {event!r}.", did_you_mean(event, EVENTS), "bad-option")
+    return events
+
+
+def _bind(job: Submission, unit: str) -> None:
+    if unit not in BINDINGS:
+        raise Invalid(f"There is no unit {unit!r}.", did_you_mean(unit, BINDINGS), "bad-option")
+    job["program"]["pinning"] = {"unit": unit}
+
+
 def _table(*rows: Option) -> dict[str, Option]:
     return {option.name: option for option in rows}
 
@@ -236,8 +258,14 @@ OF_JOBS = _table(
            "rules.rerun", _off),
     Option("no_preempt", "", "Never stop it to make way for another job.",
            "rules.preemptible", _off),
-    Option("notify", "COMMAND", "A shell command to run as you when the job has ended.",
-           "program.notify"),
+    Option("notify", "COMMAND|URL", "At its end, run this, call a webhook or mailto:ADDRESS.",
+           _notify),
+    Option("notify_on", "EVENTS", "When to mail or call, as in start,fail. Default: end.",
+           "program.notify_on", _events),
+    Option("bind", "|".join(BINDINGS), "Pin each process to a unit of its own.",
+           _bind, json=BINDINGS, reach="step"),
+    Option("pmix", "", "Serve PMIx to the processes, as Open MPI needs.",
+           "program.pmix", _on, reach="step"),
 )
 # fmt: on
 

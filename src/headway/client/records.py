@@ -24,6 +24,7 @@ _PROGRAM = {
     **dict.fromkeys(("script", "input", "output", "error"), ""),
     **{"directory": "/", "runs": "per-process", "stop_signal": 15, "grace": 10.0, "limits": ()},
     "binding": "threads",
+    **{"notify_to": (), "notify_on": ("end",)},
 }
 _RULES = {"rerun": True, "hold_on_exit": None}
 _NEED = {"per": "process"}

@@ -1,8 +1,12 @@
-"""`--notify`: a command that some node runs, at least once, when a job has ended."""
+"""`--notify`: a command that some node runs, or a letter that it delivers, at least once."""
 
+from headway.cluster import letters
 from headway.cluster.state import Cluster
-from headway.model.jobs import Job
+from headway.model.jobs import DEFAULT_PROGRAM, Job, State
 from headway.protocol.link import Notify
+
+_MOST_WAITING = 10_000  # further letters are dropped, as while a mail server is down
+_TIME_PARTS = {"time-50": 0.5, "time-80": 0.8, "time-90": 0.9}
 
 
 def post(cluster: Cluster, job: Job) -> None:
@@ -21,6 +25,60 @@ def post(cluster: Cluster, job: Job) -> None:
     _send(cluster, notice)
 
 
+def on_start(cluster: Cluster, job: Job, first_of_array: bool) -> None:
+    """These three are for a job with `notify_to`."""
+    events = job.program.notify_on
+    if "start" in events and (job.array_id is None or "tasks" in events):
+        _write(cluster, job, "start")
+    elif "start" in events and first_of_array and job.array_id is not None:
+        _write(cluster, cluster.jobs[job.array_id], "start")
+    if not _TIME_PARTS.keys().isdisjoint(events) and (job.array_id is None or "tasks" in events):
+        cluster.timed[job.id] = job
+
+
+def on_requeue(cluster: Cluster, job: Job) -> None:
+    events = job.program.notify_on
+    if "requeue" in events and (job.array_id is None or "tasks" in events):
+        _write(cluster, job, "requeue")
+
+
+def on_end(cluster: Cluster, job: Job) -> None:
+    events = job.program.notify_on
+    is_subject = job.array is None if "tasks" in events else job.array_id is None
+    has_failed = job.state is not State.COMPLETED
+    if is_subject and (
+        "end" in events
+        or ("fail" in events and has_failed)
+        or ("time" in events and job.state is State.TIMEOUT)
+    ):
+        _write(cluster, job, "end")
+
+
+def _write(cluster: Cluster, job: Job, event: str) -> None:
+    config, nodes = cluster.config.notify, job.attempts[-1].slices[:1] if job.attempts else ()
+    for place, address in enumerate(job.program.notify_to):
+        if len(cluster.notices) >= _MOST_WAITING or not letters.is_allowed(config, address):
+            cluster.out.remarks.append(f"A notice of job {job.label} is dropped.")
+            continue
+        key = f"{job.id}/{cluster.now}/{event}/{place}"
+        letter = letters.write(config, job, address, event, cluster.now)
+        notice = Notify(job.user, DEFAULT_PROGRAM, {}, key, tuple(n.node for n in nodes), letter)
+        cluster.notices[key] = cluster.out.notices[key] = notice
+        _send(cluster, notice)
+
+
+def _mind_the_time(cluster: Cluster, job: Job) -> None:
+    if job.state not in (State.RUNNING, State.SUSPENDED):
+        del cluster.timed[job.id]
+    elif job.state is State.RUNNING and job.shape.time:
+        attempt = job.attempts[-1]
+        used = (cluster.now - attempt.started_at - attempt.paused) / job.shape.time
+        for event, part in _TIME_PARTS.items():
+            if event in job.program.notify_on and attempt.time_told < part <= used:
+                attempt.time_told, cluster.out.jobs[job.id] = part, job
+                _write(cluster, job, event)
+
+
 def confirm(cluster: Cluster, key: str) -> None:
     if cluster.notices.pop(key, None):
         cluster.out.notices[key] = None
@@ -36,7 +94,13 @@ def forget_sent(cluster: Cluster, node: str) -> None:
 def sweep(cluster: Cluster) -> None:
     patience = cluster.config.hooks.timeout + cluster.config.cluster.node_timeout
     stuck: set[tuple[str, tuple[str, ...]]] = set()
-    for key, notice in cluster.notices.items():
+    for job in list(cluster.timed.values()):
+        _mind_the_time(cluster, job)
+    for key, notice in list(cluster.notices.items()):
+        if notice.letter and notice.letter.expires_at < cluster.now:
+            cluster.out.remarks.append(f"A notice for {notice.user} is given up.")
+            confirm(cluster, key)
+            continue
         name, sent_at = cluster.notices_sent.get(key, ("", 0.0))
         node = cluster.nodes.get(name)
         if node and node.reachable and cluster.steady - sent_at < patience:

@@ -100,6 +100,7 @@ class Cluster:
         self.running = 0  # jobs and tasks
         self.timers: list[tuple[float, int]] = []  # a heap of times at which to look at a job
         self.deadlines: dict[int, float] = {}  # by job, when a timer is set for its deadline
+        self.timed: dict[int, Job] = {}  # running jobs whose users hear of the time passing
 
         # Lost in a restart, at no cost.
         self.news: deque[Job] = deque()  # watched jobs that have started or ended

@@ -1,11 +1,13 @@
 """Write a home's `bin`: a small program for each command, tied to that cluster."""
 
+import json
 import os
 import shlex
 import sys
 
 import headway
 from headway.compat import gridengine, slurm
+from headway.compat.slurm import hooks
 from headway.protocol.home import Home
 
 ARC = "headway"  # where Grid Engine has the name of the architecture
@@ -28,6 +30,7 @@ def install(home: Home) -> None:
         _write(f"{home.path}/bin/{name}", text)
         if name == "qrsh":  # MPI launchers look for it there, and not on PATH
             _write(f"{sge_root(home)}/bin/{ARC}/qrsh", text)
+    _write(home.hook_variables, json.dumps(hooks.VARIABLES, indent=0), 0o644)
 
 
 def _launcher(home: Home, name: str, module: str) -> str:
@@ -46,7 +49,7 @@ def _launcher(home: Home, name: str, module: str) -> str:
     )
 
 
-def _write(path: str, text: str) -> None:
+def _write(path: str, text: str, mode: int = 0o755) -> None:
     content = os.fsencode(text)
     if os.path.exists(path):
         with open(path, "rb") as file:
@@ -57,5 +60,5 @@ def _write(path: str, text: str) -> None:
     draft = f"{path}.{os.urandom(4).hex()}"
     with open(draft, "wb") as file:
         file.write(content)
-    os.chmod(draft, 0o755)
+    os.chmod(draft, mode)
     os.replace(draft, path)

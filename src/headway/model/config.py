@@ -45,6 +45,27 @@ class HooksConfig(Section, frozen=True):
     timeout: Seconds = Seconds(300)
 
 
+class NotifyConfig(Section, frozen=True):
+    """How nodes deliver what `--notify` asks for."""
+
+    sendmail: str = "/usr/sbin/sendmail"
+    smtp: str = ""  # HOST[:PORT], in place of sendmail
+    starttls: bool = False
+    sender: str = ""  # by default the job's user
+    domain: str = ""  # for an address without one
+    # The URLs below which a webhook may lie. Unset: any on a personal cluster, and else none.
+    webhooks: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.smtp and not re.fullmatch(r"[\w.-]+(:[0-9]{1,5})?", self.smtp):
+            raise ValueError(f"smtp must be HOST or HOST:PORT, not {self.smtp[:60]!r}")
+        if not (self.sender + self.domain).isprintable():
+            raise ValueError("sender and domain must each be one line")
+        for url in self.webhooks or ():
+            if not re.match(r"https?://[^/@?#]+(/|$)", url):
+                raise ValueError(f"Each of webhooks must be a URL, unlike {url[:60]!r}")
+
+
 class GpusConfig(Section, frozen=True):
     foreign_memory: Bytes = Bytes(1 << 30)  # a card is closed while non-jobs hold more of it
 
@@ -62,6 +83,7 @@ class Config(Policy, frozen=True):
     cluster: ClusterConfig = ClusterConfig()
     history: HistoryConfig = HistoryConfig()
     hooks: HooksConfig = HooksConfig()
+    notify: NotifyConfig = NotifyConfig()
     gpus: GpusConfig = GpusConfig()
     providers: dict[str, ProviderConfig] = {}
 
@@ -74,6 +96,9 @@ class Config(Policy, frozen=True):
 
 def in_force(config: Config, shared: bool) -> Config:
     """With the defaults that depend on the kind of cluster filled in."""
+    if shared and config.notify.webhooks is None:
+        closed = msgspec.structs.replace(config.notify, webhooks=())
+        config = msgspec.structs.replace(config, notify=closed)
     if config.scheduler.book_memory is not None:
         return config
     scheduler = msgspec.structs.replace(config.scheduler, book_memory=shared)

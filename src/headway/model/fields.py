@@ -58,6 +58,21 @@ def of_allocation(own: Sequence[Held], of_the_job: Sequence[Held]) -> Fields:
     return fields
 
 
+def ranks_on(
+    index: int, nodes: Sequence[str], procs: Sequence[int], cyclic: bool, rank_nodes: Sequence[str]
+) -> list[int]:
+    """The ranks that run on the node at `index`. The last two are as in a `Program`."""
+    if rank_nodes:
+        return [rank for rank, node in enumerate(rank_nodes) if node == nodes[index]]
+    if not cyclic:
+        first = sum(procs[:index])
+        return list(range(first, first + procs[index]))
+    return [
+        sum(min(count, lap + (place < index)) for place, count in enumerate(procs))
+        for lap in range(procs[index])
+    ]
+
+
 def _repeats(counts: Sequence[int]) -> str:
     runs = [(count, len(list(same))) for count, same in groupby(counts)]
     return ",".join(f"{count}(x{times})" if times > 1 else str(count) for count, times in runs)

@@ -121,6 +121,30 @@ class Templates(Value, frozen=True):
     files: dict[str, str] = {}  # a name, and a line that is repeated for each node
     # For the job's error stream, by cause: cancelled, timeout, out_of_memory, node_failed, requeued
     end_notices: dict[str, str] = {}
+    path: str = ""  # a directory that comes first on PATH
+    pid_variable: str = ""  # the name of a variable that tells each rank its own process id
+
+
+class Pinning(Value, frozen=True):
+    """How a node's ranks divide what their job holds there, where equal parts will not do.
+
+    A list has an entry for each local rank, and starts over if there are more ranks.
+    """
+
+    # Each rank gets CPUs of its own, and with them the job's others of the same core, socket or
+    # NUMA domain. "" leaves ranks together that do not use all of the job's CPUs.
+    unit: Literal["", "thread", "core", "socket", "numa"] = ""
+    across_sockets: bool = False  # ranks are dealt to the sockets in turn
+    cpus: tuple[tuple[int, ...], ...] = ()  # the machine's numbers, which must be the job's
+    gpus: tuple[tuple[int, ...], ...] = ()  # places among the cards that it would see otherwise
+    near_gpus: bool = False  # only the cards that lie nearest to its CPUs
+    # Where its memory comes from: only, or by preference, its CPUs' domains or those of `domains`.
+    memory: Literal["", "only", "prefer"] = ""
+    domains: tuple[tuple[int, ...], ...] = ()
+
+
+# `time-N`: N per cent of the time limit has passed. `tasks`: for each task, and not for the array.
+Event = Literal["start", "end", "fail", "requeue", "time-50", "time-80", "time-90", "time", "tasks"]
 
 
 class Program(Value, frozen=True, cache_hash=True):
@@ -157,6 +181,13 @@ class Program(Value, frozen=True, cache_hash=True):
     binding: Literal["threads", "cores"] = "threads"  # or one thread of each of its cores
     shared_cpus: bool = False  # a node's ranks are not pinned apart
     interpreter: tuple[str, ...] = ()  # what runs the script, in place of its #! line
+    notify_to: tuple[str, ...] = ()  # `mailto:ADDRESS`, or the URL of a webhook
+    notify_on: tuple[Event, ...] = ("end",)
+    pinning: Pinning | None = None
+    rank_nodes: tuple[str, ...] = ()  # of a step: the node of each rank
+    pmix: bool = False  # its ranks find each other through PMIx
+    reports_exits: bool = False  # its streams tell of each rank's end
+    unbuffered: bool = False  # its output stream is a terminal, so that programs hold nothing back
 
 
 class Rules(Value, frozen=True, cache_hash=True):
@@ -208,6 +239,25 @@ class DueSignal(Value, frozen=True):
     lends: bool | None = None  # as in the order
 
 
+class Traffic(Value, frozen=True):
+    """Bytes that processes have read and written: in all, and the most of one rank."""
+
+    read: int = 0
+    written: int = 0
+    most_read: int = 0
+    most_written: int = 0
+
+    def plus(self, other: "Traffic | None") -> "Traffic":
+        if other is None:
+            return self
+        return Traffic(
+            self.read + other.read,
+            self.written + other.written,
+            max(self.most_read, other.most_read),
+            max(self.most_written, other.most_written),
+        )
+
+
 class Run(Record):
     """Processes on one or more nodes, from launch until the last is gone."""
 
@@ -225,6 +275,8 @@ class Run(Record):
     paused: float = 0.0  # seconds of the suspensions that are over
     signals_sent: int = 0
     signals_due: tuple[DueSignal, ...] = ()
+    system_seconds: float = 0.0  # the part of `cpu_seconds` that was spent in the kernel
+    traffic: Traffic | None = None
 
 
 class Suspension(Value, frozen=True):
@@ -246,6 +298,8 @@ class Attempt(Run):
     suspension: Suspension | None = None
     logs: dict[str, Logs] | None = None  # by node, as each has reported them
     unique: str = ""  # the value of {unique} in their paths
+    time_told: float = 0.0  # the part of its time limit of which its user has been notified
+    leaving: tuple[str, ...] = ()  # nodes that it is giving up
 
 
 class Step(Run, kw_only=True):

@@ -40,6 +40,9 @@ FIELDS = {
     "rank": "counted from 0",
     "local_rank": "counted from 0 on each node",
     "cpus": "CPUs of this process",
+    "cpu_mask": "the CPUs to which it is pinned, as in 0x0C; no value if it is not",
+    "cpu_masks": "those of all its node's ranks, with commas",
+    "main_address": "where the first node of the job or step is reached",
     "size": "processes of the job or step",
     "node_count": "nodes of the job or step",
     "node_list": "those nodes, folded, in rank order",
@@ -56,6 +59,19 @@ FIELDS = {
     "error": "the path of standard error",
     "files": "the directory that holds the extra files",
 }
+# These have a value only in the variables of hooks.
+_OF_HOOKS = [
+    "hook",
+    "array_id",
+    "comment",
+    "directory",
+    "uid",
+    "gid",
+    "input",
+    "exit_code",
+    "signal",
+    "status",
+]
 
 Values = Mapping[str, object]
 
@@ -66,7 +82,7 @@ def _pieces(template: str) -> tuple[tuple[str, str, int], ...]:
     pieces = []
     for found in re.finditer(r"([^{}]*)(\{\{|\}\}|\{(\w+)(?::([0-9]{1,2}))?\}|[{}]|\Z)", template):
         text, mark, field, digits = found.groups()
-        if field and field not in FIELDS:
+        if field and field not in FIELDS and field not in _OF_HOOKS:
             hint = did_you_mean(field, list(FIELDS))
             raise Invalid(f"There is no field {{{field[:40]}}}.", hint, "bad-template")
         if not field and len(mark) == 1:

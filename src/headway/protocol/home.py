@@ -27,6 +27,7 @@ class Home:
         self.controller = f"{self.host}/controller"
         self.stop_mark = f"{self.controller}/stopped"  # there after a planned stop, not a crash
         self.options = f"{self.path}/up.json"  # what `up` was last given
+        self.hook_variables = f"{self.path}/hook-variables.json"  # written along with `bin`
 
     def store_location(self) -> str:
         """A path or a URL. The URL may hold a password, so only the home's owner can read it."""

@@ -25,7 +25,7 @@ from typing import Literal
 from msgspec import Struct
 
 from headway.model.config import HooksConfig
-from headway.model.jobs import Allocation, Logs, Program, Target
+from headway.model.jobs import Allocation, Logs, Program, Target, Traffic
 from headway.model.nodes import Hardware, Load
 
 VERSION = 2
@@ -101,6 +101,7 @@ class Launch(Message, frozen=True, tag="Launch"):
     slot: int = 0  # if not 0, it starts only when all earlier launches in that slot have ended
     gpus: int = 0  # thousandths for each process; if 0, each sees all of its slice's cards
     unique: str | None = None  # the value of {unique}, if an earlier attempt has chosen one
+    comment: str = ""  # for the hooks
 
 
 class Stop(Message, frozen=True, tag="Stop"):
@@ -151,8 +152,31 @@ class CheckHealth(Message, frozen=True, tag="CheckHealth"):
     """Try the spool and run the health check, then report `Health`."""
 
 
+class Tell(Message, frozen=True, tag="Tell"):
+    """Add a line to the part's error stream. It is not sent again."""
+
+    part: Part
+    text: str
+
+
+class Letter(Message, frozen=True, tag="Letter"):
+    """News of a job, for a mailbox or a webhook. The node adds the end of the log."""
+
+    to: str  # an address, or a URL
+    subject: str
+    body: str
+    facts: str  # a JSON object, for a webhook
+    expires_at: float  # it is tried again until then
+    log: str = ""  # a path
+    # As under [notify]
+    sender: str = ""
+    sendmail: str = ""
+    smtp: str = ""
+    starttls: bool = False
+
+
 class Notify(Message, frozen=True, tag="Notify"):
-    """Run `program.notify` as the user, in the program's directory and environment.
+    """As the user, deliver the letter, or run `program.notify` in its directory and environment.
 
     The controller stores this, and sends it again until a node has answered `Notified`.
     """
@@ -162,6 +186,7 @@ class Notify(Message, frozen=True, tag="Notify"):
     variables: dict[str, str]
     key: str = ""
     nodes: tuple[str, ...] = ()  # those on which the job ran, which are asked first
+    letter: Letter | None = None
 
 
 Order = (
@@ -176,6 +201,7 @@ Order = (
     | Fenced
     | CheckHealth
     | Notify
+    | Tell
     | Unreadable
 )
 # The orders that every release understands. They look after what runs, and start nothing.
@@ -243,6 +269,8 @@ class Ended(Message, frozen=True, tag="Ended"):
     stage: str = ""  # as in an Outcome
     logs: Logs = ()  # these two as in `Opened`
     unique: str = ""
+    system_seconds: float = 0.0
+    traffic: Traffic | None = None
 
 
 class Opened(Message, frozen=True, tag="Opened"):
@@ -279,7 +307,7 @@ class Signalled(Message, frozen=True, tag="Signalled"):
 
 
 class Notified(Message, frozen=True, tag="Notified"):
-    """The command of a `Notify` has run, with whatever result."""
+    """The command of a `Notify` has run, with whatever result; or its letter has been taken."""
 
     key: str
 

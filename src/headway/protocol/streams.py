@@ -14,7 +14,8 @@ CHUNK_BYTES = 512 * 1024  # the most that one request or reply carries
 POLL_SECONDS = 5.0  # the longest that a node holds a request back for want of news
 
 # A part's output on one node is a series of these records, each followed by its bytes: the rank,
-# 1 for output or 2 for errors, and the length. A reply holds whole records.
+# 1 for output or 2 for errors, and the length. A reply holds whole records. Where the program
+# `reports_exits`, a 3 has the exit code of the rank in digits, or -N for signal N.
 RECORD = struct.Struct("!IBI")
 
 # JSON has numbers of any size, but those that go on to a supervisor must fit in 64 bits.
@@ -67,4 +68,36 @@ class ReadFile(NodeRequest, frozen=True, tag="read-file"):
     offset: Annotated[int, Meta(ge=-(2**62), le=2**62)]
 
 
-StreamRequest = Read | Write | Resize | ReadFile
+class Watch(NodeRequest, frozen=True, tag="watch"):
+    """As `Read`, for an onlooker: it acknowledges nothing, and never holds the job up.
+
+    Result: {"offset": that of the first record, "end"}. What is no longer at hand is skipped.
+    """
+
+    offset: _Number
+
+
+class Type(NodeRequest, frozen=True, tag="type"):
+    """An onlooker's data goes to standard input. Result: {"closed": it was not taken}."""
+
+
+class WriteFile(NodeRequest, frozen=True, tag="write-file"):
+    """A piece of a file for a node of a running job. It gets its name with the `last`. Result: {}.
+
+    `draft` tells this copy from others that are on their way to the same path.
+    """
+
+    path: str
+    draft: _Number
+    offset: _Number
+    last: bool = False
+    mode: Annotated[int, Meta(ge=0, le=0o777)] = 0o600
+    replace: bool = False
+    times: tuple[_Number, _Number] | None = None  # of access and change, in nanoseconds
+
+
+class ListProcesses(NodeRequest, frozen=True, tag="processes"):
+    """Result: {}, and as its data a JSON list of the part's processes on that node."""
+
+
+StreamRequest = Read | Write | Resize | ReadFile | Watch | Type | WriteFile | ListProcesses

@@ -19,3 +19,4 @@ class Device(NamedTuple):
     uuid: str = ""  # another name for it there, which no other card's loss can change
     files: tuple[tuple[int, int], ...] = ()  # major and minor numbers of the files that it needs
     read: Callable[[], Reading] | None = None  # may block for as long as the driver likes
+    address: str = ""  # on the PCI bus, as in 0000:3b:00.0

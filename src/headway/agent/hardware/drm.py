@@ -25,7 +25,8 @@ def find_amd() -> list[Device]:
             name = _text(place / "product_name") or _text(node / "name")
             card = Card(f"AMD {name.removeprefix('AMD ')}", _number(place / "mem_info_vram_total"))
             read = partial(_read_amd, place, _text(node / "gpu_id"))
-            devices.append(Device(str(len(devices)), card, "", ((_MAJOR, minor),), read))
+            files, address = ((_MAJOR, minor),), place.resolve().name
+            devices.append(Device(str(len(devices)), card, "", files, read, address))
     return devices
 
 
@@ -46,7 +47,8 @@ def find_intel() -> list[Device]:
         if _text(place / "vendor") == _INTEL and not place.name.startswith("0000:00:"):
             card = Card(f"Intel {_text(place / 'device').removeprefix('0x')}")
             files = ((_MAJOR, int(node.name.removeprefix("renderD"))),)
-            devices.append(Device(str(len(devices)), card, "", files, partial(_read_intel, node)))
+            read = partial(_read_intel, node)
+            devices.append(Device(str(len(devices)), card, "", files, read, place.name))
     return devices
 
 

@@ -26,7 +26,7 @@ def built_in() -> dict[str, Scalar]:
     values: dict[str, Scalar] = {
         "arch": os.uname().machine,
         "num_proc": processors,
-        "threads_per_core": topology.threads_per_core(os.sched_getaffinity(0)),
+        **topology.summary(frozenset(os.sched_getaffinity(0))),
         "cpu": psutil.cpu_percent(),
     }
     short, medium, long = os.getloadavg()

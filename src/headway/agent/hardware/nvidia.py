@@ -36,7 +36,9 @@ def find() -> list[Device]:
         try:
             handle = pynvml.nvmlDeviceGetHandleByIndex(index)
             place = pynvml.nvmlDeviceGetPciInfo(handle)
-            answering.append(((place.domain, place.bus, place.device), list(_devices(handle))))
+            address = f"{place.domain:04x}:{place.bus:02x}:{place.device:02x}.0"
+            devices = [each._replace(address=address) for each in _devices(handle)]
+            answering.append(((place.domain, place.bus, place.device), devices))
         except pynvml.NVMLError as error:
             lost[index] = [Device("", Card(), read=partial(Reading, fault=_fault(error)))]
     in_order = (devices for _, devices in sorted(answering, key=lambda each: each[0]))

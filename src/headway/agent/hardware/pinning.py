@@ -2,6 +2,8 @@
 
 import os
 import zlib
+from collections.abc import Sequence
+from itertools import zip_longest
 
 from headway.agent import identity
 from headway.agent.hardware import topology
@@ -28,19 +30,52 @@ def node_cpus(home: Home, node: identity.Identity) -> tuple[int, ...]:
     return tuple(allowed[first : first + sizes[node.name]])
 
 
+def _best_first(
+    cores: list[list[int]], count: int, near: Sequence[int], spread: bool
+) -> list[list[int]]:
+    """Those by the job's cards; or else those of the fullest domain that has room for all."""
+    groups: dict[int, list[list[int]]] = {}
+    for core in cores:
+        unit = topology.socket_of(core[0]) if spread else topology.domain_of(core[0])
+        groups.setdefault(unit, []).append(core)
+    first = [
+        groups.pop(unit) for unit in dict.fromkeys(groups if spread else near) if unit in groups
+    ]
+
+    def fit(group: list[list[int]]) -> tuple[bool, int]:
+        size = sum(map(len, group))
+        return size < count, size if size >= count else -size
+
+    in_turn = [core for lap in zip_longest(*first) for core in lap if core]
+    return in_turn + [core for group in sorted(groups.values(), key=fit) for core in group]
+
+
 class CpuPool:
     """The node's CPUs, with how many jobs are pinned to each."""
 
     def __init__(self, cpus: tuple[int, ...]) -> None:
         self._all = cpus
         self._holders = dict.fromkeys(cpus, 0)
+        self._is_divided = len(set(map(topology.domain_of, cpus))) > 1
 
-    def take(self, count: int, whole_cores: bool = False) -> tuple[int, ...]:
-        """Free CPUs; or all of the node's, to share, if there are too few."""
+    def take(
+        self, count: int, whole_cores: bool = False, near: Sequence[int] = (), spread: bool = False
+    ) -> tuple[int, ...]:
+        """Free CPUs; or all of the node's, to share, if there are too few.
+
+        `near` are the NUMA domains of the job's cards. With `spread`, all sockets give alike.
+        """
         free = [cpu for cpu, holders in self._holders.items() if not holders]
-        if whole_cores:
-            free = [cpu for core in topology.by_core(free) for cpu in core]
-        return self.hold(tuple(free[:count]) if 0 < count <= len(free) else self._all)
+        if not 0 < count <= len(free):
+            return self.hold(self._all)
+        if whole_cores or near or spread or (count > 1 and self._is_divided):
+            cores = (
+                topology.by_core(free) if whole_cores else topology.grouped(free, topology.core_of)
+            )
+            free = [cpu for core in _best_first(cores, count, near, spread) for cpu in core]
+            # Neighbours then go to the same rank.
+            return self.hold(tuple(sorted(free[:count], key=topology.domain_of)))
+        return self.hold(tuple(free[:count]))
 
     def hold(self, cpus: tuple[int, ...]) -> tuple[int, ...]:
         for cpu in cpus:

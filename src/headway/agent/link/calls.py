@@ -129,13 +129,20 @@ class StreamCalls:
             ) from None
         if self._node.user not in (None, call.user):
             raise Forbidden(f"This node serves only {self._node.user}.", code="not-yours")
+        user = call.user if self._node.user is None else None
+        if isinstance(request, streams.ListProcesses):
+            if pid := self._pool.pid_of((request.job, request.attempt, request.step)):
+                return await self._forks.errand(messages.Survey(user, pid), streams.POLL_SECONDS)
+            return Reply(data=b"[]")
         if isinstance(request, streams.ReadFile):
-            user = call.user if self._node.user is None else None
             errand = messages.ReadPiece(user, request.path, request.offset)
             return await self._forks.errand(errand, _READ_FILE_SECONDS)
         if len(call.data) > streams.CHUNK_BYTES:
             message = f"At most {streams.CHUNK_BYTES:,} bytes of input go in one request."
             raise Invalid(message, code="message-too-large")
+        if isinstance(request, streams.WriteFile):
+            piece = messages.WritePiece(user, request, call.data)
+            return await self._forks.errand(piece, _READ_FILE_SECONDS)
         return await self._ask(messages.Ask(next(self._numbers), request, call.data))
 
     async def _ask(self, ask: messages.Ask) -> Reply:
@@ -147,6 +154,9 @@ class StreamCalls:
                     await self._awaited.setdefault(part, asyncio.Event()).wait()
             self._awaited.pop(part, None)
         if handle := self._pool.streams.get(part):
+            if handle.outdated and isinstance(request, streams.Watch | streams.Type):
+                message = "This job was started by an earlier release, which cannot show it twice."
+                raise Invalid(message, code="outdated")
             future = self._asked[ask.call] = asyncio.Future[Reply]()
             self._pool.send(handle, ask)
             self._pool.flush()

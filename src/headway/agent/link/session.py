@@ -53,6 +53,7 @@ Action = (
     | link.Retime
     | link.Acknowledge
     | link.Fenced
+    | link.Tell
     | link.CheckHealth
     | Inform
 )
@@ -270,7 +271,7 @@ class Session:
             case link.Signal(part, serial=serial):
                 self.report(link.Signalled(part, serial))
                 return [order] if self.parts.is_new_signal(part, serial) else []
-            case link.Stop() | link.Recall() | link.Retime() | link.Fenced():
+            case link.Stop() | link.Recall() | link.Retime() | link.Fenced() | link.Tell():
                 return [order] if order.part in self.parts.live else []
             case link.CheckHealth():
                 return [order]

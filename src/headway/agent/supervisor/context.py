@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from headway.agent import tree
-from headway.agent.hardware import topology, visibility
+from headway.agent import interpreter, tree
+from headway.agent.hardware import binding, topology, visibility
 from headway.agent.messages import Setup, Work, ordinal
 from headway.agent.supervisor.accounts import Account
 from headway.agent.supervisor.failure import LaunchFailure
 from headway.model import templates
-from headway.model.fields import Fields, of_allocation, of_job
+from headway.model.fields import Fields, of_allocation, of_job, ranks_on
 from headway.model.jobs import ALL_CPUS, Allocation, Slice, Templates
 from headway.model.text import restored
 from headway.model.variables import OF_RANKS, drop_marked, mark
@@ -39,6 +39,8 @@ class Rank(NamedTuple):
     error: str
     cpus: tuple[int, ...]  # to pin it to
     fields: Fields
+    pid_variable: str = ""
+    domains: tuple[int, ...] = ()  # for its memory
 
 
 class _Layout(NamedTuple):
@@ -66,24 +68,16 @@ def _node_fields(index: int, held: Slice, job_held: Slice) -> Fields:
     }
 
 
-def _ranks_on(index: int, procs: list[int], cyclic: bool) -> list[int]:
-    if not cyclic:
-        first = sum(procs[:index])
-        return list(range(first, first + procs[index]))
-    return [
-        sum(min(count, lap + (place < index)) for place, count in enumerate(procs))
-        for lap in range(procs[index])
-    ]
-
-
 @lru_cache(maxsize=1)
-def _layout(node: str, slices: Allocation, job_slices: Allocation, cyclic: bool) -> _Layout:
+def _layout(
+    node: str, slices: Allocation, job_slices: Allocation, cyclic: bool, rank_nodes: tuple[str, ...]
+) -> _Layout:
     names = [held.node for held in slices]
     index = names.index(node)
     job_held = next((held for held in job_slices if held.node == node), slices[index])
     own, whole = ([(s.node, s.procs, s.cpus) for s in each] for each in (slices, job_slices))
     fields = of_allocation(own, whole) | _node_fields(index, slices[index], job_held)
-    ranks = _ranks_on(index, [held.procs for held in slices], cyclic)
+    ranks = ranks_on(index, names, [held.procs for held in slices], cyclic, rank_nodes)
     fields["node_ranks"] = ",".join(map(str, ranks))
     size = sum(held.procs for held in slices)
     hosts = "".join(f"{held.node}\n" * held.procs for held in slices).encode()
@@ -121,6 +115,10 @@ def _local_time(seconds: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(seconds))
 
 
+def _mask(cpus: tuple[int, ...]) -> str:
+    return f"0x{sum(1 << cpu for cpu in set(cpus)):X}"
+
+
 def split_evenly(total: int, parts: int) -> list[int]:
     """The first parts take the remainder."""
     return [total // parts + (place < total % parts) for place in range(parts)]
@@ -142,7 +140,8 @@ class Context:
         launch, program = work.launch, work.launch.program
         self.setup, self.work, self.account, self._files = setup, work, account, files
         job_slices = launch.job_slices or launch.slices
-        self.layout = _layout(setup.node, launch.slices, job_slices, program.cyclic)
+        order = program.cyclic, program.rank_nodes
+        self.layout = _layout(setup.node, launch.slices, job_slices, *order)
         if {program.script, program.environment, program.templates} - {"", *blobs}:
             raise LaunchFailure("The job's script or environment is no longer stored.")
         self._script = blobs[program.script] if program.script else None
@@ -165,6 +164,7 @@ class Context:
             "tmpdir": work.tmpdir,
             "script": None if self._script is None else f"{files}/.script",
             "files": files,
+            "main_address": launch.main_address or None,
         }
 
     def files(self) -> dict[str, bytes]:
@@ -173,6 +173,13 @@ class Context:
         if self._script is not None:
             contents[".script"] = self._script
         launch = self.work.launch
+        if launch.program.pmix:  # a line for each node, with its ranks
+            names, procs = zip(*((held.node, held.procs) for held in launch.slices), strict=True)
+            order = launch.program.cyclic, launch.program.rank_nodes
+            contents[".ranks"] = "".join(
+                f"{name} {','.join(map(str, ranks_on(index, names, procs, *order)))}\n"
+                for index, name in enumerate(names)
+            ).encode()
         for name, line in self.templates.files.items():
             if not name or name.startswith(".") or "/" in name or "\0" in name or len(name) > 60:
                 raise LaunchFailure(f"{name[:80]!r} cannot be the name of an extra file.")
@@ -203,13 +210,25 @@ class Context:
         if sum(counts) > len(pinned):  # whole cores were booked for them
             counts = [max(1, count // threads) for count in counts]
         apart = sum(counts) == len(pinned) and not launch.program.shared_cpus
-        ranks, start = [], 0
+        ranks, start, pinning, chosen = [], 0, launch.program.pinning, None
+        if pinning:
+            pinned = pinned or tuple(sorted(os.sched_getaffinity(0)))
+            chosen = binding.cpus_of_ranks(pinning, pinned, counts)
+            masks = chosen or [pinned] * len(counts)
+            self.fields["cpu_masks"] = ",".join(map(_mask, masks))
         for local, count in enumerate(counts):
-            cpus = pinned[start : start + count] if apart else pinned
+            cpus = chosen[local] if chosen else pinned[start : start + count] if apart else pinned
             own = (
                 visibility.share(cards, local, launch.gpus) if launch.gpus and held.gpus else cards
             )
+            if pinning:
+                own = binding.cards_of_rank(pinning, own, local, cpus, self.setup.card_domains)
+                self.fields["cpu_mask"] = _mask(cpus)
             ranks.append(self._rank(local, count, cpus or pinned, own))
+            if pinning and pinning.memory:
+                ranks[-1] = ranks[-1]._replace(
+                    domains=binding.domains_of_rank(pinning, local, cpus)
+                )
             start += count
         return ranks
 
@@ -239,6 +258,10 @@ class Context:
                 variables[name.encode()] = os.fsencode(restored(value))
         if self.templates.variables:
             mark(variables, (name.encode() for name in self.templates.variables))
+        if self.templates.path:
+            first = os.fsencode(templates.fill(self.templates.path, fields))
+            if variables[b"PATH"].partition(b":")[0] != first:
+                variables[b"PATH"] = first + b":" + variables[b"PATH"]
         command = launch.command
         if self._script is not None:
             command = (
@@ -247,8 +270,15 @@ class Context:
                 *command,
             )
         command = tuple(map(restored, command))
-        source = self._path(program.input, fields)
-        return Rank(number, command, variables, source, output, error, cpus, fields)
+        if program.pmix and self.parallel:
+            command = (*self._under_pmix(), *command)
+        source, pid_variable = self._path(program.input, fields), self.templates.pid_variable
+        return Rank(number, command, variables, source, output, error, cpus, fields, pid_variable)
+
+    def _under_pmix(self) -> list[str]:
+        part = "{}.{}.{}".format(*self.work.launch.part)
+        arguments = (f"{self.work.tmpdir}/pmix.{part}", part, f"{self._files}/.ranks")
+        return interpreter.command("headway.agent.pmix.launcher", *arguments)
 
     def _path(self, template: str, fields: Fields) -> str:
         if not template:

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from headway.agent import tree
 from headway.agent.cgroups import Group
 from headway.agent.messages import clock
+from headway.model.jobs import Traffic
 
 FIRST_SECONDS = 0.05  # a task shorter than this is never sampled, and costs nothing to watch
 _SLOWEST_SECONDS = 1.0
@@ -29,6 +30,13 @@ class Meter:
         self._interval = FIRST_SECONDS
         self._reaped_seconds = self._sampled_seconds = 0.0
         self._suspect = False
+        self.system_seconds = 0.0
+        self.traffic: Traffic | None = None
+        self._moved: tuple[int, int] | None = None  # by earlier children, once traffic is counted
+
+    def count_traffic(self) -> None:
+        """From now on. That costs too much for a task which is never sampled."""
+        self._moved = self._moved or tree.moved_by_children()
 
     @property
     def cpu_seconds(self) -> float:
@@ -38,6 +46,11 @@ class Meter:
     def reaped(self, usage: resource.struct_rusage) -> None:
         global _inherited_peak
         self._reaped_seconds += usage.ru_utime + usage.ru_stime
+        self.system_seconds += usage.ru_stime
+        if before := self._moved:
+            self._moved = tree.moved_by_children()
+            read, written = (max(0, self._moved[side] - before[side]) for side in (0, 1))
+            self.traffic = Traffic(read, written, read, written).plus(self.traffic)
         # A child's ru_maxrss starts at its parent's, so only a higher one says anything of the job.
         # The kernel's counts are approximate, hence the margin.
         if (peak := 1024 * usage.ru_maxrss) > _inherited_peak:
@@ -50,6 +63,7 @@ class Meter:
     def sample(self, step_supervisors: Collection[int]) -> None:
         """The job's later steps count towards its memory, and have CPU time of their own."""
         cost_before = sum(os.times()[:2])
+        self.count_traffic()
         own = tree.descendants([os.getpid()])
         running = sum(process.cpu_seconds for process in own)
         self._sampled_seconds = max(self._sampled_seconds, self._reaped_seconds + running)

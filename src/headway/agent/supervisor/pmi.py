@@ -51,7 +51,7 @@ class Pmi:
         self._entries = {}
         mapping = process_mapping([held.procs for held in launch.slices])
         # Without it, MPI works the mapping out by itself.
-        if len(mapping) < _VALUE_BYTES and not launch.program.cyclic:
+        if len(mapping) < _VALUE_BYTES and not (launch.program.cyclic or launch.program.rank_nodes):
             self._entries["PMI_process_mapping"] = mapping
         self._waiting: set[int] = set()
         self._barriers = 0
@@ -117,7 +117,7 @@ class Pmi:
             case "get":
                 return "get_result rc=-1 msg=key_not_found value=unknown"
             case "barrier_in":
-                self._arrive(rank)
+                self._arrive(rank, for_node="node" in words)
             case "finalize":
                 return "finalize_ack rc=0"
             case "abort":
@@ -129,10 +129,11 @@ class Pmi:
                 self._hang_up(rank)  # spawning and name services: an error is better than a hang
         return ""
 
-    def _arrive(self, rank: int) -> None:
+    def _arrive(self, rank: int, for_node: bool) -> None:
+        """A PMIx server has gathered the node's ranks itself, and speaks for them all."""
         if rank not in self._waiting:
             self._waiting.add(rank)
-            if len(self._waiting) == self._local_size:
+            if for_node or len(self._waiting) == self._local_size:
                 self._barriers += 1
                 self._fence(self._barriers, dict(self._published))
 

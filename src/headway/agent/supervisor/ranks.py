@@ -36,6 +36,7 @@ class Ranks:
         self.unique = None if is_open else launch.unique or ""  # None until it has been chosen
         self._context, self._group, self._meter = context, group, meter
         self._forked = False
+        self._listener: Streams | None = None  # which is told of each rank's end
         self._forker: spawn.Forker | None = None
 
     @property
@@ -82,6 +83,8 @@ class Ranks:
         if self.all and not self.all[0].command:
             raise LaunchFailure("There is no command to run.", 127)
         self.started = True
+        if program.reports_exits:
+            self._listener = streams
         plain = not (prepared or program.terminal or context.account.foreign or self._group)
         for rank in self.all:
             forker = None if plain else self.forker
@@ -138,11 +141,15 @@ class Ranks:
         action = partial(
             spawn.execute, rank, self._context.work, given, None if prepared else self.claim
         )
-        return self.forker.fork(action, given, rank.cpus, self._group)
+        return self.forker.fork(
+            action, given, rank.cpus, self._group, self._context.setup.hosts_file
+        )
 
     def _exited(self, pid: int, code: int, usage: resource.struct_rusage) -> None:
         self._meter.reaped(usage)
         rank = self.running.pop(pid, None)
+        if self._listener and rank is not None:
+            self._listener.add(rank, 3, b"%d" % code)
         if rank is not None and code:
             if self._forked and not self.first_failure:
                 self.complaint = self.forker.complaint(pid)

@@ -136,6 +136,16 @@ class Run:
             elif self._ranks and self._ranks.unique is None:
                 self._ranks.name_outputs(fenced.entries.get(_UNIQUE, ""))
 
+    def tell(self, text: str) -> None:
+        """Add a line to its error stream."""
+        ranks, line = self._ranks, f"{text}\n".encode()
+        if not (self._active and ranks and ranks.all and ranks.learn_unique() is not None):
+            return
+        if isinstance(path := ranks.all[0].fields["error"], str):
+            ranks.as_user(lambda: os.write(spawn.open_output(path, os.O_NONBLOCK), line))
+        elif self._streams:
+            self._streams.add(0, 2, line)
+
     def admit(self, step: Channel) -> None:
         if self._how:
             step.send(link.Stop(self.part))
@@ -201,6 +211,8 @@ class Run:
         # Those that booked memory are held to it, so they are not why the node has run out.
         host.rank_for_killing(first=not context.layout.job_held.memory)
         self._active = True
+        if not self._launch.slot:
+            self._meter.count_traffic()
         ranks.start(self._streams, self._pmi, prepared=context.parallel)
         if self._streams:
             self._streams.started()
@@ -220,9 +232,12 @@ class Run:
             self._group = group
         self._meter = Meter(memory, self._group, self._began)
 
+    def _ids(self) -> tuple[int, ...]:
+        return (self._ranks.account.uid, self._ranks.account.gid) if self._ranks else ()
+
     def _prolog(self) -> Waiting:
         setup = self._host.setup
-        variables = hooks.environment(setup, self.work)
+        variables = hooks.environment(setup, self.work, None, self._ids())
         fault = yield from children.run_hook(
             "prolog", setup.prolog, variables, setup.hook_timeout, lambda: bool(self._how)
         )
@@ -351,6 +366,8 @@ class Run:
             self._stage,
             logs,
             ranks.unique or "" if ranks and logs else "",
+            round(self._meter.system_seconds, 3),
+            self._meter.traffic,
         )
 
     def _clean_up(self, ended: link.Ended) -> Generator[float, None, str]:
@@ -366,7 +383,7 @@ class Run:
             if self._notice:
                 yield from self._write_notice()
             if self._owns_node and setup.epilog:
-                variables = hooks.environment(setup, self.work, ended)
+                variables = hooks.environment(setup, self.work, ended, self._ids())
                 fault = yield from children.run_hook(
                     "epilog", setup.epilog, variables, setup.hook_timeout
                 )

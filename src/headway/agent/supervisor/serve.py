@@ -286,7 +286,7 @@ class Supervisor:
         self._hang_ups = select.poll()
         self._hang_ups.register(agent.socket, select.POLLRDHUP)
         parts = (*self._results, self._run.part) if self._run else tuple(self._results)
-        self.tell(messages.Greeting(os.getpid(), parts, tuple(self._streams)))
+        self.tell(messages.Greeting(os.getpid(), parts, tuple(self._streams), skips_unknown=True))
         for result in self._results.values():
             self.tell(result)
         if self._run and self._run.opened:
@@ -330,7 +330,14 @@ class Supervisor:
                         self._run.admit(sender)
                 case messages.Retire():
                     self._retired = True
-                case link.Stop() | link.Recall() | link.Signal() | link.Retime() | link.Fenced():
+                case (
+                    link.Stop()
+                    | link.Recall()
+                    | link.Signal()
+                    | link.Retime()
+                    | link.Fenced()
+                    | link.Tell()
+                ):
                     if self._run and self._run.part == message.part:
                         _obey(self._run, message)
                     else:
@@ -366,3 +373,5 @@ def _obey(run: Run, order: messages.PartOrder) -> None:
             run.retime(order)
         case link.Fenced():
             run.fenced(order)
+        case link.Tell():
+            run.tell(order.text)

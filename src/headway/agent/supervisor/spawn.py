@@ -16,6 +16,7 @@ import termios
 from collections.abc import Callable
 from typing import NoReturn
 
+from headway.agent import linux, names
 from headway.agent.cgroups import Group
 from headway.agent.messages import Work, ordinal
 from headway.agent.supervisor.accounts import Account
@@ -173,6 +174,8 @@ def spawn_directly(rank: Rank, work: Work, given: Descriptors, claim: Claim) -> 
     """The new pid, or None if it needs a fork after all. Descriptors not given are /dev/null."""
     if work.launch.program.limits and _changed_limits(work.launch.program):
         return None
+    if rank.pid_variable or rank.domains:
+        return None
     # Opening a file could block.
     if rank.input or rank.output.startswith(_OWN_FILES) or rank.error.startswith(_OWN_FILES):
         return None
@@ -259,6 +262,13 @@ def execute(rank: Rank, work: Work, given: Descriptors, claim: Claim | None) -> 
             raise _failure("open the input file", rank.input, error, stage="stream") from None
     executable = find_program(rank.command[0], rank.environment)
     restore_signals()
+    if rank.pid_variable:
+        rank.environment[rank.pid_variable.encode()] = b"%d" % os.getpid()
+    if rank.domains and program.pinning:
+        try:
+            linux.take_memory_from(rank.domains, only=program.pinning.memory == "only")
+        except OSError as error:
+            raise _failure("take memory from", f"NUMA domains {rank.domains}", error) from None
     for kind, sides in _changed_limits(program).items():
         resource.setrlimit(kind, sides)
     try:
@@ -300,6 +310,7 @@ class Forker:
         given: Descriptors | None = None,
         cpus: tuple[int, ...] = (),
         group: Group | None = None,
+        hosts_file: str = "",
     ) -> int:
         if pid := os.fork():
             return pid
@@ -312,6 +323,9 @@ class Forker:
             pin(cpus)
             if group:
                 group.enter()
+            if hosts_file:
+                with contextlib.suppress(OSError):  # root of a container may not mount
+                    linux.cover(names.SYSTEM_FILE, hosts_file)
             self._account.become()
             action()
             code = 0

@@ -6,6 +6,7 @@ import math
 import os
 import struct
 import termios
+import tty
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -16,10 +17,20 @@ from headway.agent.supervisor.context import Rank
 from headway.agent.supervisor.poller import Poller
 from headway.agent.supervisor.spawn import Descriptors
 from headway.model.jobs import Program
-from headway.protocol.streams import CHUNK_BYTES, POLL_SECONDS, RECORD, Read, Resize, Write
+from headway.protocol.streams import (
+    CHUNK_BYTES,
+    POLL_SECONDS,
+    RECORD,
+    Read,
+    Resize,
+    Type,
+    Watch,
+    Write,
+)
 
 _FILL_BYTES = 2 * CHUNK_BYTES  # one chunk on its way, and the next being gathered
 _READ_BYTES = 128 * 1024
+_PAST_BYTES = 256 * 1024  # of output that has been read, kept for onlookers
 _UNREAD_SECONDS = 600.0  # how long leftovers are kept after the last sign of a reader
 _READ_SECONDS = 15.0  # and the bare fact of the end, in case the last reply was lost
 
@@ -33,10 +44,13 @@ class Streams:
         self._sources: dict[int, tuple[int, int]] = {}  # by descriptor: rank and stream
         self._records: deque[bytes] = deque()
         self._start = self._end = 0  # the offsets that `_records` lie between
+        self._past: deque[bytes] = deque()
+        self._past_start = 0
         self._paused = False
         self._sinks: dict[int, int] = {}  # by descriptor: the offset that it has reached
         self._input = bytearray()
         self._taken = 0  # the offset at the end of `_input`
+        self._typed = 0  # how much of that came from onlookers
         self._input_ends = False
         self._terminal: int | None = None
         self._size: tuple[int, int] | None = None
@@ -62,7 +76,8 @@ class Streams:
         ends = {}
         for stream, path in ((1, rank.output), (2, rank.error)):
             if not path:
-                ours, ends[stream] = _pipe(account)
+                opener = _raw_terminal if program.unbuffered and stream == 1 else _pipe
+                ours, ends[stream] = opener(account)
                 self._add_source(ours, rank.number, stream)
         if not rank.input and program.input_rank in (None, rank.number):
             ends[0], ours = _pipe(account)
@@ -99,6 +114,8 @@ class Streams:
         if isinstance(request, Resize):
             self._resize((request.rows, request.columns))
             self._reply(Reply(ask.call))
+        elif isinstance(request, Type):
+            self._reply(Reply(ask.call, {"closed": not self._type(ask.data)}))
         else:
             self._held.append((now + POLL_SECONDS, ask))
 
@@ -113,6 +130,8 @@ class Streams:
             request, due = ask.request, now >= deadline
             if isinstance(request, Read):
                 reply = self._read(ask.call, request.offset, due, now)
+            elif isinstance(request, Watch):
+                reply = self._watch(ask.call, request.offset, due)
             else:
                 assert isinstance(request, Write)
                 reply = self._write(ask.call, request, ask.data, due)
@@ -123,7 +142,10 @@ class Streams:
 
     def _read(self, call: int, offset: int, due: bool, now: float) -> Reply | None:
         while self._records and self._start + len(self._records[0]) <= offset:
-            self._start += len(self._records.popleft())
+            self._past.append(self._records.popleft())
+            self._start += len(self._past[-1])
+        while self._start - self._past_start > _PAST_BYTES:
+            self._past_start += len(self._past.popleft())
         self._throttle()
         if self._finished:
             self._drop_at = now + (_UNREAD_SECONDS if self._records else _READ_SECONDS)
@@ -145,19 +167,42 @@ class Streams:
             self._drop_at = now + 4 * _READ_SECONDS  # a reader need not ask again
         return Reply(call, {"end": end}, b"".join(chunk))
 
+    def _watch(self, call: int, offset: int, due: bool) -> Reply | None:
+        if offset >= self._end and not (self._finished or due):
+            return None
+        chunk, first, reached = [], self._past_start, self._past_start
+        for record in (*self._past, *self._records):
+            if reached < offset:
+                first += len(record)
+            elif reached + len(record) - first > CHUNK_BYTES:
+                break
+            else:
+                chunk.append(record)
+            reached += len(record)
+        end = self._finished and reached == self._end
+        return Reply(call, {"offset": first, "end": end}, b"".join(chunk))
+
+    def _type(self, data: bytes) -> bool:
+        if self._input_ends or not self._sinks or len(self._input) >= CHUNK_BYTES:
+            return False
+        self._input += data
+        self._taken, self._typed = self._taken + len(data), self._typed + len(data)
+        self._feed()
+        return True
+
     def _write(self, call: int, request: Write, data: bytes, due: bool) -> Reply | None:
         closed = self._started and not self._sinks
-        if not closed and not self._input_ends and request.offset <= self._taken:
+        if not closed and not self._input_ends and request.offset <= self._taken - self._typed:
             if len(self._input) >= CHUNK_BYTES and data:
                 if not due:
                     return None
             else:
-                fresh = data[self._taken - request.offset :]
+                fresh = data[self._taken - self._typed - request.offset :]
                 self._input += fresh
                 self._taken += len(fresh)
                 self._input_ends = request.end
                 self._feed()
-        return Reply(call, {"offset": self._taken, "closed": closed})
+        return Reply(call, {"offset": self._taken - self._typed, "closed": closed})
 
     def _feed(self) -> None:
         if not self._started:
@@ -245,6 +290,14 @@ class Streams:
         self._poller.remove_writer(descriptor)
         del self._sinks[descriptor]
         os.close(descriptor)
+
+
+def _raw_terminal(account: Account) -> tuple[int, int]:
+    ends = os.openpty()
+    tty.setraw(ends[1])
+    if account.foreign:
+        os.fchown(ends[1], account.uid, -1)
+    return ends
 
 
 def _pipe(account: Account) -> tuple[int, int]:

@@ -8,6 +8,7 @@ from headway.agent import hooks, linux, tree
 from headway.agent.cgroups import Group
 from headway.agent.messages import RemoveTree, Setup, Work
 from headway.agent.supervisors.fork_client import ForkClient
+from headway.protocol import link
 
 
 async def run_hook(name: str, command: str, environment: dict[str, str], timeout: float) -> str:
@@ -72,7 +73,7 @@ async def clear_away(work: Work, setup: Setup, forks: ForkClient) -> str:
     fault = ""
     if not work.launch.part[2]:
         if setup.epilog:
-            variables = hooks.environment(setup, work)
+            variables = hooks.environment(setup, work, link.Ended(work.launch.part, "lost"))
             fault = await run_hook("epilog", setup.epilog, variables, setup.hook_timeout)
         user = work.launch.user if setup.shared else None
         await forks.errand(RemoveTree(user, work.tmpdir), setup.hook_timeout)

@@ -36,6 +36,7 @@ class SupervisorHandle:
         self.directory = directory
         self.adopted = adopted  # from an earlier agent, perhaps of another release
         self.reusable = not adopted
+        self.outdated = adopted  # until its greeting says otherwise
         self.channel: Channel | None = None
         self.pid = 0  # once it has greeted us
         self.gone = False
@@ -81,6 +82,11 @@ class SupervisorPool:
 
     def pids(self) -> set[int]:
         return {handle.pid for handle in self._handles if handle.pid}
+
+    def pid_of(self, part: Part) -> int:
+        """That of the supervisor which runs the part now, or 0."""
+        handle = self._by_part.get(part)
+        return handle.pid if handle and next(iter(handle.works), None) == part else 0
 
     def awaits_greetings(self) -> bool:
         """Whether a supervisor from before our time has yet to say which streams it holds."""
@@ -154,8 +160,7 @@ class SupervisorPool:
                 self._on_news(Result(link.Ended(part, "node-fault", message=message)))
                 return
             if not part[2]:
-                here = (held.cpus for held in launch.slices if held.node == self.setup.node)
-                handle.cpus = self._cpus.take(sum(here), launch.program.binding == "cores")
+                handle.cpus = self._take_cpus(launch)
             self._review_soon()
         if owner and job:
             work = Work(launch, job.tmpdir, job.job_began_at, job.cpus, owner.directory)
@@ -171,8 +176,16 @@ class SupervisorPool:
             )
         self.send(handle, work)
 
+    def _take_cpus(self, launch: link.Launch) -> tuple[int, ...]:
+        held = next(each for each in launch.slices if each.node == self.setup.node)
+        program, domains = launch.program, self.setup.card_domains
+        near = [domains[card] for card, _ in held.gpus if card < len(domains)]
+        spread = bool(program.pinning and program.pinning.across_sockets)
+        return self._cpus.take(held.cpus, program.binding == "cores", near, spread)
+
     def forward(self, order: messages.PartOrder) -> None:
-        if handle := self._by_part.get(order.part):
+        handle = self._by_part.get(order.part)
+        if handle and not (handle.outdated and isinstance(order, link.Tell)):
             self.send(handle, order)
             work = handle.works.get(order.part)
             if isinstance(order, link.Signal) and order.lends is not None and work:
@@ -283,6 +296,7 @@ class SupervisorPool:
 
     def _greeted(self, handle: SupervisorHandle, greeting: messages.Greeting) -> None:
         handle.pid, self._can_spawn = greeting.pid, True
+        handle.outdated = not greeting.skips_unknown
         for part in greeting.streams:
             handle.streams.add(part)
             self.streams[part] = handle

@@ -1,5 +1,6 @@
 """A job's attempts: each is started, ends on every node, and is followed by another or by none."""
 
+from headway.cluster import notices
 from headway.cluster.jobs import arrays, queueing, runs, steps
 from headway.cluster.nodes import vacancies
 from headway.cluster.state import Cluster
@@ -52,6 +53,9 @@ def _begin(cluster: Cluster, job: Job, at: float) -> None:
     cluster.running += 1
     if cluster.watchers:
         cluster.announce(job)
+    if job.program.notify_to:
+        whole = cluster.jobs[job.array_id or job.id].array
+        notices.on_start(cluster, job, first_of_array=bool(whole and whole.started_at is None))
     if job.array_id is not None:
         array = cluster.jobs[job.array_id]
         if array.array is not None and array.array.started_at is None:
@@ -169,6 +173,8 @@ def _conclude(cluster: Cluster, job: Job, attempt: Attempt) -> None:
     if again:
         job.held |= _exited_with(job, outcome, job.rules.hold_on_exit)
         queueing.set_state(cluster, job, State.PENDING)
+        if job.program.notify_to:
+            notices.on_requeue(cluster, job)
         _wait_again(cluster, job)
     else:
         queueing.close(cluster, job, outcome, attempt.ended_at)

@@ -100,6 +100,12 @@ def register(cluster: Cluster, job: Job) -> None:
         cluster.tasks[job.id] = Tasks(indices.count(job.array.waiting))
     elif job.array_id is not None and job.index is not None:
         cluster.tasks[job.array_id].by_index[job.index] = job
+    if (
+        job.attempts
+        and job.program.notify_to
+        and (job.array_id is None or "tasks" in job.program.notify_on)
+    ):
+        cluster.timed[job.id] = job
     if job.rules.attached and job.array_id is None:
         cluster.attach(("job", job.id, 0))
 
@@ -133,6 +139,8 @@ def close(cluster: Cluster, job: Job, outcome: Outcome, at: float) -> None:
         cluster.announce(job)
     if job.program.notify and job.array_id is None:
         notices.post(cluster, job)
+    if job.program.notify_to:
+        notices.on_end(cluster, job)
     if job.array is None:
         cluster.totals[outcome.state] += 1
     if job.array_id is not None and job.index is not None:

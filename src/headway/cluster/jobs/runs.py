@@ -73,6 +73,7 @@ def launch_of(cluster: Cluster, job: Job, attempt: Attempt) -> Launch:
         gpus=_gpus_per_process(job.shape),
         ordinal=0 if ordinal == attempt.number else ordinal,
         slot=attempt.slot,
+        comment=job.comment,
         unique=next((each.unique for each in job.attempts if each.logs), None)
         if ordinal > 1
         else None,
@@ -156,6 +157,10 @@ def record_end(
     run.live = () if len(run.live) == 1 else tuple(name for name in run.live if name != node)
     if 0 < end.cpu_seconds < limits.AMOUNT:  # the store could not read back a NaN or an infinity
         run.cpu_seconds += end.cpu_seconds
+        if 0 < end.system_seconds < limits.AMOUNT:
+            run.system_seconds += end.system_seconds
+    if end.traffic:
+        run.traffic = end.traffic.plus(run.traffic)
     run.peak_memory = max(run.peak_memory, end.peak_memory)
     run.highest_code = max(run.highest_code, end.highest_code, end.exit_code or 0)
     is_main = node == run.slices[0].node

@@ -1,5 +1,7 @@
 """Steps: further processes that a running job starts on its own nodes."""
 
+from collections import Counter
+
 from msgspec.structs import replace
 
 from headway.cluster.jobs import runs
@@ -44,6 +46,19 @@ def place(
         return tuple(replace(each, cpus=cpus[each.node]) for each in alone)
     busy = [step.slices for step in others if not step.overlap]
     return alone if overlap or not busy else place_step(shape, slices, busy)
+
+
+def place_ranks(
+    cluster: Cluster, job: Job, shape: Shape, rank_nodes: tuple[str, ...], *how: bool
+) -> Allocation | None:
+    """As `place`, for a step that names the node of each rank."""
+    slices: Allocation = ()
+    for node, procs in Counter(rank_nodes).items():
+        part = replace(shape, procs=procs, nodes=1, procs_per_node=None, on=(node,), include=())
+        if (found := place(cluster, job, part, *how)) is None:
+            return None
+        slices += found
+    return slices
 
 
 def start(
@@ -95,6 +110,7 @@ def on_ended(cluster: Cluster, job: Job, node: str, end: Ended) -> bool:
     if runs.record_end(cluster, job, step, step.program, node, end):
         attempt = job.attempts[-1]
         attempt.cpu_seconds += step.cpu_seconds
+        attempt.system_seconds += step.system_seconds
         cluster.out.jobs[job.id] = job
         cluster.clients.pop(("step", job.id, step.number), None)
         del cluster.steps[job.id][step.number]

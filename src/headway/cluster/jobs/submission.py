@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from functools import lru_cache
 
+from headway.cluster import letters
 from headway.cluster.jobs import dependencies, queueing
 from headway.cluster.nodes import vacancies
 from headway.cluster.state import Cluster
@@ -22,6 +23,10 @@ def prepare(
 ) -> Job:
     """The job that `asked` would become, as yet without an id. Raises if it could never run."""
     check_command(asked.command, asked.program)
+    if asked.program.rank_nodes:
+        raise Invalid("Only a step can name the nodes of its ranks.", code="bad-shape")
+    if asked.program.notify_to:
+        letters.check(cluster.config.notify, asked.program.notify_to)
     shape, choices = checked_shape(asked.shape), tuple[Shape, ...]()
     if can_bend(shape, asked.deadline):
         queue, choices = vacancies.admit_each(cluster, user, groups, asked.queue, [shape])
@@ -132,6 +137,18 @@ def checked_program(program: Program) -> Program:
     for name, *sides in program.limits:
         for side in sides:
             _within(f"The limit on {name}", side, 0, limits.AMOUNT)
+    _within("The number of ranks that are placed", len(program.rank_nodes), 0, limits.HOSTS)
+    if pinning := program.pinning:
+        _within(
+            "The length of a list of bindings",
+            len(pinning.cpus + pinning.gpus + pinning.domains),
+            0,
+            4096,
+        )
+        for numbers in (*pinning.cpus, *pinning.gpus, *pinning.domains):
+            _within("The number of things that a rank is bound to", len(numbers), 1, 8192)
+            for number in (min(numbers), max(numbers)):
+                _within("The number of a CPU, a GPU or a NUMA domain", number, 0, 8191)
     if program.warn:
         _within("The warning signal", program.warn.signal, 1, 64)
         _within("The warning's lead, in seconds,", program.warn.before, 0, limits.SECONDS)

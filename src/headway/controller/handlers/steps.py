@@ -35,7 +35,11 @@ def start_step(context: Context, request: StartStep) -> object:
     shape = submission.checked_shape(request.shape)
     program = submission.checked_program(blobs.by_digest(request.program))
     submission.check_command(request.command, program)
-    slices = steps.place(cluster, job, shape, request.overlap, request.overcommit)
+    how = request.overlap, request.overcommit
+    if program.rank_nodes:
+        slices = steps.place_ranks(cluster, job, shape, program.rank_nodes, *how)
+    else:
+        slices = steps.place(cluster, job, shape, *how)
     if slices is None and context.patient:
         others, state = list(cluster.steps.get(job.id, {}).values()), job.state
         raise Later(

@@ -141,6 +141,9 @@ def _check_templates(data: bytes) -> None:
     for name, text in (found.variables | found.files | found.end_notices).items():
         if not name or "=" in name or "\0" in name + text:
             raise Invalid(f"{name[:40]!r} cannot be set as a variable.", code="bad-template")
+    if found.pid_variable and not found.pid_variable.isidentifier():
+        raise Invalid(f"{found.pid_variable[:40]!r} cannot name a variable.", code="bad-template")
+    templates.fields_of(found.path)
     for group in (found.variables, found.files, found.end_notices):
         for text in group.values():
             templates.fields_of(text)

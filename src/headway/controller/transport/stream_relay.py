@@ -5,7 +5,8 @@ from itertools import count
 
 from headway.controller.state import PersistentState
 from headway.controller.transport.tickets import Ticket
-from headway.model.errors import Forbidden, HeadwayError, Unreachable
+from headway.model.errors import Forbidden, HeadwayError, Refused, Unreachable
+from headway.model.jobs import STARTED, Job
 from headway.protocol import link, streams
 
 _PATIENCE = streams.POLL_SECONDS + 5
@@ -25,7 +26,10 @@ class StreamRelay:
         try:
             context = ticket.context(state)
             job = state.find(str(request.job))
-            context.check_owns(job)
+            if not (isinstance(request, streams.ListProcesses) and context.is_operator):
+                context.check_owns(job)
+            if isinstance(request, streams.WriteFile) and not _runs_on(job, request.node):
+                raise Refused(f"Job {job.label} does not run on that node.", code="not-running")
             if not any(each.node == request.node for run in job.attempts for each in run.slices):
                 raise Forbidden(f"Job {job.label} has not run on that node.", code="not-its-node")
             node = state.cluster.nodes.get(request.node)
@@ -61,6 +65,10 @@ class StreamRelay:
             if on(ticket, deadline):
                 del self._open[number]
                 ticket.refuse(_silent(ticket.request.node))
+
+
+def _runs_on(job: Job, node: str) -> bool:
+    return job.state in STARTED and bool(job.attempts) and node in job.attempts[-1].live
 
 
 def _silent(node: str) -> Unreachable:

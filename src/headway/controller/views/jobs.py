@@ -3,11 +3,13 @@
 from itertools import islice
 from typing import Any
 
+from msgspec.structs import asdict
+
 from headway.cluster.jobs import arrays, queueing
 from headway.cluster.state import Cluster, part_of
 from headway.controller.context import Context
 from headway.controller.views import paths, privacy
-from headway.model import indices
+from headway.model import fields, indices
 from headway.model.jobs import (
     LIVE,
     WHOLE_GPU,
@@ -18,12 +20,20 @@ from headway.model.jobs import (
     Shape,
     State,
     Step,
+    Traffic,
 )
 from headway.scheduling.resources.layout import cpus_of_ranks
 
 View = dict[str, Any]
 
 _MOST_RANKS = 4096  # listed one by one
+
+
+def _traffic(traffic: Traffic) -> View:
+    return {f"{name}_bytes": amount for name, amount in asdict(traffic).items()}
+
+
+_NO_TRAFFIC = _traffic(Traffic())
 
 
 def job_view(context: Context, job: Job, detail: bool = False, raw: bool = False) -> View:
@@ -110,6 +120,8 @@ def _not_run(shape: Shape) -> View:
         "cpu_seconds": 0.0,
         "peak_memory": 0,
         "suspended_seconds": 0.0,
+        "system_seconds": 0.0,
+        **_NO_TRAFFIC,
         "cause": None,
         "message": "",
         "by": "",
@@ -141,6 +153,8 @@ def _run_view(cluster: Cluster, job: Job, run: Run) -> View:
         "cpu_seconds": cpu_seconds,
         "peak_memory": peak_memory,
         "suspended_seconds": suspended_seconds(run, cluster.now),
+        "system_seconds": run.system_seconds,
+        **(_traffic(run.traffic) if run.traffic else _NO_TRAFFIC),
         "cause": outcome.cause if outcome else None,
         "message": outcome.message if outcome else suspension.message if suspension else "",
         "by": outcome.by if outcome else "",
@@ -167,10 +181,20 @@ def step_view(cluster: Cluster, job: Job, step: Step) -> View:
         "name": step.name,
         "state": _state_of(step),
         "highest_code": step.highest_code,
+        "time_limit": step.shape.time,
+        "ranks_by_node": _ranks_by_node(step),
         "failed_rank": step.outcome.rank if step.outcome else None,
         "failed_node": step.outcome.node if step.outcome else "",
         **_run_view(cluster, job, step),
     }
+
+
+def _ranks_by_node(step: Step) -> list[list[int]]:
+    """Empty for a step of very many."""
+    nodes, procs = zip(*((each.node, each.procs) for each in step.slices), strict=True)
+    order = step.program.cyclic, step.program.rank_nodes
+    places = range(len(nodes)) if sum(procs) * len(nodes) <= 16 * _MOST_RANKS else ()
+    return [fields.ranks_on(place, nodes, procs, *order) for place in places]
 
 
 def _detail(context: Context, job: Job, private: bool) -> View:

@@ -43,6 +43,16 @@ class Warn(TypedDict, total=False):
     target: str
 
 
+class Pinning(TypedDict, total=False):
+    unit: str
+    across_sockets: bool
+    cpus: list[list[int]]
+    gpus: list[list[int]]
+    near_gpus: bool
+    memory: str
+    domains: list[list[int]]
+
+
 class Program(TypedDict, total=False):
     directory: str
     runs: str
@@ -67,6 +77,13 @@ class Program(TypedDict, total=False):
     binding: str
     shared_cpus: bool
     interpreter: list[str]
+    notify_to: list[str]
+    notify_on: list[str]
+    pinning: Pinning | None
+    rank_nodes: list[str]
+    pmix: bool
+    reports_exits: bool
+    unbuffered: bool
 
 
 class Rules(TypedDict, total=False):

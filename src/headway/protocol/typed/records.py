@@ -42,6 +42,8 @@ class ProgramRecord(TypedDict):
     grace: float
     binding: str
     limits: list[tuple[str, int, int | None]]
+    notify_to: list[str]
+    notify_on: list[str]
 
 
 class RulesRecord(TypedDict):

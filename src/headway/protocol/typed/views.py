@@ -28,6 +28,11 @@ class RunView(TypedDict):
     cpu_seconds: float
     peak_memory: int
     suspended_seconds: float
+    system_seconds: float
+    read_bytes: int
+    written_bytes: int
+    most_read_bytes: int  # by one rank
+    most_written_bytes: int
     cause: str | None
     message: str
     by: str
@@ -44,6 +49,8 @@ class StepView(RunView):
     highest_code: int
     failed_rank: int | None  # the first to fail, of several
     failed_node: str
+    ranks_by_node: list[list[int]]
+    time_limit: float | None
 
 
 class RankView(TypedDict):

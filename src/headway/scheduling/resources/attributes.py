@@ -75,6 +75,8 @@ def _built_in() -> Iterable[Attribute]:
     yield Attribute("gpu_model", "caseless", "==")
     yield Attribute("num_proc", "number", "<=")
     yield Attribute("threads_per_core", "number", "==", reported=True)
+    for name in ("sockets", "cores_per_socket", "numa_domains"):
+        yield Attribute(name, "number", "<=", reported=True)
     yield Attribute("tmp_total", "size", "<=", reported=True)
     yield Attribute("cpu", "number", ">=", reported=True)
     for span in ("short", "medium", "long", "avg"):
