@@ -25,7 +25,7 @@ from headway.scheduling.resources.hosts import INFINITY
 from headway.scheduling.scheduling_pass import SchedulingPass, Start
 from headway.scheduling.state import SchedulerState
 
-_MOST_ADMITTED = 100_000
+_MOST_ADMITTED = 16_384
 _HALF_LIVES_KEPT = 30  # after which the past usage of a queue that nobody has used is dropped
 
 

@@ -49,6 +49,7 @@ class SchedulingPass:
     def first(cls, state: SchedulerState) -> Self:
         """One that has found nothing, for a new state."""
         rule = BACKFILL_RULES.find(state.policy.scheduler.backfill)
+        state.pending.may_defer = not rule.plans_every_job
         return cls(state, rule, Plan(state.timeline), Preemptor(state), state.inventory.now)
 
     def following(self, now: float) -> Self:
@@ -127,7 +128,11 @@ class SchedulingPass:
         """Of those among them that wait, so many tasks are left."""
         pending = self.state.pending
         for job in jobs:
-            if job.id in pending.due and count != pending.count(job):
+            if job.id not in pending.due or count == pending.count(job):
+                continue
+            if overflow := pending.overflow_with(job):
+                pending.drop_deferred(overflow, job)
+            else:
                 pending.set_count(pending.class_of_waiting(job), job, count)
                 self.trim(job, now)
 

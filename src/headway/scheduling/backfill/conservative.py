@@ -20,6 +20,7 @@ class ConservativeBackfill(EasyBackfill):
     """A job that cannot be planned, since it waits for jobs without a limit, is left to EASY."""
 
     frees_hosts_for_consumables = guards_wide_jobs = False
+    plans_every_job = True
 
     def __init__(self, state: SchedulerState, plan: Plan, now: float) -> None:
         super().__init__(state, plan, now)

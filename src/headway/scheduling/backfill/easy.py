@@ -23,6 +23,7 @@ class EasyBackfill(BackfillScan):
     def reset(self) -> None:
         super().reset()
         self._shadows: list[Shadow] = []
+        self._gap: Gap | None = None  # until the next start
         self._booked = 0  # how many of the blocked have been planned for
 
     def allowed(
@@ -52,8 +53,10 @@ class EasyBackfill(BackfillScan):
     def gap(self) -> Gap | None:
         if not self._shadows:
             return super().gap()
-        first = self._shadows[0]
-        return first.start, first.by_prediction, self.state.inventory.free_cpus - first.cpus_kept()
+        if self._gap is None:
+            first, free = self._shadows[0], self.state.inventory.free_cpus
+            self._gap = first.start, first.by_prediction, free - first.cpus_kept()
+        return self._gap
 
     def guard(self, job_class: JobClass, job: Job, limit: float, view: View) -> View | None:
         if not (self.guards_wide_jobs and self.state.pending.wide):
@@ -61,6 +64,7 @@ class EasyBackfill(BackfillScan):
         return safeguard.beside(self.state, job_class, job, self.now + limit, view, self.now)
 
     def started(self, run: RunningJob) -> None:
+        self._gap = None
         for shadow in self._shadows:
             shadow.absorb(run)
 

@@ -11,12 +11,12 @@ from headway.scheduling.queues.queue import JobClass, over_limit
 from headway.scheduling.resources.hosts import INFINITY, Host
 from headway.scheduling.state import SchedulerState
 
-_MOST_TRIED = 8  # wide classes, in search of one that could start
+MOST_TRIED = 8  # wide classes, in search of one that could start
 
 
 def guarded(state: SchedulerState, now: float) -> tuple[JobClass, int] | None:
     """The wide class with the oldest job, and its hosts. One that floods has no claim."""
-    for job_class in state.pending.wide[:_MOST_TRIED]:
+    for job_class in state.pending.wide[:MOST_TRIED]:
         if over_limit(job_class.accounts, job_class.request.least):
             continue
         if state.tree.order_among(job_class.leaf).floods(job_class.leaf):

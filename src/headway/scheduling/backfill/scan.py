@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from itertools import islice
 
 from headway.model.jobs import Allocation, Job
+from headway.scheduling.backfill import safeguard
 from headway.scheduling.backfill.plan import Plan
 from headway.scheduling.blame import blame
 from headway.scheduling.placement import locality
@@ -22,6 +23,7 @@ Launch = Callable[[JobClass, Job, Allocation], RunningJob | None]
 Gap = tuple[float, bool, int]
 
 _MOST_BLOCKED = 8  # jobs protected at once, each on hosts or a consumable of its own
+_FEW = 16  # classes that are tried one by one, before a pass looks for a short cut
 
 
 class BackfillScan:
@@ -32,6 +34,7 @@ class BackfillScan:
 
     live = True  # no job waits for ever under it, so a real cluster may use it
     lets_jobs_pass = True
+    plans_every_job = False  # so none may be left in an overflow
     frees_hosts_for_consumables = False  # a job that waits for a licence claims no hosts
 
     def __init__(self, state: SchedulerState, plan: Plan, now: float) -> None:
@@ -56,6 +59,9 @@ class BackfillScan:
         self._skipped = 0  # classes since the last start
         self._startable = 0  # among the waiting requests, none before this one can start
         self._one_can_start = False  # that one, unless something has started since
+        self._serial = 0  # of the requests, when that was found
+        self._hostless = 0  # classes that were tried, and have no host that takes jobs
+        self._floors: set[CompiledRequest] = set()  # have been tried since the last start
 
     def allowed(
         self, request: CompiledRequest, limit: float, predicted: float, mask: int, view: View
@@ -107,6 +113,12 @@ class BackfillScan:
                     moved, positions[leaf] = position != positions[leaf], position
                     if position == len(leaf.ranked) or (moved and tree.merged):
                         continue
+                elif self._hostless >= _FEW:
+                    if (position := self._skip_hostless(leaf, positions[leaf])) is None:
+                        return
+                    if position != positions[leaf]:
+                        positions[leaf] = position
+                        continue
                 job_class = leaf.ranked[positions[leaf]][-1]
                 if job_class not in self._done and self._try(job_class, launch):
                     self._skipped = 0
@@ -133,9 +145,9 @@ class BackfillScan:
             return None
         until, by_prediction, spare = gap
         unclaimed = inventory.open & ~self.claimed if len(self.blocked) < _MOST_BLOCKED else 0
-        now, refusals = self.now, self._refusals
+        now, refusals, most_memory = self.now, self._refusals, inventory.most_memory
         # After skipping about as many classes as there are requests, ask the requests instead.
-        left = max(0, 16 + 2 * len(requests) - self._skipped)
+        left = max(0, _FEW + 2 * len(requests) - self._skipped)
         ask_at = -1 if self._one_can_start else first + left
         for position in range(first, len(ranked)):
             if position == ask_at and not self._any_can_start():
@@ -149,44 +161,82 @@ class BackfillScan:
                     cpus <= spare
                     or now + (job_class.prediction if by_prediction else job_class.limit) <= until
                 )
-                and (request not in refusals or not self._refused(job_class))
-            ) or (unclaimed and self._could_claim(request, unclaimed)):
+                and (request.simple or request.node_memory <= most_memory[request.node_size])
+                and not (
+                    (request in refusals or job_class.floor in refusals)
+                    and self._refused(job_class)
+                )
+            ) or (unclaimed and self._could_claim(job_class, unclaimed)):
                 self._skipped += position - first + 1
                 return position
         self._skipped += len(ranked) - first + 1
+        return len(ranked)
+
+    def _skip_hostless(self, leaf: Queue, first: int) -> int | None:
+        """The position of the leaf's next class that has a host. None if no queue has one."""
+        hosts_of, ranked = self.state.placer.mask, leaf.ranked
+        if self._hostless == _FEW:
+            self._hostless += 1
+            if not any(hosts_of(request) for *_, request in self.state.pending.requests):
+                return None
+        for position in range(first, len(ranked)):
+            if hosts_of(ranked[position][-1].floor):
+                return position
         return len(ranked)
 
     def _any_can_start(self) -> bool:
         """Whether the shortest job of any request could start."""
         state = self.state
         inventory, requests = state.inventory, state.pending.requests
-        for index in range(max(0, self._startable - self._starts), len(requests)):
+        first = self._startable - self._starts if self._serial == state.pending.serial else 0
+        self._serial = state.pending.serial
+        for index in range(max(0, first), len(requests)):
             cpus, _, request = requests[index]
             if cpus > inventory.free_cpus:
                 break
-            if request.node_cpus > inventory.widest:
+            if request.node_cpus > inventory.widest or not (
+                request.simple or request.node_memory <= inventory.most_memory[request.node_size]
+            ):
                 continue
-            limit, shape = request.limits[0], request.shape
-            closed = state.timeline.closed(shape, self.now, limit)
-            if request.limits[-1] == INFINITY:
-                closed &= state.timeline.closed(shape, self.now, INFINITY)
-            mask, view = state.placer.mask(request) & ~closed, self.view(request, limit)
-            if self._pass(request, mask, limit, request.predictions[0], view, request.procs):
+            if self._refusals.get(request) != (0, 0) and self._could_start(request):
                 self._startable, self._one_can_start = index, True
                 return True
             self._refusals[request] = 0, 0
         return False
 
-    def _could_claim(self, request: CompiledRequest, unclaimed: int) -> bool:
+    def _could_start(self, floor: CompiledRequest) -> bool:
+        """Whether a job of this size could, if it were as short as the shortest of them."""
+        state, limit, shape = self.state, floor.limits[0], floor.shape
+        if not (mask := state.placer.mask(floor)):
+            return False
+        closed = state.timeline.closed(shape, self.now, limit)
+        if floor.limits[-1] == INFINITY:
+            closed &= state.timeline.closed(shape, self.now, INFINITY)
+        view = self.view(floor, limit)
+        mask = mask & ~closed if closed else mask
+        return bool(self._pass(floor, mask, limit, floor.predictions[0], view, floor.procs))
+
+    def _could_claim(self, job_class: JobClass, unclaimed: int) -> bool:
         """Whether it may deserve protection on hosts that nobody before it waits for."""
-        return request not in self._asked and bool(self.state.placer.mask(request) & unclaimed)
+        hosts = self.state.placer.mask(job_class.floor) & unclaimed
+        return bool(hosts) and job_class.request not in self._asked
 
     def _refused(self, job_class: JobClass) -> bool:
-        """Whether an equal job, and no longer one, has been turned down."""
-        refusal = self._refusals.get(job_class.request)
-        if refusal is None:
-            return False
-        return job_class.limit >= refusal[0] and job_class.prediction >= refusal[1]
+        """Whether a job that is neither larger nor longer has been turned down."""
+        for request in job_class.floor, job_class.request:
+            refusal = self._refusals.get(request)
+            if refusal and job_class.limit >= refusal[0] and job_class.prediction >= refusal[1]:
+                return True
+        return False
+
+    def _refuse(self, job_class: JobClass) -> None:
+        """Remember that it cannot start, and find out whether that holds for its floor too."""
+        floor = job_class.floor
+        self._refusals[job_class.request] = job_class.limit, job_class.prediction
+        if floor is not job_class.request and len(floor.limits) > 1 and floor not in self._floors:
+            self._floors.add(floor)
+            if not self._could_start(floor):
+                self._refusals[floor] = 0, 0
 
     def _try_overdue(self, launch: Launch) -> None:
         state = self.state
@@ -219,6 +269,7 @@ class BackfillScan:
                         self.wake_at = self.now
                     self._starts += 1
                     self._one_can_start = False
+                    self._floors.clear()
                     return True
                 if slices is not None:  # a guard is in the way, or whole nodes came to over a limit
                     self._was_guarded |= not slices
@@ -228,8 +279,10 @@ class BackfillScan:
                 if not (
                     request.shape.prefer or request.shape.reservation or state.inventory.leaving
                 ):
-                    self._refusals[request] = job_class.limit, job_class.prediction
+                    self._refuse(job_class)
             self._done.add(job_class)
+            if not self.blocked and self._hostless < _FEW:
+                self._hostless += not state.placer.mask(request)
             if relaxes_at is not None:
                 self.wake_at = min(self.wake_at, relaxes_at)
             elif state.inventory.open & ~self.claimed and not job_class.claims:
@@ -274,7 +327,9 @@ class BackfillScan:
     def untouched(self) -> Iterator[None]:
         """Forget the bookings that are made inside, so that asking changes no later decision."""
         before = [(job_class, job_class.booking) for job_class, _ in self.blocked]
-        guards = [(each, each.safeguard) for each in self.state.pending.wide[:_MOST_BLOCKED]]
+        guards = [
+            (each, each.safeguard) for each in self.state.pending.wide[: safeguard.MOST_TRIED]
+        ]
         try:
             yield
         finally:

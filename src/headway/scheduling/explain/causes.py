@@ -19,12 +19,16 @@ from headway.scheduling.scheduling_pass import SchedulingPass
 from headway.scheduling.state import SchedulerState
 
 _LOOKED_AT = 64  # hosts, in search of the one that comes closest
+_OF_THE_FIRST = ("resources", "would-delay", "preempting")  # those behind wait for their turn
 
 
 def reason(last: SchedulingPass, job: Job) -> str:
     state = last.state
     if job.id not in state.pending.due:
         return "priority"
+    if overflow := state.pending.overflow_with(job):  # it suits the same hosts as those before it
+        ahead = [reason(last, each.head) for each in islice(overflow.classes, 1)]
+        return ahead[0] if ahead and ahead[0] not in _OF_THE_FIRST else "priority"
     job_class = state.pending.class_of_waiting(job)
     if job.id in last.preemptor.claims:
         return "preempting"
@@ -33,7 +37,7 @@ def reason(last: SchedulingPass, job: Job) -> str:
     as_of, known = (state.changes, state.inventory.version), last.reasons.get(job_class)
     if known is None or known[:2] != as_of:
         known = last.reasons[job_class] = *as_of, _class_reason(last, job_class)
-    behind = known[2] in ("resources", "would-delay") and job.id != job_class.head.id
+    behind = known[2] in _OF_THE_FIRST and job.id != job_class.head.id
     return "priority" if behind else known[2]
 
 

@@ -28,6 +28,13 @@ def forecast(
     state = last.state
     job = copy.copy(job)
     queued = job.id in state.pending.due
+    if queued and (overflow := state.pending.overflow_with(job)):
+        unfit = causes.host_causes(state, _trial_class(state, job, job.shape, now), now)
+        message = (
+            f"So many different jobs wait that only the first {len(overflow.classes):,} of "
+            f"{job.user}'s of this kind are considered. It moves up as those start."
+        )
+        return Forecast((*unfit, Cause("priority", message)))
     job_class = (
         state.pending.class_of_waiting(job) if queued else _trial_class(state, job, job.shape, now)
     )

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left, insort
+from collections.abc import Hashable, Iterator
 
 from msgspec.structs import replace
 
@@ -10,15 +11,17 @@ from headway.model.policy import Policy
 from headway.scheduling.blame import blame
 from headway.scheduling.order.base import Candidate
 from headway.scheduling.order.predictor import Predictor, keys_of
+from headway.scheduling.queues import overflow as bounds
+from headway.scheduling.queues.overflow import Overflow, family_of
 from headway.scheduling.queues.queue import Due, JobClass, Queue, Ranked, age
 from headway.scheduling.queues.running import RunningJob
 from headway.scheduling.queues.tree import QueueTree
 from headway.scheduling.resources.amounts import CPUS, GPUS, UNBOUNDED
 from headway.scheduling.resources.hosts import INFINITY
 from headway.scheduling.resources.inventory import Inventory
-from headway.scheduling.resources.request import CompiledRequest, UserRequest
+from headway.scheduling.resources.request import CompiledRequest, UserRequest, floor_of
 
-_MOST_REQUESTS = 100_000
+_MOST_REQUESTS = 8192
 _REFRESHED_CLASSES = 16  # of one user, each time that something is learnt about them
 _NOTICED = 0.1  # a prediction that changes by less than this part moves no class
 _WIDE_PART = 0.25  # of the cluster's CPUs
@@ -44,7 +47,7 @@ class PendingJobs:
         self.counts: dict[int, int] = {}  # by id, where more than one task may start
         self.bendable: dict[JobClass, None] = {}  # with a min_time; some may have emptied
         self.classes: dict[tuple[str, str, Shape, int, int], JobClass] = {}
-        self.requests: list[tuple[int, int, CompiledRequest]] = []  # those that wait, by their CPUs
+        self.requests: list[tuple[int, int, CompiledRequest]] = []  # their floors, by CPUs
         self.dues: list[Due] = []  # of the classes that are not yet overdue
         self.overdue: dict[Queue, None] = {}  # leaves with classes that are
         self.wide: list[JobClass] = []  # oldest first; kept only if the tree is merged
@@ -55,7 +58,12 @@ class PendingJobs:
         self._volatile: dict[JobClass, None] = {}  # ranked anew for every pass
         self._user_requests: dict[tuple[str, Shape], UserRequest] = {}
         self._compiled: dict[tuple[str, Shape], CompiledRequest] = {}
-        self._serial = 0
+        self.serial = 0  # rises when `requests` gains one
+        self.may_defer = True
+        self._overflows: dict[tuple[str, str, int], dict[Hashable, Overflow]] = {}  # by owner
+        self._families = 0  # that have an overflow
+        self._overflow_of: dict[JobClass, Overflow] = {}
+        self._uneven: dict[Overflow, None] = {}  # that may have a job which should have a class
         # Of jobs with limits: the predicted CPU-seconds that wait, and over those that run the sums
         # of CPUs and of CPUs x end. Together they give the work ahead at any moment.
         self._work = self._running_cpus = self._running_ends = 0.0
@@ -69,11 +77,7 @@ class PendingJobs:
                     (request.user, request.shape): request for *_, request in self.requests
                 }
             key = user if user in self.inventory.owners else "", replace(shape, time=None)
-            if not (request := self._compiled.get(key)):
-                indexes = self.inventory.catalog.indexes
-                request = self._compiled[key] = CompiledRequest(
-                    key[1], key[0], indexes, self.config
-                )
+            request = self._compiled.get(key) or self._compile(*key)
             limit = shape.time + self.config.padding if shape.time else INFINITY
             gpus = dict(request.least).get(GPUS, 0) if request.needs else 0
             keys = keys_of(user, shape.time, request.total_cpus, gpus)
@@ -81,6 +85,20 @@ class PendingJobs:
                 user, shape, request, limit, keys
             )
         return user_request
+
+    def _compile(self, user: str, shape: Shape) -> CompiledRequest:
+        request = CompiledRequest(shape, user, self.inventory.catalog.indexes, self.config)
+        if shape.needs and (floor := floor_of(shape)) is not shape:
+            request.floor = self._compiled.get((user, floor)) or self._compile(user, floor)
+        self._compiled[user, shape] = request
+        return request
+
+    def __iter__(self) -> Iterator[Job]:
+        for job_class in self.classes.values():
+            yield from job_class
+        for overflows in self._overflows.values():
+            for overflow in overflows.values():
+                yield from overflow
 
     def class_of(self, job: Job) -> JobClass | None:
         """The class in which this job stands, or would."""
@@ -108,6 +126,26 @@ class PendingJobs:
         self.due[job.id] = due
         if count != 1:
             self.counts[job.id] = count
+        if (
+            job_class is None
+            and (self._families or len(self.classes) >= bounds.MOST_CLASSES)
+            and (self.may_defer and not (alone or job.array or job.choices))
+            and (overflow := self._overflow_for(job, leaf, user_request.compiled))
+        ):
+            self._defer(overflow, job, leaf, user_request)
+        else:
+            self._join(job_class, key, job, count, leaf, user_request, now)
+
+    def _join(
+        self,
+        job_class: JobClass | None,
+        key: tuple[str, str, Shape, int, int],
+        job: Job,
+        count: int,
+        leaf: Queue,
+        user_request: UserRequest,
+        now: float,
+    ) -> JobClass:
         if job_class is None:
             job_class = self.classes[key] = JobClass(
                 job, user_request, leaf, self.tree.accounts(leaf, job.user), now
@@ -121,6 +159,7 @@ class PendingJobs:
         if job.shape.min_time:
             self.bendable[job_class] = None
         self._demand(job_class, count * (job.id < STAND_INS))
+        return job_class
 
     def set_count(self, job_class: JobClass, job: Job, count: int) -> None:
         """At zero the job leaves."""
@@ -139,12 +178,98 @@ class PendingJobs:
         """The job, or one of its tasks, is starting."""
         left = self.counts.get(job.id, 1) - 1
         self.set_count(job_class, job, left)
+        if self._uneven:
+            self._level_all(now, demotes=False)
         if left:
             job_class.booking = job_class.safeguard = None
             # An array that is getting its turns is not overdue, however long ago it was submitted.
             if self.due[job.id] <= now + self.config.patience / 2:
                 self.due[job.id] = now + self.config.patience
                 self._rerank(job_class)
+
+    # Overflow
+
+    def overflow_with(self, job: Job) -> Overflow | None:
+        """Where a waiting job is, unless it is in a class."""
+        overflows = self._overflows.get((job.queue, job.user, job.priority), {})
+        return next((each for each in overflows.values() if job in each), None)
+
+    def drop_deferred(self, overflow: Overflow, job: Job) -> None:
+        self._undefer(overflow, job)
+        del self.due[job.id]
+
+    def _overflow_for(self, job: Job, leaf: Queue, request: CompiledRequest) -> Overflow | None:
+        owner, is_full = (
+            (job.queue, job.user, job.priority),
+            len(self.classes) >= bounds.MOST_CLASSES,
+        )
+        if not is_full and owner not in self._overflows:
+            return None
+        family = family_of(request, self.inventory)
+        overflow = self._overflows.get(owner, {}).get(family)
+        if overflow is None and is_full:
+            overflow = self._overflows.setdefault(owner, {})[family] = Overflow(owner, family)
+            self._families += 1
+            for *_, each in leaf.ranked:
+                same_owner = (each.key[0], each.key[1], each.key[3]) == owner
+                if same_owner and family_of(each.request, self.inventory) == family:
+                    self._adopt(overflow, each)
+        return overflow
+
+    def _adopt(self, overflow: Overflow, job_class: JobClass) -> None:
+        if self._overflow_of.setdefault(job_class, overflow) is overflow:
+            overflow.classes[job_class] = None
+
+    def _defer(self, overflow: Overflow, job: Job, leaf: Queue, user_request: UserRequest) -> None:
+        predicted = limit = user_request.limit
+        if leaf.order.predicts:
+            predicted = self.predictor.predict(user_request.keys, limit)
+        work = user_request.compiled.total_cpus * predicted if limit < INFINITY else 0.0
+        overflow.put(job, self._rank_of(job, leaf, user_request, predicted)[1], work)
+        self._work += work
+        self._count(leaf, user_request.compiled, 1)
+        self._uneven[overflow] = None
+
+    def _undefer(self, overflow: Overflow, job: Job) -> tuple[Queue, UserRequest]:
+        leaf, user_request = self.tree.leaf(job.queue), self.user_request(job.user, job.shape)
+        self._work -= overflow.take(job)
+        self._count(leaf, user_request.compiled, -1)
+        self._uneven[overflow] = None
+        return leaf, user_request
+
+    def _promote(self, overflow: Overflow, job: Job, now: float) -> None:
+        leaf, user_request = self._undefer(overflow, job)
+        key = job.queue, job.user, job.shape, job.priority, 0
+        self._adopt(
+            overflow, self._join(self.classes.get(key), key, job, 1, leaf, user_request, now)
+        )
+
+    def _level_all(self, now: float, demotes: bool) -> None:
+        while self._uneven:
+            overflow = next(reversed(self._uneven))
+            depth = bounds.depth(self._families)
+            for job in overflow.due_for_classes(depth):
+                self._promote(overflow, job, now)
+            for job_class in overflow.surplus(depth) if demotes else ():
+                job, due = job_class.head, job_class.due[0]
+                self.set_count(job_class, job, 0)
+                self.due[job.id] = due
+                self._defer(overflow, job, job_class.leaf, job_class.user_request)
+            del self._uneven[overflow]
+            if not overflow.size and (
+                not overflow.classes or len(self.classes) < bounds.MOST_CLASSES
+            ):
+                self._dissolve(overflow)
+
+    def _dissolve(self, overflow: Overflow) -> None:
+        for job_class in overflow.classes:
+            del self._overflow_of[job_class]
+        del self._overflows[overflow.owner][overflow.family]
+        if not self._overflows[overflow.owner]:
+            del self._overflows[overflow.owner]
+        self._families -= 1
+
+    # Demand
 
     def _patience(self, leaf: Queue, request: CompiledRequest, now: float) -> float:
         cpus, configured = self.inventory.capacity[CPUS] or 1, self.config.patience
@@ -156,14 +281,17 @@ class PendingJobs:
 
     def _demand(self, job_class: JobClass, change: int) -> None:
         request = job_class.request
-        for queue in job_class.leaf.chain:
-            queue.pending_jobs += change
-            for index, amount in request.least:
-                queue.pending[index] += change * amount
+        self._count(job_class.leaf, request, change)
         job_class.size += change
         if job_class.limit < INFINITY:
             self._work += change * request.total_cpus * job_class.prediction
-        self.tree.stale[job_class.leaf] = None
+
+    def _count(self, leaf: Queue, request: CompiledRequest, change: int) -> None:
+        for queue in leaf.chain:
+            queue.pending_jobs += change
+            for index, amount in request.least:
+                queue.pending[index] += change * amount
+        self.tree.stale[leaf] = None
 
     def note_run(self, run: RunningJob, sign: int) -> None:
         cpus = sign * run.amounts[0][1]
@@ -185,23 +313,26 @@ class PendingJobs:
                 self._rerank(job_class)
 
     def _open(self, job_class: JobClass) -> None:
-        request, user_request = job_class.request, job_class.user_request
+        request, user_request = job_class.floor, job_class.user_request
         if job_class.leaf.order.predicts:
             job_class.prediction = self.predictor.predict(user_request.keys, user_request.limit)
             self.by_user.setdefault(user_request.user, {})[job_class] = None
         if job_class.leaf.order.volatile:
             self._volatile[job_class] = None
         if not request.limits:
-            self._serial += 1
-            request.entry = request.total_cpus, self._serial, request
+            self.serial += 1
+            request.entry = request.total_cpus, self.serial, request
             insort(self.requests, request.entry)
         insort(request.limits, user_request.limit)
         insort(request.predictions, job_class.prediction)
         self._rank(job_class)
 
     def _close(self, job_class: JobClass) -> None:
-        request, user_request = job_class.request, job_class.user_request
+        request, user_request = job_class.floor, job_class.user_request
         self._unrank(job_class)
+        if self._families and (overflow := self._overflow_of.pop(job_class, None)):
+            del overflow.classes[job_class]
+            self._uneven[overflow] = None
         del self.classes[job_class.key]
         del request.limits[bisect_left(request.limits, user_request.limit)]
         del request.predictions[bisect_left(request.predictions, job_class.prediction)]
@@ -215,15 +346,18 @@ class PendingJobs:
 
     def rank(self, job_class: JobClass, job: Job) -> tuple[int, float, int]:
         """Where a job of this class stands in its leaf."""
-        order, now = job_class.leaf.order, self.inventory.now
+        return self._rank_of(job, job_class.leaf, job_class.user_request, job_class.prediction)
+
+    def _rank_of(
+        self, job: Job, leaf: Queue, user_request: UserRequest, predicted: float
+    ) -> tuple[int, float, int]:
+        order, now = leaf.order, self.inventory.now
         if order.by_arrival:
             return -job.priority, job.submitted_at, job.id
         if order.promotes_overdue and self.due.get(job.id, INFINITY) <= now:
             return -job.priority, job.submitted_at - _OVERDUE, job.id
         try:
-            rank = order.rank(
-                self.candidate(job, job_class.user_request, job_class.prediction), now
-            )
+            rank = order.rank(self.candidate(job, user_request, predicted), now)
         except Exception as error:
             blame(error, job)
             raise
@@ -246,7 +380,10 @@ class PendingJobs:
 
     def _rank(self, job_class: JobClass) -> None:
         job, leaf = job_class.head, job_class.leaf
-        ranked: Ranked = (*self.rank(job_class, job), job_class)
+        ranked: Ranked = (
+            *self._rank_of(job, leaf, job_class.user_request, job_class.prediction),
+            job_class,
+        )
         index = bisect_left(leaf.ranked, ranked)
         leaf.ranked.insert(index, ranked)
         if self.tree.cursors and index < self.tree.cursors.get(leaf, 0):
@@ -283,6 +420,8 @@ class PendingJobs:
             job_class.booking = job_class.safeguard = None
         self._rank(job_class)
         self.tree.stale[job_class.leaf] = None
+        if self._families and (overflow := self._overflow_of.get(job_class)):
+            self._uneven[overflow] = None
 
     def refresh(self, now: float) -> None:
         """Bring the order up to date with the time, and with what has been learnt."""
@@ -294,6 +433,8 @@ class PendingJobs:
             self.informed.clear()
         for job_class in self._volatile:
             self._rerank(job_class)
+        if self._uneven:
+            self._level_all(now, demotes=True)
         self.tree.settle(now)
 
     def _predict_again(self, classes: dict[JobClass, None]) -> None:
@@ -303,11 +444,20 @@ class PendingJobs:
             classes[job_class] = None  # to the back, so that the next turn reaches others
             predicted = self.predictor.predict(job_class.user_request.keys, job_class.limit)
             if abs(predicted - job_class.prediction) > _NOTICED * job_class.prediction:
-                predictions = job_class.request.predictions
+                predictions = job_class.floor.predictions
                 del predictions[bisect_left(predictions, job_class.prediction)]
                 insort(predictions, predicted)
                 if job_class.limit < INFINITY:
                     cpus = job_class.size * job_class.request.total_cpus
                     self._work += cpus * (predicted - job_class.prediction)
                 job_class.prediction = predicted
-                self._rerank(job_class)
+                self._move(job_class)
+
+    def _move(self, job_class: JobClass) -> None:
+        """Its rank has changed, but neither its head nor whether that is overdue."""
+        leaf, old = job_class.leaf, job_class.ranked
+        rank = self._rank_of(job_class.head, leaf, job_class.user_request, job_class.prediction)
+        job_class.ranked = (*rank, job_class)
+        del leaf.ranked[bisect_left(leaf.ranked, old)]
+        insort(leaf.ranked, job_class.ranked)
+        self.tree.stale[leaf] = None

@@ -112,46 +112,21 @@ def over_limit(accounts: tuple[Account, ...], amounts: Use) -> tuple[Account, in
     return None
 
 
-class JobClass:
-    """The waiting jobs of one queue that are equal in all but age.
+class JobsByAge:
+    """Jobs, oldest first, cut up into blocks so that any is cheap to remove."""
 
-    A pass looks only at the oldest, its `head`, so a million equal jobs cost it as much as one.
-    """
+    __slots__ = ("blocks",)
 
-    __slots__ = (
-        "accounts", "blocks", "booking", "claims", "due", "head", "key", "leaf", "level", "limit",
-        "limited", "prediction", "ranked", "request", "safeguard", "since", "size", "user_request",
-    )  # fmt: skip
-
-    def __init__(
-        self,
-        job: Job,
-        user_request: UserRequest,
-        leaf: Queue,
-        accounts: tuple[Account, ...],
-        now: float,
-    ) -> None:
-        self.key: tuple[str, str, Shape, int, int]
-        self.user_request = user_request
-        self.request = user_request.compiled
-        self.limit = user_request.limit
-        self.leaf = leaf
-        self.accounts = accounts  # its queues from the leaf up, and its user if they have limits
-        self.limited = accounts[-1].limited or leaf.bounded
-        self.head = job
-        self.blocks = [[job]]  # in order of age, cut up so that any job is cheap to remove
-        self.size = 0  # jobs and tasks
-        self.prediction = user_request.limit
-        self.ranked: Ranked
-        self.due: Due
-        self.booking: Booking | None = None  # what backfill last kept for its head
-        self.safeguard: Booking | None = None  # and for when it is overdue, if it is wide
-        self.claims = 0  # how many of its jobs others are being preempted for
-        # How far it has given up on its preferred nodes (node, rack, any), and since when.
-        self.level, self.since = 0, now
+    blocks: list[list[Job]]
 
     def __iter__(self) -> Iterator[Job]:
         return chain.from_iterable(self.blocks)
+
+    def __contains__(self, job: Job) -> bool:
+        if (index := self._block_of(job)) == len(self.blocks):
+            return False
+        block = self.blocks[index]
+        return block[bisect_left(block, age(job), key=age)].id == job.id
 
     def add(self, job: Job) -> None:
         blocks = self.blocks
@@ -166,7 +141,7 @@ class JobClass:
 
     def remove(self, job: Job) -> None:
         index = place = 0
-        if job.id != self.head.id:
+        if job.id != self.blocks[0][0].id:
             index = self._block_of(job)
             place = bisect_left(self.blocks[index], age(job), key=age)
         del self.blocks[index][place]
@@ -175,3 +150,43 @@ class JobClass:
 
     def _block_of(self, job: Job) -> int:
         return bisect_left(self.blocks, age(job), key=lambda block: age(block[-1]))
+
+
+class JobClass(JobsByAge):
+    """The waiting jobs of one queue that are equal in all but age.
+
+    A pass looks only at the oldest, its `head`, so a million equal jobs cost it as much as one.
+    """
+
+    __slots__ = (
+        "accounts", "booking", "claims", "due", "floor", "head", "key", "leaf", "level", "limit",
+        "limited", "prediction", "ranked", "request", "safeguard", "since", "size", "user_request",
+    )  # fmt: skip
+
+    def __init__(
+        self,
+        job: Job,
+        user_request: UserRequest,
+        leaf: Queue,
+        accounts: tuple[Account, ...],
+        now: float,
+    ) -> None:
+        self.key: tuple[str, str, Shape, int, int]
+        self.user_request = user_request
+        self.request = user_request.compiled
+        self.floor = self.request.floor or self.request
+        self.limit = user_request.limit
+        self.leaf = leaf
+        self.accounts = accounts  # its queues from the leaf up, and its user if they have limits
+        self.limited = accounts[-1].limited or leaf.bounded
+        self.head = job
+        self.blocks = [[job]]
+        self.size = 0  # jobs and tasks
+        self.prediction = user_request.limit
+        self.ranked: Ranked
+        self.due: Due
+        self.booking: Booking | None = None  # what backfill last kept for its head
+        self.safeguard: Booking | None = None  # and for when it is overdue, if it is wide
+        self.claims = 0  # how many of its jobs others are being preempted for
+        # How far it has given up on its preferred nodes (node, rack, any), and since when.
+        self.level, self.since = 0, now

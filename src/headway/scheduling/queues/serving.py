@@ -115,7 +115,10 @@ class Cursor:
     def _open(self, leaf: Queue) -> None:
         if (position := self.positions[leaf]) < len(leaf.ranked):
             _, rank, _, job_class = leaf.ranked[position]
-            key = self._tree.order_among(leaf).key_of(job_class, job_class.head, rank, leaf.usage)
+            key: Key = ()  # the only leaf needs none
+            if len(self._entries) > 1:
+                order = self._tree.order_among(leaf)
+                key = order.key_of(job_class, job_class.head, rank, leaf.usage)
             heappush(self._opened, (key, leaf.served, leaf.name, position, leaf))
 
 

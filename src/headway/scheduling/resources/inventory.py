@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from heapq import merge
 
 from headway.model.jobs import Allocation, Slice
 from headway.model.nodes import Hardware, Load, Node, Scalar
@@ -9,10 +10,14 @@ from headway.model.policy import DEFAULT_PARTITION, PartitionConfig, Policy
 from headway.scheduling.resources.amounts import CPUS, GPUS, MEMORY, UNBOUNDED, Use
 from headway.scheduling.resources.attributes import Catalog
 from headway.scheduling.resources.hosts import INFINITY, Host, Parts
-from headway.scheduling.resources.levels import Levels, coarse
+from headway.scheduling.resources.levels import Levels, MostMemory, coarse
 from headway.scheduling.resources.load import Gauge
 
+_Drain = tuple[float, int]  # a time, and a host's index
+
 _MOST_FILTERS = 1024
+_IS_SET = bytes([0] + [1] * 255)
+_BITS_OF = [[bit for bit in range(8) if byte >> bit & 1] for byte in range(256)]
 
 
 def partitions_of(policy: Policy) -> tuple[dict[str, PartitionConfig], str]:
@@ -42,16 +47,20 @@ class Inventory:
         self.capacity = [0] * len(catalog.resources)  # of all hosts, without the pool
         self.open_capacity = self.capacity[:]
         self.most_cpus = 1
+        self._sizes: tuple[list[int], ...] = [], [], []  # that hosts have had: CPUs, memory, GPUs
         self.touched: dict[Host, None] = {}  # `sync` has yet to index them
         self.cpus, self.memory, self.gpus = Levels(), Levels(), Levels()
         self.free_cpus = self.widest = 0  # on all open hosts, and on the emptiest
+        self.most_memory = MostMemory(self.cpus, self.memory, self.gpus)
         self._scores = scores  # whether each host's `score` is kept up to date
         self._filters: dict[Hashable, tuple[Callable[[Host], bool], int]] = {}
         self._moving: dict[Hashable, None] = {}  # the filters that depend on load
         self._adjusted = False  # whether a start can change what one of them says
         self._cluster_reports: dict[str, dict[str, Scalar]] = {}
-        self._drains: list[tuple[float, int]] = []
-        self._drain_of: dict[Host, tuple[float, int]] = {}
+        # When each host will be idle, by its CPUs and GPUs, so that a rare kind is found at once.
+        self._drains: dict[tuple[int, int], list[_Drain]] = {}
+        self._of_kind: dict[tuple[int, int], int] = {}  # the hosts that are or were of each
+        self._drain_of: dict[Host, tuple[list[_Drain], _Drain]] = {}
         self._undrained: dict[Host, None] = {}
 
     def set_node(self, node: Node) -> bool:
@@ -83,6 +92,10 @@ class Inventory:
         self._count(host, 1)
         self.open = self.open | host.bit if takes else self.open & ~host.bit
         self.most_cpus = max(self.most_cpus, hardware.cpus)
+        for sizes, amount in zip(self._sizes, host.capacity, strict=False):
+            place = bisect_left(sizes, amount)
+            if sizes[place : place + 1] != [amount]:
+                sizes.insert(place, amount)
         self.leaving.pop(host, None)
         if ends_at is not None:
             self.leaving[host] = ends_at
@@ -98,6 +111,11 @@ class Inventory:
             amount = sign * (host.capacity[index] % UNBOUNDED)
             self.capacity[index] += amount
             self.open_capacity[index] += amount * host.open
+
+    def size_class(self, cpus: int, others: Iterable[tuple[int, int]]) -> tuple[int, ...]:
+        """It is the same for amounts that fit on the same hosts."""
+        amounts = (CPUS, cpus), *(pair for pair in others if pair[0] <= GPUS)
+        return tuple([bisect_left(self._sizes[index], amount) for index, amount in amounts])
 
     def totals(self, of_hosts: list[int]) -> list[int]:
         """What the cluster has of each resource, given what its hosts have."""
@@ -196,17 +214,15 @@ class Inventory:
 
     def each(self, mask: int) -> Iterator[Host]:
         hosts = self.hosts
-        # The first few are cheapest to find by arithmetic, and a long series in the binary digits.
-        for _ in range(4):
-            if not mask:
-                return
-            host = hosts[(mask ^ (mask - 1)).bit_length() - 1]
-            yield host
-            mask ^= host.bit
-        digits = f"{mask:b}"
-        index = last = len(digits)
-        while (index := digits.rfind("1", 0, index)) >= 0:
-            yield hosts[last - 1 - index]
+        if not mask:
+            return
+        first = (mask & -mask).bit_length() - 1  # often the only one that is wanted
+        yield hosts[first]
+        bits = (mask >> first + 1).to_bytes((mask.bit_length() - first) // 8 + 1, "little")
+        marks, place = bits.translate(_IS_SET), -1
+        while (place := marks.find(1, place + 1)) >= 0:
+            for bit in _BITS_OF[bits[place]]:
+                yield hosts[first + 1 + 8 * place + bit]
 
     def parts(self, slices: Allocation) -> tuple[Parts, Use]:
         """What these slices take from each host, the pool included, and in all."""
@@ -262,18 +278,25 @@ class Inventory:
                 self._weigh(host)
             self._undrained[host] = None
         self.touched.clear()
+        self.most_memory.clear()
         self.widest = self.cpus.order[-1] if self.free_cpus else 0
 
     def soonest_idle(self, mask: int) -> Iterator[Host]:
         """Hosts in the order in which their last job will reach its limit."""
         for host in self._undrained:
             if old := self._drain_of.get(host):
-                del self._drains[bisect_left(self._drains, old)]
-            entry = max((run.end for run in host.bookings), default=-INFINITY), host.index
-            self._drain_of[host] = entry
-            insort(self._drains, entry)
+                del old[0][bisect_left(*old)]
+            kind = host.hardware.cpus, len(host.hardware.gpus)
+            drains = self._drains.setdefault(kind, [])
+            if not old or old[0] is not drains:
+                self._of_kind[kind] = self._of_kind.get(kind, 0) | host.bit
+            entry = max([run.end for run in host.bookings], default=-INFINITY), host.index
+            self._drain_of[host] = drains, entry
+            insort(drains, entry)
         self._undrained.clear()
-        return (self.hosts[index] for _, index in self._drains if self.hosts[index].bit & mask)
+        entries = merge(*(self._drains[kind] for kind, of in self._of_kind.items() if of & mask))
+        hosts, bits = self.hosts, mask.to_bytes(len(self.hosts) // 8 + 1, "little")
+        return (hosts[index] for _, index in entries if bits[index >> 3] >> (index & 7) & 1)
 
 
 def mask_of(hosts: Iterable[Host]) -> int:

@@ -42,7 +42,29 @@ class Levels:
         return mask
 
 
-def coarse(amount: int) -> int:
-    """Rounded down to four significant bits, so that sizes fall into few levels."""
-    dropped = max(0, amount.bit_length() - 4)
+class MostMemory(dict[tuple[int, int], int]):
+    """By CPUs and GPUs: no host with so many free has more memory free than this. -1 if none has.
+
+    It is worked out on demand, and must be cleared when the levels change.
+    """
+
+    def __init__(self, cpus: Levels, memory: Levels, gpus: Levels) -> None:
+        self._cpus, self._memory, self._gpus = cpus, memory, gpus
+
+    def __missing__(self, size: tuple[int, int]) -> int:
+        hosts = self._cpus.at_least(size[0])
+        if size[1] and hosts:
+            hosts &= self._gpus.at_least(coarse(size[1]))
+        most = 0 if hosts else -1
+        for level in reversed(self._memory.order) if hosts else ():
+            if self._memory.masks[level] & hosts:
+                most = level + level // 8  # what `coarse` has dropped is less
+                break
+        self[size] = most
+        return most
+
+
+def coarse(amount: int, bits: int = 4) -> int:
+    """Rounded down to so many significant bits, so that sizes fall into few levels."""
+    dropped = max(0, amount.bit_length() - bits)
     return amount >> dropped << dropped

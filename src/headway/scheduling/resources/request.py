@@ -1,13 +1,16 @@
 """A shape worked out for placement: what it takes from a host, and how much of it a host holds."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple, Self
+
+from msgspec.structs import replace
 
 from headway.model.jobs import ALL_CPUS, WHOLE_GPU, Allocation, Need, Shape, Slice
 from headway.model.policy import SchedulerConfig
 from headway.scheduling.resources import layout
 from headway.scheduling.resources.amounts import CPUS, GPUS, MEMORY, UNBOUNDED, Use
 from headway.scheduling.resources.hosts import Host
+from headway.scheduling.resources.levels import coarse
 
 Offer = tuple[Host, list[int]]  # a host, and what may be taken from it
 
@@ -26,6 +29,39 @@ class CompiledRequest:
 
     Shapes that differ only in their time limit share one, so a pass can refuse them all at once.
     """
+
+    __slots__ = (
+        "admitted",
+        "compact",
+        "cpus",
+        "elastic",
+        "entry",
+        "family",
+        "floor",
+        "known",
+        "least",
+        "limits",
+        "mask",
+        "most",
+        "needs",
+        "node_cpus",
+        "node_memory",
+        "node_procs",
+        "node_size",
+        "nodes",
+        "on_node",
+        "pooled",
+        "possible",
+        "predictions",
+        "procs",
+        "shape",
+        "shares_memory",
+        "simple",
+        "total_cpus",
+        "user",
+        "version",
+        "whole",
+    )  # fmt: skip
 
     def __init__(
         self, shape: Shape, user: str, indexes: dict[str, int], config: SchedulerConfig
@@ -52,6 +88,11 @@ class CompiledRequest:
             need.resource for need in self.needs
         )
         self.on_node = self.on(self.node_procs)
+        least = dict(self.on_node)
+        self.node_memory, self.node_size = (
+            least.get(MEMORY, 0),
+            (self.node_cpus, least.get(GPUS, 0)),
+        )
         self.least: Use = (
             (CPUS, self.total_cpus),
             *((need.resource, self._in_all(need)) for need in self.needs),
@@ -81,7 +122,11 @@ class CompiledRequest:
         self.version = -1  # of the hosts, when the next two were worked out
         self.mask = 0  # the hosts that could take it, if they had room
         self.possible: dict[int, bool] = {}  # whether it fits on these hosts once they are empty
-        self.limits: list[float] = []  # of its waiting classes, sorted
+        self.family: Hashable = None  # once it has been asked for
+        # The same with its memory rounded down, if that differs. If the floor cannot start, no
+        # request above it can, so a pass need not try thousands that differ by a few megabytes.
+        self.floor: CompiledRequest | None = None
+        self.limits: list[float] = []  # of the waiting classes whose floor it is, sorted
         self.predictions: list[float] = []  # likewise
         self.entry: tuple[int, int, CompiledRequest] | None = None  # among the requests that wait
 
@@ -213,6 +258,15 @@ class UserRequest:
         self.compiled = compiled
         self.limit = limit  # padded; infinite if there is none
         self.keys = keys  # of its history in the predictor
+
+
+def floor_of(shape: Shape) -> Shape:
+    """With its memory rounded down to two significant bits."""
+    for index, need in enumerate(needs := shape.needs):
+        if need.name == "memory" and (amount := coarse(need.amount, 2)) != need.amount:
+            less = Need(need.name, amount, need.per)
+            return replace(shape, needs=(*needs[:index], less, *needs[index + 1 :]))
+    return shape
 
 
 def _cards(amount: int) -> int:
