@@ -8,7 +8,7 @@ import msgspec.inspect
 import pytest
 
 import headway
-from headway.cli.main import headway_command
+from headway.cli.main import click_group
 from headway.model.config import Config, parse
 from headway.scheduling.scheduler import check
 from tests.harness import needs_root
@@ -82,6 +82,7 @@ def missing(names, *pages):
 
 
 def test_everything_that_is_offered_is_named():
+    headway_command = click_group()
     context = click.Context(headway_command)
     assert missing(headway_command.list_commands(context), "docs/commands.md") == []
     for name in ("submit", "run"):

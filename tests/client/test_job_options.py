@@ -8,7 +8,7 @@ import sys
 import click
 import pytest
 
-from headway.cli.main import headway_command
+from headway.cli.main import click_group
 from headway.client.job_options import OF_JOBS, OF_UPDATES
 from tests.harness import HEADWAY, PATIENCE
 from tests.web.rig import Server
@@ -58,6 +58,7 @@ def test_a_value_may_begin_with_a_dash(site):
 @pytest.mark.parametrize(("command", "table"), [("submit", OF_JOBS), ("update", OF_UPDATES)])
 def test_every_option_with_a_value_takes_one_that_begins_with_a_dash(command, table):
     valued = [each for each in table.values() if each.metavar]
+    headway_command = click_group()
     found = headway_command.get_command(click.Context(headway_command), command)
     given = found.make_context(command, [*(f"{each.flag}=-1" for each in valued), "1"]).params
     assert {given[each.name] for each in valued} <= {"-1", ("-1",)}

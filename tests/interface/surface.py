@@ -16,7 +16,7 @@ import click
 import msgspec.inspect
 
 import headway
-from headway.cli.main import headway_command
+from headway.cli.main import click_group
 from headway.compat.launchers import commands
 from headway.model.config import Config
 from headway.web import api
@@ -43,7 +43,8 @@ def _callable(line, found):
         yield from (f"{line} {name}=" for name in names)
 
 
-def flags(command=headway_command, line="command"):
+def flags(command=None, line="command"):
+    command = command or click_group()
     if isinstance(command, click.Group):
         context = click.Context(command)
         for name in command.list_commands(context):

@@ -1,14 +1,17 @@
 """The entry point. A command's module is imported only when that command runs."""
 
+from __future__ import annotations
+
 import os
 import sys
-from importlib import import_module
 
-import click
-
-import headway
+from headway.cli import plain
 from headway.client.news import open_closed_streams, tell
-from headway.model.errors import HeadwayError, Invalid, did_you_mean
+from headway.model.errors import HeadwayError, Invalid
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import click
 
 # By heading, each command and the module that defines it under the command's name.
 _COMMANDS = {
@@ -63,47 +66,36 @@ _COMMANDS = {
     },
 }
 _MODULES = {name: module for group in _COMMANDS.values() for name, module in group.items()}
+_PLAIN = ("submit", "jobs", "show")  # scripts call these in loops
 
 
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
-            if ctx.resilient_parsing:
-                return None
-            ctx.fail(f"No such command {cmd_name!r}. {did_you_mean(cmd_name, list(_MODULES))}")
-        command: click.Command = getattr(
-            import_module(f"headway.cli.{_MODULES[cmd_name]}"), cmd_name
-        )
-        if ctx.resilient_parsing:  # the shell is asking for completions
-            from headway.cli.admin.completion import equip
-
-            equip(command)
-        return command
-
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for heading, names in _COMMANDS.items():
-            commands = filter(None, (self.get_command(ctx, name) for name in names))
-            with formatter.section(heading):
-                formatter.write_dl([(f"{c.name:12}", c.get_short_help_str(70)) for c in commands])
+def _load(name: str) -> object:
+    module = __import__(f"headway.cli.{_MODULES[name]}", fromlist=[name])
+    return getattr(module, name)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(headway.__version__, message="headway %(version)s")
-def headway_command() -> None:
-    """Run batch jobs on this machine or on many. Try: headway run -- echo hello
+def click_group() -> click.Group:
+    from headway.cli.group import group
 
-    HEADWAY_HOME names the cluster's directory.
-    """
+    return group(_COMMANDS, _load)
+
+
+def _run(words: list[str]) -> None:
+    command = _load(words[0]) if words and words[0] in _PLAIN else None
+    if not isinstance(command, plain.Command) or (values := command.read(words[1:])) is None:
+        click_group()(prog_name="headway")
+        return
+    try:
+        command.function(**values)
+    except KeyboardInterrupt:
+        sys.exit("\nAborted!")  # as Click does
 
 
 def main() -> None:
     open_closed_streams()
     try:
         try:
-            headway_command(prog_name="headway")
+            _run(sys.argv[1:])
         finally:
             sys.stdout.flush()
     except HeadwayError as error:

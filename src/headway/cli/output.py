@@ -1,16 +1,20 @@
 """How commands print: data to standard output, all else to standard error."""
 
+from __future__ import annotations
+
 import json
 import sys
-from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 
-import click
-
+from headway.cli.plain import Parameter
 from headway.client.news import tell
 from headway.client.wire import Connection
 from headway.model.text import counted, printable
 from headway.model.units import format_size
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
 
 __all__ = [
     "amounts_text",
@@ -23,7 +27,7 @@ __all__ = [
     "tell",
 ]
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+json_option = Parameter("--json", "as_json", is_flag=True, help="Print JSON.")
 
 _SAMPLED_ROWS = 1000  # column widths go by these, so that a long table can stream
 
@@ -57,9 +61,8 @@ def print_table(
     widths = [min(40, max(map(len, column))) for column in zip(heads, *first, strict=True)]
     for row in chain([heads], first, texts):
         line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
-        click.secho(indent + line.rstrip(), bold=True) if row is heads else print(
-            indent + line.rstrip()
-        )
+        line = indent + line.rstrip()
+        print(f"\x1b[1m{line}\x1b[0m" if row is heads and sys.stdout.isatty() else line)
 
 
 def print_fields(fields: Iterable[tuple[str, object]]) -> None:

@@ -1,42 +1,43 @@
 """The flags of `submit`, `run` and `update`, made from `headway.client.job_options`."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
-
-import click
+from __future__ import annotations
 
 from headway.cli import output
-from headway.client.cluster import Cluster
-from headway.client.job_options import Option
+from headway.cli.plain import Parameter
 
-dry_run_option = click.option(
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from typing import Any
+
+    from headway.client.cluster import Cluster
+    from headway.client.job_options import Option
+
+dry_run_option = Parameter(
     "--dry-run", is_flag=True, help="Say when and where it would start, and submit nothing."
 )
 
 
+def parameters(table: Mapping[str, Option], without: str = "") -> list[Parameter]:
+    """The table's options, except for those whose reach is `without`."""
+    return [
+        Parameter(each.flag, help=each.help, metavar=each.metavar, multiple=each.repeats)
+        if each.metavar
+        else Parameter(each.flag, help=each.help, is_flag=True)
+        for each in table.values()
+        if each.reach != without
+    ]
+
+
 def flags(table: Mapping[str, Option], without: str = "") -> Callable[[Any], Any]:
-    """Give a command the table's options, except for those whose reach is `without`."""
+    """Give them to a Click command."""
 
     def decorate(command: Any) -> Any:
-        for option in reversed([each for each in table.values() if each.reach != without]):
-            how: dict[str, Any] = {"metavar": option.metavar, "multiple": option.repeats}
-            how = how if option.metavar else {"is_flag": True}
-            command = click.option(option.flag, help=option.help, **how)(command)
+        for parameter in reversed(parameters(table, without)):
+            command = parameter(command)
         return command
 
     return decorate
-
-
-class Launcher(click.Command):
-    """Notes whether `--` stood before the words, which Click would otherwise swallow."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        given = list(args)
-        ctx.allow_interspersed_args = False
-        rest = super().parse_args(ctx, args)
-        options = given[: len(given) - len(ctx.params.get("words") or ())]
-        ctx.meta["is_command"] = options[-1:] == ["--"]
-        return rest
 
 
 def print_dry_run(

@@ -3,33 +3,35 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
 
-import click
-
-from headway.cli import output
-from headway.cli.jobs.selection import filters
+from headway.cli import output, plain
+from headway.cli.jobs.selection import filter_parameters, selector
 from headway.client import options
 from headway.model import hostlist, indices
 from headway.model.units import format_duration
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from headway.protocol.typed.drafts import Selector
+    from collections.abc import Iterator, Sequence
+    from typing import Any
+
     from headway.protocol.typed.views import JobView, RunView
 
 LIVE = ("pending", "running", "suspended")
 
 
-@click.command()
-@click.option("--all", "everything", is_flag=True, help="Also the jobs that have ended.")
-@click.option("--since", metavar="TIME", help="Also those that ended within this time, as in 2h.")
-@click.option("--tasks", is_flag=True, help="List each task of an array.")
-@output.json_option
-@filters()
-def jobs(select: Selector, everything: bool, since: str | None, tasks: bool, as_json: bool) -> None:
+@plain.command(
+    plain.Parameter("--all", "everything", is_flag=True, help="Also the jobs that have ended."),
+    plain.Parameter(
+        "--since", metavar="TIME", help="Also those that ended within this time, as in 2h."
+    ),
+    plain.Parameter("--tasks", is_flag=True, help="List each task of an array."),
+    output.json_option,
+    *filter_parameters(),
+)
+def jobs(everything: bool, since: str | None, tasks: bool, as_json: bool, **filters: Any) -> None:
     """List the jobs that are waiting or running."""
-    connection = output.connection()
+    connection, select = output.connection(), selector(filters)
     ended_since = 0.0 if everything or set(select.get("states", ())) - set(LIVE) else None
     if since:
         ended_since = max(0, time.time() - options.seconds(since))

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from headway.cli import output
-from headway.cli.jobs.job_options import Launcher, dry_run_option, flags, print_dry_run
+from headway.cli.group import Launcher
+from headway.cli.jobs.job_options import dry_run_option, flags, print_dry_run
 from headway.client.cluster import Cluster
 from headway.client.job_options import OF_JOBS
 from headway.client.spec import JobSpec
@@ -40,6 +41,7 @@ def run(
     """
     from headway.client.attach import running
 
+    del given["is_command"]  # it takes no script
     if not words and not pty:
         raise click.UsageError("Give a command, as in: headway run -- echo hello")
     words = words or (os.environ.get("SHELL", "/bin/sh"),)

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Any
-
-import click
 
 from headway.cli import output
+from headway.cli.plain import Parameter
 from headway.client import options
 from headway.model.text import counted
 from headway.protocol import frames
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
     from headway.protocol.typed.drafts import Selector
 
 STATES = (
@@ -23,56 +24,55 @@ STATES = (
 )
 
 
-def filters(prefix: str = "") -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Add job ids and filters to a command, which gets them as one `select`.
+def filter_parameters(prefix: str = "") -> list[Parameter]:
+    """`prefix` goes before the filters whose plain names a command needs for something else."""
 
-    `prefix` goes before the filters whose plain names the command needs for something else.
-    """
+    def only(flag: str, name: str, metavar: str, text: str, **how: Any) -> Parameter:
+        return Parameter(flag, name, metavar=metavar, multiple=True, help=f"Only {text}.", **how)
+
+    return [
+        Parameter("ids", nargs=-1, metavar="[ID...]"),
+        only("--user", "users", "NAME", "this user's"),
+        only(f"--{prefix}name", "names", "TEXT", "with this name"),
+        only("--state", "states", "STATE", "in this state", choices=STATES),
+        only(f"--{prefix}queue", "queues", "NAME", "in this queue"),
+        only(f"--{prefix}partition", "partitions", "NAME", "in this partition"),
+        Parameter("--node", "on_nodes", metavar="HOSTS", help="Only on these nodes."),
+    ]
+
+
+def selector(given: dict[str, Any]) -> Selector:
+    """Takes the filters' values out of `given`."""
+    keys = ("ids", "users", "names", "states", "queues", "partitions")
+    values = {key: given.pop(key) for key in keys} | {"nodes": options.hosts(given.pop("on_nodes"))}
+    return {key: value for key, value in values.items() if value}  # type: ignore[return-value]
+
+
+def filters(prefix: str = "") -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Add job ids and filters to a Click command, which gets them as one `select`."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        @click.argument("ids", nargs=-1, metavar="[ID...]")
-        @click.option("--user", "users", metavar="NAME", multiple=True, help="Only this user's.")
-        @click.option(
-            f"--{prefix}name", "names", metavar="TEXT", multiple=True, help="Only with this name."
-        )
-        @click.option(
-            "--state",
-            "states",
-            type=click.Choice(STATES),
-            metavar="STATE",
-            multiple=True,
-            help="Only in this state.",
-        )
-        @click.option(
-            f"--{prefix}queue", "queues", metavar="NAME", multiple=True, help="Only in this queue."
-        )
-        @click.option(
-            f"--{prefix}partition",
-            "partitions",
-            metavar="NAME",
-            multiple=True,
-            help="Only in this partition.",
-        )
-        @click.option("--node", "on_nodes", metavar="HOSTS", help="Only on these nodes.")
         @wraps(command)
         def selecting(**given: Any) -> None:
-            keys = ("ids", "users", "names", "states", "queues", "partitions")
-            select = {key: given.pop(key) for key in keys}
-            select["nodes"] = options.hosts(given.pop("on_nodes"))
-            command(select={key: value for key, value in select.items() if value}, **given)
+            select = selector(given)
+            command(select=select, **given)
 
+        for parameter in reversed(filter_parameters(prefix)):
+            parameter(selecting)
         return selecting
 
     return decorate
 
 
-all_option = click.option("--all", "everything", is_flag=True, help="All of your jobs.")
+all_option = Parameter("--all", "everything", is_flag=True, help="All of your jobs.")
 
 
 def act(op: str, done: str, select: Selector, everything: bool, **fields: Any) -> None:
     """Filters select among the caller's own jobs, unless one of them names a user."""
     if not select and not everything:
-        raise click.UsageError("Give the ids of jobs, a filter, or --all.")
+        from click import UsageError
+
+        raise UsageError("Give the ids of jobs, a filter, or --all.")
     select["mine"] = "ids" not in select and "users" not in select
     result = output.connection().ask(op, select=select, **fields)
     errors = [frames.error_from(error) for error in result["errors"]]

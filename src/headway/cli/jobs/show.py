@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import shlex
 import time
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
 
-import click
-
-from headway.cli import output
+from headway.cli import output, plain
 from headway.cli.jobs.jobs import LIVE, elapsed, tally
 from headway.model import hostlist
 from headway.model.units import format_duration, format_size
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
     from headway.protocol.typed.views import JobView, RunView
 
 
-@click.command()
-@click.argument("job", metavar="ID")
-@output.json_option
+@plain.command(plain.Parameter("job", metavar="ID"), output.json_option)
 def show(job: str, as_json: bool) -> None:
     """Show one job: its request, attempts, steps and ranks."""
     connection = output.connection()

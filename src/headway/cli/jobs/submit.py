@@ -1,30 +1,33 @@
 """`submit`."""
 
-from typing import Any
+from __future__ import annotations
 
-import click
-
-from headway.cli import output
-from headway.cli.jobs.job_options import Launcher, dry_run_option, flags, print_dry_run
+from headway.cli import output, plain
+from headway.cli.jobs.job_options import dry_run_option, parameters, print_dry_run
 from headway.client.cluster import Cluster
 from headway.client.job_options import OF_JOBS
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
-@click.command(cls=Launcher)
-@flags(OF_JOBS)
-@dry_run_option
-@output.json_option
-@click.argument("words", nargs=-1, required=True, metavar="SCRIPT [ARG...] | -- COMMAND...")
-@click.pass_context
+
+@plain.command(
+    *parameters(OF_JOBS),
+    dry_run_option,
+    output.json_option,
+    plain.Parameter("words", nargs=-1, required=True, metavar="SCRIPT [ARG...] | -- COMMAND..."),
+    launches=True,
+)
 def submit(
-    ctx: click.Context, /, words: tuple[str, ...], dry_run: bool, as_json: bool, **given: Any
+    words: tuple[str, ...], is_command: bool, dry_run: bool, as_json: bool, **given: Any
 ) -> None:
     """Queue a job, and print its id.
 
     A script is copied now, and runs once on the job's main node. A command runs once for each
     process. Output goes to headway-ID.out.
     """
-    if not ctx.meta["is_command"]:
+    if not is_command:
         given["script"], words = words[0], words[1:]
     cluster = Cluster(output.connection())
     if dry_run:
