@@ -127,6 +127,8 @@ def test_pruning_forgets_only_what_is_past_its_time(store):
         "blobs": ["environment", "in use", "script"],
         "replies": ["new"],
         "records": [],
+        "audit": [],
+        "totals": [],
     }
 
 

@@ -14,6 +14,9 @@ from headway.controller.store.records import Credential, Settings
 from headway.model.jobs import Job, Step, Templates
 from headway.model.nodes import Node, Reservation
 from headway.model.providers import Pilot
+from headway.model.site.amendments import Edit
+from headway.model.site.figures import Figures
+from headway.model.site.spending import Spending
 from headway.protocol import link
 from headway.protocol.autoscale import Orders
 from headway.protocol.invitation import Invitation
@@ -21,6 +24,7 @@ from headway.protocol.requests import AnyRequest
 
 RECORD = Path(__file__).with_name("formats.txt")
 STORED = (Job, Step, Templates, Node, Reservation, Settings, Credential, Pilot, Identity)
+STORED += (Edit, Figures, Spending)
 SENT = (link.ToController, link.ToAgent, AnyRequest, Orders, Invitation)
 ON_A_NODE = (messages.ToSupervisor, messages.FromSupervisor, messages.Errand, spool.Entry)
 

@@ -26,7 +26,9 @@ class Parameter:
 
         if not self.is_option:
             return click.argument(self.word, **self.how)(command)
-        how: dict[str, Any] = self.how | ({"type": click.Choice(self.choices)} if self.choices else {})
+        how: dict[str, Any] = self.how | (
+            {"type": click.Choice(self.choices)} if self.choices else {}
+        )
         return click.option(self.word, self.name, **how)(command)
 
 

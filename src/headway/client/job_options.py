@@ -221,6 +221,10 @@ OF_JOBS = _table(
            "held", _on),
     Option("queue", "NAME", "The queue whose share it uses. Default: your own.",
            "queue"),
+    Option("project", "NAME", "The project that is charged. Default: your usual one.",
+           "shape.project"),
+    Option("service_class", "NAME", "Its service class, as `headway classes` lists them.",
+           "shape.service_class"),
     Option("partition", "NAMES", "The set of nodes to run in; of several, the first with room.",
            "shape.partition", _partitions),
     Option("priority", "N", "A higher one goes first within its queue. Default: 0.",
@@ -296,6 +300,8 @@ OF_UPDATES = _table(
     Option("time", "TIME", "A new time limit; 0 for none.", "time", options.seconds),
     Option("priority", "N", "A new priority.", "priority", options.priority),
     Option("queue", "NAME", "Move it to this queue.", "queue"),
+    Option("project", "NAME", "Charge it to this project.", "project"),
+    Option("service_class", "NAME", "Move it to this service class.", "service_class"),
     Option("partition", "NAMES", "Move it to these partitions.", "partition", _partitions),
     Option(
         "time_min", "TIME", "The shortest limit that will do; 0: none.", "min_time", options.seconds

@@ -1,5 +1,6 @@
 """What a driver calls after each batch of events: timers, dependencies, and one scheduling pass."""
 
+import math
 from contextlib import suppress
 from heapq import heappop
 
@@ -15,6 +16,7 @@ from headway.cluster.jobs import (
     suspension,
 )
 from headway.cluster.nodes import leases, reports, reservations, vacancies
+from headway.cluster.site import charging, headcount
 from headway.cluster.state import Cluster, sensors_by_node
 from headway.model.config import Config
 from headway.model.errors import Refused
@@ -40,6 +42,8 @@ def advance(cluster: Cluster) -> list[Job]:
         reservations.sweep(cluster)
         notices.sweep(cluster)
         _drop_vanished_clients(cluster)
+    if cluster.config.projects:
+        charging.turn(cluster)
     started: list[Job] = []
 
     def start(job: Job, slices: Allocation) -> Job:
@@ -71,12 +75,14 @@ def _preempt(cluster: Cluster, order: Preemption) -> bool:
     """True if the victim's CPUs are free at once."""
     victim, claimant = order.victim, order.claimant
     message = f"It made way for job {claimant.label} of {claimant.user} in {claimant.queue}."
+    if cluster.config.cluster.private_jobs:
+        message = "It made way for another job."
     if cluster.config.preemption.mode == "suspend":
         with suppress(Refused):
             suspension.check(cluster, victim)
             suspension.suspend(cluster, victim, message, claimant.id)
             return True
-    if victim.rules.rerun:
+    if victim.rules.rerun or order.firm:
         attempts.stop(cluster, victim, Outcome(State.CANCELLED, "preempted", message), order.grace)
     return False
 
@@ -84,6 +90,8 @@ def _preempt(cluster: Cluster, order: Preemption) -> bool:
 def next_wakeup(cluster: Cluster) -> float | None:
     """When `advance` is next due if nothing happens. Leases need it every SWEEP_SECONDS besides."""
     due = None if cluster.stopping else cluster.scheduler.wake_at
+    if cluster.config.projects and cluster.jobs:
+        due = min(charging.next_turn(cluster), math.inf if due is None else due)
     if cluster.timers and (due is None or cluster.timers[0][0] < due):
         return cluster.timers[0][0]
     return due
@@ -107,11 +115,19 @@ def _drop_vanished_clients(cluster: Cluster) -> None:
 
 
 def configure(cluster: Cluster, config: Config) -> None:
+    stranding.check_terms(cluster, config)
+    if cluster.scheduler.amend(config):
+        cluster.config = config
+        cluster.headcount = cluster.headcount and cluster.headcount.under(config)
+        cluster.headcount = cluster.headcount or headcount.for_policy(config, cluster.jobs.values())
+        return
     sensors = sensors_by_node(config)
     hint = "Keep it as it is until the job has started, or update or cancel the job first."
     stranding.check(cluster, config, cluster.nodes.values(), hint)
     cluster.scheduler.configure(config, cluster.now)
     cluster.config, cluster.sensors = config, sensors
+    cluster.headcount = headcount.for_policy(config, cluster.jobs.values())
+    charging.keep_afresh(cluster)
     vacancies.declare(cluster)
     for node in cluster.nodes.values():
         cluster.out.orders[node.name].append(reports.settings_for(cluster, node))

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from headway.cluster.jobs import attempts
+from headway.cluster.site.headcount import Headcount
 from headway.cluster.state import Cluster
 from headway.cluster.watchers import Watchers
 from headway.model import indices
@@ -35,6 +36,19 @@ def check(cluster: Cluster) -> None:
             assert tasks.waiting or tasks.by_index, job
     running = [job for job in cluster.jobs.values() if job.state in STARTED and not job.array]
     assert cluster.watchers == watchers
+    paying = {
+        job.id for jobs in cluster.on_node.values() for job in jobs.values() if job.shape.project
+    }
+    assert cluster.kept.keys() == paying
+    budgets = cluster.scheduler.budgets
+    for balance in budgets.balances.values():
+        chains = (
+            (budgets.chains[cluster.jobs[n].shape.project], c) for n, c in cluster.kept.items()
+        )
+        costs = [cost for chain, cost in chains if balance in chain]
+        assert balance.kept == [sum(cost[measure] for cost in costs) for measure in range(3)]
+    if cluster.headcount:
+        assert cluster.headcount.counts == Headcount(cluster.config, cluster.jobs.values()).counts
     assert cluster.running == len(running)
     suspended = {job.id for job in running if job.attempts[-1].suspension}
     assert suspended == {job.id for job in running if job.state is State.SUSPENDED}

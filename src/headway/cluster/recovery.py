@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from headway.cluster.jobs import attempts, queueing, steps
 from headway.cluster.nodes import reservations, vacancies
+from headway.cluster.site import charging
 from headway.cluster.state import Cluster, Slot
 from headway.model.jobs import STARTED, Job, Step
 from headway.model.nodes import Node, Reservation
@@ -38,6 +39,7 @@ def restore(
             if job.array_id is not None:
                 cluster.tasks[job.array_id].active.add(job.id)
     _restore_launched(cluster, launched)
+    charging.keep_afresh(cluster)
     for step in running_steps:
         steps.register(cluster, step)
     for job in cluster.jobs.values():

@@ -11,13 +11,16 @@ from typing import Literal
 
 from msgspec import Struct
 
+from headway.cluster.site import headcount
 from headway.cluster.watchers import Watchers
 from headway.model import hostlist
 from headway.model.config import Config
 from headway.model.jobs import Job, Run, Step
 from headway.model.nodes import Load, Node, Reservation
+from headway.model.site.spending import Spending
 from headway.protocol.link import Fence, Notify, Order, Part
 from headway.scheduling.scheduler import Scheduler
+from headway.scheduling.site.budgets import Cost
 
 # What an attached client keeps alive: a job, a job's step, or a reservation.
 Held = tuple[Literal["job", "step", "reservation"], int, int]
@@ -34,6 +37,7 @@ class Outbox:
         "orders",
         "remarks",
         "reservations",
+        "spending",
         "steps",
     )
 
@@ -43,6 +47,7 @@ class Outbox:
         self.nodes: dict[str, Node | None] = {}  # None: removed
         self.reservations: dict[int, Reservation | None] = {}
         self.notices: dict[str, Notify | None] = {}
+        self.spending: dict[str, Spending] = {}  # by project
         self.orders: defaultdict[str, list[Order]] = defaultdict(list)
         self.acknowledged: defaultdict[str, list[Part]] = defaultdict(list)
         self.remarks: list[str] = []  # for the log
@@ -97,6 +102,8 @@ class Cluster:
         self.longest_job: dict[str, float] = {}  # by provider, if its nodes have an end
         self.suspended: dict[int, Job] = {}  # those of them that are
         self.unfinished: Counter[str] = Counter()  # jobs by user; an array is one
+        self.headcount = headcount.for_policy(config, ())
+        self.kept: dict[int, Cost] = {}  # by job: the most that its attempt can cost its project
         self.running = 0  # jobs and tasks
         self.timers: list[tuple[float, int]] = []  # a heap of times at which to look at a job
         self.deadlines: dict[int, float] = {}  # by job, when a timer is set for its deadline

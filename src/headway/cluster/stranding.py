@@ -8,6 +8,7 @@ from headway.model.config import Config
 from headway.model.errors import HeadwayError, Refused
 from headway.model.jobs import Job, Shape, State
 from headway.model.nodes import Node
+from headway.model.policy import NORMAL
 
 
 def check(cluster: Cluster, config: Config, nodes: Iterable[Node], hint: str) -> None:
@@ -28,6 +29,21 @@ def check(cluster: Cluster, config: Config, nodes: Iterable[Node], hint: str) ->
         if (problem := _problem(trial, job)) and not _problem(cluster, job):
             message = f"Job {job.label} is waiting, and could then never start. {problem.message}"
             raise Refused(message, hint, "in-use")
+
+
+def check_terms(cluster: Cluster, config: Config) -> None:
+    """Refuse to drop a project or a service class that still has jobs."""
+    projects = cluster.config.projects.keys() - config.projects.keys()
+    classes = cluster.config.classes.keys() - config.classes.keys() - {NORMAL}
+    for job in cluster.jobs.values() if projects or classes else ():
+        shape = job.shape
+        if shape.project in projects or shape.service_class in classes:
+            is_project = shape.project in projects
+            what = f"project {shape.project}" if is_project else f"class {shape.service_class}"
+            hint = "Keep it until its jobs have ended, or move or cancel them first."
+            raise Refused(
+                f"This would drop {what}, which still has job {job.label}.", hint, "in-use"
+            )
 
 
 def _problem(cluster: Cluster, job: Job) -> HeadwayError | None:

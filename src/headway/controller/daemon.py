@@ -84,6 +84,7 @@ class Controller:
 
     async def run(self) -> None:
         on_stop(self.stop)
+        self._engine.rules.wake = partial(self._loop.call_soon_threadsafe, self._turn_soon)
         local = LocalServer(self._on_request, self._on_close)
         listener = await local.listen(self._duties.home.controller)
         if self._duties.config is not None:
@@ -99,6 +100,7 @@ class Controller:
             self._next_turn.cancel()
         self._turn_is_due = True  # so that no other is called for
         self._network.close()
+        self._engine.rules.close()
         gc.unfreeze()
 
     def stop(self) -> None:
@@ -111,8 +113,11 @@ class Controller:
 
     def apply_config(self, text: str) -> None:
         def on_reply(header: bytes, data: bytes) -> None:
-            if error := msgspec.json.decode(header).get("error"):
+            reply = msgspec.json.decode(header)
+            if error := reply.get("error"):
                 log.error("headway.toml is not applied. %s", frames.error_from(error))
+            for note in reply.get("result", {}).get("notes", ()):
+                log.warning("%s", note)
 
         self._ask_ourselves(ApplyConfig(text), on_reply)
 

@@ -17,6 +17,8 @@ from headway.controller.context import Caller
 from headway.controller.handlers import table
 from headway.controller.later import Later
 from headway.controller.quarantine import Quarantine, subject_of
+from headway.controller.rules.runner import RuleRunner
+from headway.controller.site import auditing
 from headway.controller.state import PersistentState
 from headway.controller.store import pruning
 from headway.controller.store.database import StoreFailed
@@ -62,6 +64,7 @@ class Engine:
         self._pruned_at = steady - pruning.INTERVAL
         self._pruning: Iterator[None] | None = None
         self._quarantine = Quarantine()
+        self.rules = RuleRunner()
         self._load(now, steady)
 
     def _load(self, now: float, steady: float) -> None:
@@ -74,6 +77,7 @@ class Engine:
                     raise
                 log.exception("A fault in loading a job, which is set aside.")
         self.state.cluster.controllers = self._controllers
+        self.state.rules = self.rules
         self._sessions = Sessions()
 
     # What comes in. Nothing happens until the next turn.
@@ -197,7 +201,9 @@ class Engine:
             recorded = ticket.id and entry.effect is table.Effect.WRITES
             if recorded and (earlier := state.batch.replies.get(key) or state.store.reply(key)):
                 return earlier
-            result = _encode(entry.handler(context, ticket.request))
+            answer = entry.handler(context, ticket.request)
+            auditing.note(context, ticket.request, answer, entry.who is not table.Who.USERS)
+            result = _encode(answer)
         except Later as later:
             self._park(ticket, later)
             return None

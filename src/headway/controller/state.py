@@ -12,6 +12,7 @@ from headway.cluster.state import Cluster, Outbox
 from headway.controller.autoscale import Autoscaler
 from headway.controller.monitoring import Monitor
 from headway.controller.quarantine import Quarantine
+from headway.controller.rules.runner import RuleRunner
 from headway.controller.store import pruning
 from headway.controller.store.quota import StoredBytes
 from headway.controller.store.records import Credential, Settings
@@ -20,11 +21,14 @@ from headway.model import config, indices
 from headway.model.errors import Invalid, NotFound
 from headway.model.jobs import Job, Program
 from headway.model.nodes import Node, Reservation
+from headway.model.site.amendments import Edit
+from headway.model.site.spending import Spending
 from headway.protocol.link import Notify
 from headway.protocol.requests import Selector
 
 _CACHED_BLOB_BYTES = 32 << 20
 _SMALL_BLOB_BYTES = 64 << 10
+_AUDIT_LENGTH = 20_000
 
 
 class PersistentState:
@@ -45,13 +49,20 @@ class PersistentState:
         self._blob_bytes = 0
         self._saved_blobs: set[str] = set()  # since the last pruning, which goes by that time
 
-        applied = config.in_force(config.parse(self.settings.config), self.settings.shared)
+        self.amendments = store.records("amendment", list[Edit])  # by the entity that they change
+        edits = (edit for some in self.amendments.values() for edit in some)
+        self.written = config.amended(config.parse(self.settings.config), edits)
+        applied = config.in_force(self.written, self.settings.shared)
+        self.rules = RuleRunner()  # the engine puts its own here, which outlasts this state
+        self.warnings: list[str] = []  # about disks that are filling
         cluster = self.cluster = Cluster(applied, now)
         cluster.steady = cluster.swept_at = steady
         counters = store.records("counter", int)
         cluster.last_job = counters.get("job", 0)
+        self._last_audit = counters.get("audit", 0)
         cluster.last_reservation = counters.get("reservation", 0)
         cluster.scheduler.restore_learned(store.records("learned", list[float]))
+        cluster.scheduler.budgets.restore(store.records("spending", Spending))
         recovery.restore(
             cluster,
             store.records("node", Node).values(),
@@ -78,6 +89,8 @@ class PersistentState:
             records["reservation", str(number)] = reservation
         for key, notice in out.notices.items():
             records["notice", key] = notice
+        for project, spending in out.spending.items():
+            records["spending", project] = spending
         self.stored.add_ended(batch, cluster.now)
         if self._counters != (counters := (cluster.last_job, cluster.last_reservation)):
             records["counter", "job"], records["counter", "reservation"] = counters
@@ -87,6 +100,12 @@ class PersistentState:
                 records["learned", key] = learned
             self.store.commit(batch, cluster.now)
         return out
+
+    def audit(self, user: str, action: str, subject: str, detail: str = "") -> None:
+        """It is committed together with the change."""
+        self._last_audit = self.batch.records["counter", "audit"] = self._last_audit + 1
+        subject, detail = (each.replace("\0", "")[:_AUDIT_LENGTH] for each in (subject, detail))
+        self.batch.audit.append((self._last_audit, self.cluster.now, user, action, subject, detail))
 
     def save_settings(self) -> None:
         self.batch.records["cluster", "settings"] = self.settings
@@ -195,7 +214,10 @@ class PersistentState:
         programs.update(notice.program for notice in cluster.notices.values())
         self.stored.expire(self.batch, cluster.config.history.keep, cluster.now)
         in_use = {digest for program in programs for digest in digests(program)}
-        return pruning.prune(self.store.database, in_use, cluster.config.history.keep, cluster.now)
+        history = cluster.config.history
+        return pruning.prune(
+            self.store.database, in_use, history.keep, cluster.now, history.keep_audit
+        )
 
 
 def digest_of(data: bytes) -> str:

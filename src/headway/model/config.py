@@ -2,6 +2,8 @@
 
 import re
 import tomllib
+from collections.abc import Iterable
+from functools import cache
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -9,9 +11,17 @@ import msgspec.inspect
 
 from headway.model import limits
 from headway.model.errors import Invalid, did_you_mean
-from headway.model.policy import Policy
+from headway.model.policy import (
+    AccountingConfig,
+    ClassConfig,
+    Policy,
+    ProjectConfig,
+    QueueConfig,
+    UserConfig,
+)
 from headway.model.providers import ProviderConfig
 from headway.model.settings import Bytes, Seconds, Section
+from headway.model.site.amendments import Edit, Path, applied
 
 
 class ClusterConfig(Section, frozen=True):
@@ -21,6 +31,8 @@ class ClusterConfig(Section, frozen=True):
     leader_timeout: Seconds = Seconds(6)  # on PostgreSQL, before a standby takes over
     operators: tuple[str, ...] = ()
     users_may_reserve: bool = False  # a reservation passes the queue and its limits by
+    private_jobs: bool = False  # users see only the jobs that they could change
+    low_disk: Bytes = Bytes(1 << 30)  # with less free than this, a daemon's disk is announced
     # So that one user's runaway loop cannot fill the controller's memory or disk.
     max_jobs_per_user: Annotated[int, msgspec.Meta(ge=1)] = 2_000_000  # that have not ended
     max_stored_per_user: Bytes = Bytes(20 << 30)
@@ -34,6 +46,18 @@ class ClusterConfig(Section, frozen=True):
 
 class HistoryConfig(Section, frozen=True):
     keep: Seconds = Seconds(365 * 86400)
+    keep_audit: Seconds = Seconds(5 * 365 * 86400)
+
+
+class RulesConfig(Section, frozen=True):
+    file: str = ""  # on the controller's host; it defines `submit(job)`
+    timeout: Seconds = Seconds(2)  # for each job
+
+    def __post_init__(self) -> None:
+        if self.file and not self.file.startswith("/"):
+            raise ValueError("file must be an absolute path")
+        if not 0 < self.timeout <= 30:
+            raise ValueError("timeout must be more than 0 and at most 30s")
 
 
 class HooksConfig(Section, frozen=True):
@@ -84,6 +108,7 @@ class Config(Policy, frozen=True):
     history: HistoryConfig = HistoryConfig()
     hooks: HooksConfig = HooksConfig()
     notify: NotifyConfig = NotifyConfig()
+    rules: RulesConfig = RulesConfig()
     gpus: GpusConfig = GpusConfig()
     providers: dict[str, ProviderConfig] = {}
 
@@ -94,15 +119,66 @@ class Config(Policy, frozen=True):
                 raise ValueError(f"A provider's name is {rule}, not {name[:60]!r}")
 
 
+_AMENDABLE = {
+    "projects": ProjectConfig,
+    "classes": ClassConfig,
+    "users": UserConfig,
+    "accounting": AccountingConfig,
+    "cluster": ClusterConfig,
+}
+_type_info = cache(msgspec.inspect.type_info)
+
+
 def in_force(config: Config, shared: bool) -> Config:
-    """With the defaults that depend on the kind of cluster filled in."""
+    """With the defaults that depend on the kind of cluster, and the queues of projects."""
     if shared and config.notify.webhooks is None:
         closed = msgspec.structs.replace(config.notify, webhooks=())
         config = msgspec.structs.replace(config, notify=closed)
+    if queues := _queues_of_projects(config):
+        config = msgspec.structs.replace(config, queues=config.queues | queues)
     if config.scheduler.book_memory is not None:
         return config
     scheduler = msgspec.structs.replace(config.scheduler, book_memory=shared)
     return msgspec.structs.replace(config, scheduler=scheduler)
+
+
+def _queues_of_projects(config: Config) -> dict[str, QueueConfig]:
+    """Once anybody in a project has a weight, every project has a queue, with one for each user."""
+    projects, queues = config.projects, dict[str, QueueConfig]()
+    if all(each.weight is None for p in projects.values() for each in (p, *p.users.values())):
+        return queues
+    for name, project in projects.items():
+        own = config.queue_of(name)
+        queue = queues[own] = config.queues.get(own, QueueConfig(parent=True))
+        if project.weight is not None:
+            queues[own] = msgspec.structs.replace(queue, weight=project.weight)
+        for user, member in project.users.items() if queue.parent else ():
+            leaf = f"{own}.{user.replace('.', '_dot_')}"
+            if member.weight is not None and leaf not in config.queues:
+                queues.setdefault(leaf, QueueConfig(weight=member.weight))
+    return queues
+
+
+def amended(config: Config, edits: Iterable[Edit]) -> Config:
+    """With what commands have changed. Raises as `parse` does."""
+    by_entity: dict[Path, list[Edit]] = {}
+    for edit in edits:
+        by_entity.setdefault(edit.entity, []).append(edit)
+    sections: dict[str, Any] = {}
+    for (section, *name), some in by_entity.items():
+        before = getattr(config, section)
+        before = before.get(name[0]) if name else before
+        table, kind = applied(before and as_tables(before), some), _AMENDABLE[section]
+        key = _join(section, name[0]) if name else section
+        if table is not None:
+            table = _convert(_checked(table, _type_info(kind), key), kind, key)
+        if not name:
+            sections[section] = table
+        elif table is None:
+            sections.setdefault(section, dict(getattr(config, section))).pop(name[0], None)
+        else:
+            sections.setdefault(section, dict(getattr(config, section)))[name[0]] = table
+    return msgspec.structs.replace(config, **sections) if sections else config
 
 
 def parse(text: str) -> Config:
@@ -117,7 +193,7 @@ def parse(text: str) -> Config:
     return config
 
 
-def as_tables(config: Config) -> dict[str, Any]:
+def as_tables(config: Section) -> dict[str, Any]:
     """Every setting in force, defaults included, spelt as in the file."""
     tables: dict[str, Any] = msgspec.to_builtins(config, enc_hook=lambda value: value.written())
     return tables

@@ -75,6 +75,8 @@ class Shape(Value, frozen=True, cache_hash=True):
     exclude: tuple[str, ...] = ()
     reservation: int | None = None
     min_time: float | None = None  # it may start with a limit as short as this, to start sooner
+    project: str = ""  # admission fills these two in, where any are configured
+    service_class: str = ""
 
     @property
     def least_time(self) -> float:
@@ -300,6 +302,9 @@ class Attempt(Run):
     unique: str = ""  # the value of {unique} in their paths
     time_told: float = 0.0  # the part of its time limit of which its user has been notified
     leaving: tuple[str, ...] = ()  # nodes that it is giving up
+    longest_limit: float = 0.0  # of the time limits that it had before its present one
+    charged: tuple[int, ...] = ()  # to its project, once it has ended; as in `Spending`
+    gpu_use: float | None = None  # how busy its cards were, from 0 to 1, if that was measured
 
 
 class Step(Run, kw_only=True):
@@ -364,6 +369,7 @@ class Job(Record):
     deadline: float | None = None  # by which it must have ended
     # If it can bend, its shape as asked in each partition. While it waits, `shape` is the first.
     choices: tuple[Shape, ...] = ()
+    note: str = ""  # from the site's submit rule
 
     @property
     def real_id(self) -> int:

@@ -12,10 +12,13 @@ from headway.model.nodes import Scalar
 from headway.model.settings import Bytes, Hosts, Seconds, Section
 
 DEFAULT_PARTITION = "main"
+NORMAL = "normal"  # the service class that exists without being configured
+MEASURES = ("cpu_hours", "gpu_hours", "units")  # of a budget and of a charge
 
 # By resource: a count, a size such as "64G", or a part of the cluster such as "50%".
 Amounts = dict[str, int | float | str]
 Relation = Literal["==", "!=", "<", "<=", ">", ">="]
+Period = Literal["day", "week", "month", "quarter", "year", "once"]
 AttributeType = Literal["number", "size", "time", "bool", "text", "caseless", "words"]
 
 
@@ -23,6 +26,12 @@ def _at_least(least: int, **values: float | None) -> None:
     for key, value in values.items():
         if value is not None and not least <= value < math.inf:
             raise ValueError(f"{key} must be {least} or more, not {value}")
+
+
+def _at_most(most: int, **values: float | None) -> None:
+    for key, value in values.items():
+        if value is not None and not 0 <= value <= most:
+            raise ValueError(f"{key} must be from 0 to {most:,}, not {value}")
 
 
 def _fraction(key: str, value: float | None) -> None:
@@ -174,6 +183,97 @@ class NodeConfig(Section, frozen=True):
         _at_least(0, **{f"scaling.{name}": factor for name, factor in self.scaling.items()})
 
 
+class UserConfig(LimitsConfig, frozen=True):
+    project: str = ""  # for their jobs that name none
+
+
+class Quota(LimitsConfig, frozen=True):
+    max_jobs: int | None = None  # that have not ended; an array counts as all its tasks
+
+    def __post_init__(self) -> None:
+        _at_least(0, max_running=self.max_running, max_jobs=self.max_jobs)
+
+
+class ClassConfig(Quota, frozen=True):
+    """A service class. The limits that it inherits are on all its jobs together."""
+
+    description: str = ""
+    priority: int = 0
+    max_per_job: Amounts = {}
+    max_time: Seconds | None = None
+    each_user: Quota = Quota()
+    each_project: Quota = Quota()
+    users: tuple[str, ...] = ("*",)  # who may use it, unless their project lists its classes
+    preempts: tuple[str, ...] = ()
+    charge: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _at_most(10**6, charge=self.charge)
+        if abs(self.priority) > 2**32:
+            raise ValueError(f"priority must be within {2**32:,} of 0, not {self.priority}")
+
+
+class BudgetConfig(Section, frozen=True):
+    cpu_hours: float | None = None
+    gpu_hours: float | None = None
+    units: float | None = None
+    period: Period = "quarter"
+
+    def __post_init__(self) -> None:
+        _at_most(10**15, cpu_hours=self.cpu_hours, gpu_hours=self.gpu_hours, units=self.units)
+
+    @property
+    def amounts(self) -> dict[int, float]:
+        """Those that are set, by their place in `MEASURES`."""
+        amounts = enumerate((self.cpu_hours, self.gpu_hours, self.units))
+        return {place: amount for place, amount in amounts if amount is not None}
+
+
+class MemberConfig(Quota, frozen=True):
+    """One user's terms in a project. What is not set here comes from the project."""
+
+    weight: float | None = None
+    max_per_job: Amounts = {}
+    max_time: Seconds | None = None
+    classes: tuple[str, ...] | None = None
+    default_class: str = ""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _at_least(0, weight=self.weight)
+
+
+class ProjectConfig(MemberConfig, frozen=True):
+    """Its limits and its budget cover the projects beneath it too."""
+
+    description: str = ""
+    organization: str = ""
+    parent: str = ""
+    members: tuple[str, ...] = ()  # users, "@group" or "*"
+    coordinators: tuple[str, ...] = ()
+    budget: BudgetConfig = BudgetConfig()
+    each_user: Quota = Quota()
+    users: dict[str, MemberConfig] = {}
+
+
+class Weights(Section, frozen=True):
+    """The units that an hour costs: of a CPU, of a GPU, and of 1G of memory."""
+
+    cpus: float = 1.0
+    gpus: float = 0.0
+    memory: float = 0.0
+
+    def __post_init__(self) -> None:
+        _at_most(10**6, cpus=self.cpus, gpus=self.gpus, memory=self.memory)
+
+
+class AccountingConfig(Section, frozen=True):
+    require_project: bool = False
+    default_class: str = NORMAL
+    weights: Weights = Weights()
+
+
 class Policy(Section, frozen=True):
     scheduler: SchedulerConfig = SchedulerConfig()
     sharing: SharingConfig = SharingConfig()
@@ -181,6 +281,25 @@ class Policy(Section, frozen=True):
     load: LoadConfig = LoadConfig()
     partitions: dict[str, PartitionConfig] = {}
     queues: dict[str, QueueConfig] = {}  # by dotted name
-    users: dict[str, LimitsConfig] = {}
+    users: dict[str, UserConfig] = {}
+    classes: dict[str, ClassConfig] = {}
+    projects: dict[str, ProjectConfig] = {}
+    accounting: AccountingConfig = AccountingConfig()
     attributes: dict[str, AttributeConfig] = {}
     nodes: dict[str, NodeConfig] = {}  # by host list
+
+    @property
+    def preempts(self) -> bool:
+        return self.preemption.enabled or any(each.preempts for each in self.classes.values())
+
+    def lineage(self, project: str) -> list[str]:
+        """A project and those above it, nearest first. Empty if there is no such project."""
+        found: list[str] = []
+        while project in self.projects and project not in found:
+            found.append(project)
+            project = self.projects[project].parent
+        return found
+
+    def queue_of(self, project: str) -> str:
+        """The name of the queue that is this project's, if that queue exists."""
+        return ".".join(reversed(self.lineage(project)))

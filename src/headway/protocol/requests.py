@@ -18,6 +18,7 @@ from headway.model.jobs import (
     Value,
 )
 from headway.model.nodes import Hardware
+from headway.protocol.accounting import AccountingRequest
 from headway.protocol.autoscale import Provide
 from headway.protocol.monitoring import MonitoringRequest
 from headway.protocol.streams import StreamRequest
@@ -94,6 +95,8 @@ class Changes(Value, frozen=True):
     labels: Labels = ()  # each replaces the label of its name
     min_time: Seconds | None = None  # 0 lifts this, and the next
     deadline: Moment | None = None
+    project: Text | None = None
+    service_class: Text | None = None
 
 
 class Request(Struct, frozen=True, tag_field="op", gc=False):
@@ -388,11 +391,14 @@ class Invite(Request, frozen=True, tag="invite"):
 
 
 class ApplyConfig(Request, frozen=True, tag="apply-config"):
+    """Result: {"notes": where commands have said otherwise, and so the file has no effect}."""
+
     text: str
+    overrule: bool = False  # there the file is to win instead
 
 
 class ShowConfig(Request, frozen=True, tag="config"):
-    """Result: {"text": as applied, "settings": with the defaults}."""
+    """Result: {"text": as applied, "settings": with the defaults, "changes": by commands}."""
 
 
 class Stop(Request, frozen=True, tag="stop"):
@@ -462,5 +468,6 @@ AnyRequest = (
     | RevokeToken
     | Provide
     | MonitoringRequest
+    | AccountingRequest
     | StreamRequest
 )

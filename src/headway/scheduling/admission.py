@@ -9,28 +9,54 @@ from msgspec.structs import replace
 from headway.model import hostlist, units
 from headway.model.errors import Forbidden, Invalid, Refused, did_you_mean
 from headway.model.jobs import WHOLE_GPU, Allocation, Need, Shape
+from headway.model.policy import Amounts
 from headway.model.text import counted
 from headway.scheduling.queues import access
+from headway.scheduling.queues.gates import BudgetGate
 from headway.scheduling.queues.queue import Queue
 from headway.scheduling.resources import layout
 from headway.scheduling.resources.amounts import CPUS, GPUS, Use, resolve, spelt
 from headway.scheduling.resources.hosts import Host
 from headway.scheduling.resources.request import CompiledRequest
+from headway.scheduling.site import budgets, terms
 from headway.scheduling.state import SchedulerState
 
 
 def admit(
     state: SchedulerState, user: str, groups: Sequence[str], asked: str, shape: Shape, now: float
 ) -> tuple[str, Shape]:
-    queue = access.place(state.policy, user, groups, asked)
-    shape = complete(state, shape)
+    granted = None
+    if state.entitlements.is_used or shape.project or shape.service_class:
+        granted = state.entitlements.grant(user, groups, shape)
+        queue, shape = _on_terms(state, user, groups, asked, shape, granted)
+    else:
+        queue, shape = access.place(state.policy, user, groups, asked), complete(state, shape)
     if shape.reservation is not None:
         check_reservation(state, user, shape, now)
     request = state.pending.user_request(user, shape).compiled
     if request.admitted[0] != state.inventory.version:
         request.admitted = state.inventory.version, check_fits(state, request)
-    check_limits(state, user, state.tree.leaf(queue), request.admitted[1])
+    per_job = granted.max_per_job if granted else []
+    check_limits(state, user, state.tree.leaf(queue), shape, request.admitted[1], per_job)
     return queue, shape
+
+
+def _on_terms(
+    state: SchedulerState,
+    user: str,
+    groups: Sequence[str],
+    asked: str,
+    shape: Shape,
+    granted: terms.Granted,
+) -> tuple[str, Shape]:
+    if granted.queue and not asked:
+        holds_users = state.policy.queues[granted.queue].parent
+        asked = f"{granted.queue}.{access.part(user)}" if holds_users else granted.queue
+    queue = access.place(state.policy, user, groups, asked)
+    state.entitlements.check_queue(granted, queue)
+    named = replace(shape, project=granted.project, service_class=granted.service_class)
+    completed = complete(state, named)
+    return queue, terms.timed(granted, completed, shape.time) if granted.max_times else completed
 
 
 def complete(state: SchedulerState, shape: Shape) -> Shape:
@@ -279,28 +305,58 @@ def _no_hosts(state: SchedulerState, request: CompiledRequest) -> Refused:
     return _never(f"None of the nodes {where} ({names}) suits this job.", hint)
 
 
-def check_limits(state: SchedulerState, user: str, leaf: Queue, slices: Allocation) -> None:
-    """Refuse a job that is by itself over a limit of its queues or its user."""
-    tree, names = state.tree, state.catalog.resources
-    if not any(each.limited for each in tree.accounts(leaf, user)) and not any(
-        queue.config.max_per_job for queue in leaf.chain
-    ):
+def check_limits(
+    state: SchedulerState,
+    user: str,
+    leaf: Queue,
+    shape: Shape,
+    slices: Allocation,
+    per_job: list[tuple[Amounts, str]],
+) -> None:
+    """Refuse a job that is by itself over a limit of its queues, user, class or project."""
+    names, accounts = state.catalog.resources, state.tree.accounts(leaf, user, shape)
+    per_job = per_job + [
+        (q.config.max_per_job, q.title) for q in leaf.chain if q.config.max_per_job
+    ]
+    if not (per_job or any(each.limited for each in accounts)):
         return
-    capacity = state.inventory.totals(state.inventory.capacity)
-    amounts = dict(state.inventory.parts(slices)[1])
+    use = state.inventory.parts(slices)[1]
+    for account in accounts:
+        if isinstance(account, BudgetGate):
+            _check_affordable(account, use)
+    if not (per_job or any(each.written_max for each in accounts)):
+        return
+    amounts, capacity = dict(use), state.inventory.totals(state.inventory.capacity)
     bounds = []
-    for account in tree.accounts(leaf, user):
+    for account in accounts:
         resolved = dict(account.max)  # a maximum below the minimum has been raised to it
         for index, most in resolve(account.written_max, names, capacity):
             bounds.append((account.title, index, max(most, resolved[index])))
-    for queue in leaf.chain:
-        each = resolve(queue.config.max_per_job, names, capacity)
-        bounds += [(f"one job in {queue.title}", index, most) for index, most in each]
+    for written, title in per_job:
+        each = resolve(written, names, capacity)
+        bounds += [(f"one job in {title}", index, most) for index, most in each]
     for title, index, most in bounds:
         if amounts.get(index, 0) > most:
+            kind = next((each for each in ("class", "project") if f"{each} " in title), "queue")
             raise Refused(
                 f"This job needs {spelt(names[index], amounts[index])}, but {title} may hold "
                 f"at most {spelt(names[index], most)}.",
-                "Ask for less, or choose another queue with --queue.",
+                f"Ask for less, or choose another {kind} with --{kind.replace('class', 'service-class')}.",
                 "over-limit",
+            )
+
+
+def _check_affordable(gate: BudgetGate, use: Use) -> None:
+    """Refuse a job that even an untouched budget could not pay for."""
+    cost = gate.cost(use)
+    for measure, cap in gate.balance.caps.items():
+        if cost[measure] > cap and not gate.seconds:
+            message = f"This job needs a time limit, since {gate.title} has a budget."
+            raise Refused(message, "Give one with --time.", "over-budget")
+        if cost[measure] > cap:
+            raise Refused(
+                f"This job could cost {budgets.spelt(measure, cost[measure])}, but the whole "
+                f"budget of {gate.title} is {budgets.spelt(measure, cap)}.",
+                "Ask for less, or for less time.",
+                "over-budget",
             )

@@ -11,6 +11,7 @@ from headway.scheduling.queues.sharing import SHARING_ORDERS
 from headway.scheduling.resources.amounts import resolve
 from headway.scheduling.resources.attributes import Catalog
 from headway.scheduling.resources.inventory import partitions_of
+from headway.scheduling.site import checks as site_checks
 from headway.scheduling.state import SchedulerState
 
 
@@ -40,6 +41,8 @@ def check_policy(policy: Policy) -> None:
     }
     tables["sharing.each_user.max"] = policy.sharing.each_user.max
     tables["sharing.each_queue.max"] = policy.sharing.each_queue.max
+    site_checks.check(policy)
+    tables.update(site_checks.amounts(policy))
     for name, queue in policy.queues.items():
         access.check_name(name)
         for key in ("min", "max", "max_per_job", "max_per_child"):

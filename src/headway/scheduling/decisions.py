@@ -11,6 +11,7 @@ class Preemption(Record):
     victim: Job
     claimant: Job
     grace: float
+    firm: bool = False  # even a victim that may not be run again is stopped
 
 
 class Cause(Value, frozen=True):

@@ -12,9 +12,10 @@ def check_invariants(last: SchedulingPass) -> None:
     claims = [claim for each in last.preemptor.claims.values() for claim in each]
     runs = [*state.running.values(), *claims]
     held = {host: [0] * len(host.free) for host in (*inventory.hosts, inventory.pool)}
+    gates = list(tree.gates.all.values()) if tree.gates else []
     usage = {
         account: [0] * len(account.usage)
-        for account in (*tree.queues.values(), *tree.users.values())
+        for account in (*tree.queues.values(), *tree.users.values(), *gates)
     }
     for run in runs:
         for host, use in run.parts:
@@ -48,14 +49,17 @@ def check_invariants(last: SchedulingPass) -> None:
                 add(demand[queue], pending.user_request(job.user, job.shape).compiled.least)
     assert sorted(ids) == sorted(pending.due) and pending.counts.keys() <= pending.due.keys()
     assert all(queue.pending == amounts for queue, amounts in demand.items())
-    wide = filter(pending.is_wide, pending.classes.values())
+    ranked = [each for each in pending.classes.values() if each.parked is None]
+    parked = {each for gate in gates for each in gate.parked if each.parked is gate.parked}
+    assert parked == set(pending.classes.values()).difference(ranked)
+    wide = filter(pending.is_wide, ranked)
     assert pending.wide == sorted(wide, key=lambda job_class: age(job_class.head))
-    classes = len(pending.classes)
-    assert classes == sum(len(request.limits) for *_, request in pending.requests)
+    assert len(pending.classes) == sum(len(request.limits) for *_, request in pending.requests)
+    classes = len(ranked)
     assert classes == sum(len(leaf.ranked) for leaf in tree.waiting_leaves())
     assert classes == len(pending.dues) + sum(len(leaf.overdue) for leaf in pending.overdue)
     for queue in (tree.root, *tree.queues.values()):
         assert queue.ranked == sorted(queue.ranked) and queue.waiting == sorted(queue.waiting)
-        assert bool(queue.entry) == bool(queue.pending_jobs)
+        assert bool(queue.entry) == bool(queue.pending_jobs) or (parked and not queue.entry)
     for _, job, bookings in last.plan.jobs.values():
         assert 0 < len(bookings) <= pending.count(job)

@@ -1,23 +1,29 @@
-"""Take running jobs off queues that are over their share, for one that has long been under it."""
+"""Take running jobs off queues that are over their share, for one that has long been under it,
+and off service classes for the jobs of a class that preempts them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from heapq import nsmallest
 from itertools import islice
 
 from headway.model.jobs import Allocation, Job, State
+from headway.model.policy import NORMAL
 from headway.scheduling.decisions import Preemption
 from headway.scheduling.queues import shares
-from headway.scheduling.queues.queue import JobClass, Queue, over_limit
+from headway.scheduling.queues.queue import JobClass, Queue, age, over_limit
 from headway.scheduling.queues.running import PreemptionBooking, RunningJob
 from headway.scheduling.queues.serving import LookAhead
 from headway.scheduling.resources.amounts import CPUS, Use, add, covers
 from headway.scheduling.resources.hosts import INFINITY, Host
 from headway.scheduling.resources.request import CompiledRequest
+from headway.scheduling.site.terms import class_of
 from headway.scheduling.state import SchedulerState
 
 _MOST_TRIED = 256  # jobs of one starved queue, in one pass
 _MOST_FAILED = 4  # classes of one starved queue, in one pass
 _SMALL = 32  # with more waiting queues than this, starvation is looked for once a second
 _LAPSE = 120.0  # seconds beyond the grace for which a claim waits for its victims
+
+Gone = dict[Queue, list[int]]  # what each queue is losing
 
 
 class Preemptor:
@@ -26,12 +32,13 @@ class Preemptor:
     def __init__(self, state: SchedulerState) -> None:
         self.state = state
         self.config = state.policy.preemption
+        self.is_on = state.policy.preempts
         self._suspends = self.config.mode == "suspend"
         self._grace = 0.0 if self._suspends else float(self.config.grace)
         self.claims: dict[int, list[PreemptionBooking]] = {}  # by the waiting job's id
         self.wake_at = INFINITY
         self._starved: dict[Queue, dict[str, float]] = {}  # since when, below "min" or "fair"
-        self._resumes_at = -INFINITY
+        self._resumes_at = self._classes_resume_at = -INFINITY
         self._leaving: dict[RunningJob, None] = {}
 
     def drop(self, claim: PreemptionBooking, now: float) -> None:
@@ -72,15 +79,64 @@ class Preemptor:
 
     def run(self, overdue: Queue | None, kept: int, now: float) -> list[Preemption]:
         """`kept` are draining for a job of the queue `overdue`, so no other may claim them."""
+        self.wake_at, runs = INFINITY, self.state.running
+        self._leaving = {run: None for run in self._leaving if runs.get(run.job.id) is run}
+        orders = self._for_classes(now) if self.state.pending.preempting else []
+        return orders + self._for_shares(overdue, kept, now) if self.config.enabled else orders
+
+    def _for_classes(self, now: float) -> list[Preemption]:
+        """After a search that found too few victims, the next is a second later."""
+        state, pending = self.state, self.state.pending
+        if now < self._classes_resume_at:
+            self.wake_at = self._classes_resume_at
+            return []
+        pending.preempting = {each: None for each in pending.preempting or () if each.blocks}
+        wanting = (each for each in pending.preempting if each.parked is None)
+        orders: list[Preemption] = []
+        failures = 0
+        for job_class in nsmallest(
+            _MOST_TRIED, wanting, key=lambda each: (-each.user_request.lift, age(each.head))
+        ):
+            for job in islice(self._unclaimed(job_class), _MOST_TRIED):
+                if over_limit(job_class.accounts, job_class.request.least):
+                    break
+                mask = state.usable(job_class, job_class.limit + self._grace, now)
+                found = self._find(job_class, mask, self._of_lower_classes)
+                # Room that is free already goes by the serving order.
+                if not (found and (found[1] or self._leaving)) or over_limit(
+                    job_class.accounts, state.inventory.parts(found[0])[1]
+                ):
+                    failures, self._classes_resume_at = failures + 1, now + 1
+                    break
+                orders += self._claim(job_class, job, *found, now, firm=True)
+            if failures >= _MOST_FAILED:
+                break
+        return orders
+
+    def _unclaimed(self, job_class: JobClass) -> Iterator[Job]:
+        """Its jobs, once for each task that no room is kept for."""
+        for job in job_class:
+            for _ in range(self.state.pending.count(job) - len(self.claims.get(job.id, ()))):
+                yield job
+
+    def _of_lower_classes(self, job_class: JobClass, mask: int, gone: Gone) -> Iterator[RunningJob]:
+        """Being in such a class is consent, whatever a job's own options say."""
+        lower = class_of(self.state.policy, job_class.user_request.shape).preempts
+        candidates = (
+            run
+            for run in self.state.running.values()
+            if (run.user_request.shape.service_class or NORMAL) in lower
+            if not run.leaving and run.job.state is not State.SUSPENDED
+        )
+        return self._among(candidates, job_class.request, mask, gone, lambda run, gone: True)
+
+    def _for_shares(self, overdue: Queue | None, kept: int, now: float) -> list[Preemption]:
         tree = self.state.tree
         if now < self._resumes_at:
-            self.wake_at = self._resumes_at
+            self.wake_at = min(self.wake_at, self._resumes_at)
             return []
-        self.wake_at = INFINITY
         orders: list[Preemption] = []
         tree.divide()
-        runs = self.state.running
-        self._leaving = {run: None for run in self._leaving if runs.get(run.job.id) is run}
         leaves, before, self._starved = list(tree.waiting_leaves()), self._starved, {}
         for leaf in leaves:
             clocks = {
@@ -153,7 +209,7 @@ class Preemptor:
             found = (
                 None
                 if over_limit(job_class.accounts, job_class.request.least)
-                else self._find(job_class, mask)
+                else self._find(job_class, mask, self._victims)
             )
             if found is None or over_limit(job_class.accounts, state.inventory.parts(found[0])[1]):
                 failed.add(job_class)
@@ -170,6 +226,7 @@ class Preemptor:
         slices: Allocation,
         victims: list[RunningJob],
         now: float,
+        firm: bool = False,
     ) -> list[Preemption]:
         state, grace = self.state, self._grace
         claim = PreemptionBooking(job_class, job, slices, state.inventory, now + grace + _LAPSE)
@@ -181,9 +238,14 @@ class Preemptor:
             self._leaving[victim] = None
         if all(host.free[index] >= 0 for host, use in claim.parts for index, _ in use):
             self.wake_at = now  # it was only waiting behind another job's booking
-        return [Preemption(victim.job, job, grace) for victim in victims]
+        return [Preemption(victim.job, job, grace, firm) for victim in victims]
 
-    def _find(self, job_class: JobClass, mask: int) -> tuple[Allocation, list[RunningJob]] | None:
+    def _find(
+        self,
+        job_class: JobClass,
+        mask: int,
+        pick: Callable[[JobClass, int, Gone], Iterator[RunningJob]],
+    ) -> tuple[Allocation, list[RunningJob]] | None:
         """A place for the class's next job, and the youngest jobs that have to leave it."""
         state, request = self.state, job_class.request
         pool = state.inventory.pool
@@ -198,7 +260,7 @@ class Preemptor:
             for host, use in run.parts:
                 add(free.setdefault(host, host.free[:]), self._freed(use), sign)
 
-        gone: dict[Queue, list[int]] = {}
+        gone: Gone = {}
         for run in self._leaving:
             shift(run, 1)
             add(gone.setdefault(run.leaf, [0] * len(run.leaf.usage)), self._freed(run.amounts))
@@ -206,7 +268,7 @@ class Preemptor:
         hosts = {host: None for host in hosts if host.name and host.bit & mask}
         worth = {host: request.worth(host, host.usable(view(host))) for host in hosts}
         missing, chosen = request.wanted - sum(worth.values()), []
-        victims = self._victims(job_class, mask, gone)
+        victims = pick(job_class, mask, gone)
         while missing > 0 or not (
             slices := state.placer.arrange(
                 request, filter(worth.get, worth), mask, view, request.procs
@@ -231,11 +293,8 @@ class Preemptor:
                 shift(victim, 1)
         return slices, chosen
 
-    def _victims(
-        self, job_class: JobClass, mask: int, gone: dict[Queue, list[int]]
-    ) -> Iterator[RunningJob]:
-        """Jobs that may all be preempted together, the most useful first."""
-        request, inventory = job_class.request, self.state.inventory
+    def _victims(self, job_class: JobClass, mask: int, gone: Gone) -> Iterator[RunningJob]:
+        """Of the queues that are over their share."""
         spare = {
             leaf
             for leaf in self.state.tree.queues.values()
@@ -246,9 +305,7 @@ class Preemptor:
             and any(leaf.usage[index] > leaf.share[index] for index in self._compared(leaf))
         }
         if not spare:
-            return
-        wanted = dict(request.pooled)
-        by_host: dict[Host, list[RunningJob]] = {}
+            return iter(())
         candidates = (
             run
             for run in self.state.running.values()
@@ -256,6 +313,19 @@ class Preemptor:
             if run.job.rules.preemptible and run.job.state is not State.SUSPENDED
             if run.job.rules.rerun or self._suspends
         )
+        return self._among(candidates, job_class.request, mask, gone, self._spares)
+
+    def _among(
+        self,
+        candidates: Iterable[RunningJob],
+        request: CompiledRequest,
+        mask: int,
+        gone: Gone,
+        spares: Callable[[RunningJob, Gone], bool],
+    ) -> Iterator[RunningJob]:
+        """Jobs that may all be preempted together, the most useful first."""
+        inventory, wanted = self.state.inventory, dict(request.pooled)
+        by_host: dict[Host, list[RunningJob]] = {}
         for run in sorted(candidates, key=lambda run: (run.start, run.job.id), reverse=True):
             for host, use in run.parts:
                 if host.bit & mask if host.name else any(index in wanted for index, _ in use):
@@ -264,9 +334,9 @@ class Preemptor:
         taken: set[RunningJob] = set()
         for host in sorted(by_host, key=lambda host: host is inventory.pool):
             trial = {leaf: amounts[:] for leaf, amounts in gone.items()}
-            runs = [r for r in by_host[host] if r not in taken and self._spares(r, trial)]
+            runs = [r for r in by_host[host] if r not in taken and spares(r, trial)]
             for run in runs if host is inventory.pool else self._useful(request, host, runs, taken):
-                if self._spares(run, gone):
+                if spares(run, gone):
                     taken.add(run)
                     yield run
 
@@ -285,7 +355,7 @@ class Preemptor:
             rooms.append(min(most, request.room(host, host.usable(free))))
         return runs[: rooms.index(rooms[-1])] if rooms[-1] >= request.node_procs else []
 
-    def _spares(self, run: RunningJob, gone: dict[Queue, list[int]]) -> bool:
+    def _spares(self, run: RunningJob, gone: Gone) -> bool:
         """Whether its queue keeps its share without it. If so, it is counted as gone."""
         leaf, amounts = run.leaf, dict(self._freed(run.amounts))
         leaving = gone.setdefault(leaf, [0] * len(leaf.usage))

@@ -1,5 +1,6 @@
 """Whether a waiting job can be promised a busy slot without changing what a pass would decide."""
 
+from headway.scheduling.queues.gates import BudgetGate, Gate
 from headway.scheduling.queues.queue import JobClass, over_limit
 from headway.scheduling.queues.running import RunningJob
 from headway.scheduling.resources.hosts import INFINITY
@@ -40,6 +41,8 @@ def contested(last: SchedulingPass, run: RunningJob) -> bool:
             or any(account.usage[index] > most for index, most in account.max)
         ):
             return True
+        if isinstance(account, Gate) and account.parked:
+            return True
     if waiting and state.tree.only_leaf() is not leaf:
         return True
     if not leaf.ranked:
@@ -56,11 +59,12 @@ def _outranked(last: SchedulingPass, run: RunningJob) -> bool:
         return True
     if len(leaf.ranked) > 1 and any(each is not own for each, _, _ in last.plan.jobs.values()):
         return True
+    first = -job.priority - run.user_request.lift
     other = next(
         (
             entry
             for entry in leaf.ranked[:2]
-            if entry[-1].user_request is not run.user_request or entry[0] != -job.priority
+            if entry[-1].user_request is not run.user_request or entry[0] != first
         ),
         None,
     )
@@ -70,7 +74,7 @@ def _outranked(last: SchedulingPass, run: RunningJob) -> bool:
     stand_in = state.pending.candidate(
         job, run.user_request, state.predicted(run.user_request, leaf)
     )
-    return other[:2] < (-job.priority, leaf.order.rank(stand_in, state.inventory.now))
+    return other[:2] < (first, leaf.order.rank(stand_in, state.inventory.now))
 
 
 def idle_elsewhere(last: SchedulingPass, run: RunningJob) -> bool:
@@ -98,4 +102,8 @@ def next_class(last: SchedulingPass, run: RunningJob) -> JobClass | None:
         user_request.shape,
     ):
         return None
+    if last.state.parking:  # it needs no further room, but is paid for like any other
+        budgets = tuple(each for each in job_class.accounts if isinstance(each, BudgetGate))
+        if over_limit(budgets, run.amounts):
+            return None
     return None if contested(last, run) or idle_elsewhere(last, run) else job_class

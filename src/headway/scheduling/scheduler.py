@@ -23,6 +23,8 @@ from headway.scheduling.queues.running import RunningJob
 from headway.scheduling.queues.tree import USAGE_PREFIX
 from headway.scheduling.resources.hosts import INFINITY
 from headway.scheduling.scheduling_pass import SchedulingPass, Start
+from headway.scheduling.site.budgets import Budgets
+from headway.scheduling.site.checks import only_new_jobs_differ
 from headway.scheduling.state import SchedulerState
 
 _MOST_ADMITTED = 16_384
@@ -56,7 +58,10 @@ class Scheduler:
         self._nodes: dict[str, Node] = {}
         self._loads: dict[str, Load] = {}
         self._reservations: dict[int, Reservation] = {}
-        self._state = SchedulerState(policy, self._predictor, self._reservations, order, now)
+        self.budgets = Budgets(policy, now)
+        self._state = SchedulerState(
+            policy, self._predictor, self._reservations, order, self.budgets, now
+        )
         self._pass = SchedulingPass.first(self._state)
         self._admitted: dict[tuple[str, tuple[str, ...], str, Shape], tuple[str, Shape]] = {}
         self._shapes: dict[Shape, Shape] = {}
@@ -68,12 +73,28 @@ class Scheduler:
         check(policy)
         checks.check_change(self._state, policy)
         self.policy = policy
+        self.budgets.configure(policy)
         self._rebuild(now)
+
+    def amend(self, policy: Policy) -> bool:
+        """Take the policy if that needs no look at the jobs, as when a budget is raised."""
+        if not only_new_jobs_differ(self.policy, policy):
+            return False
+        check(policy)
+        self.policy, self._changed = policy, True
+        self.budgets.configure(policy)
+        self._state.amend(policy)
+        self._admitted.clear()
+        return True
+
+    def note_balances(self) -> None:
+        """Some budget has more left than before."""
+        self._changed = True
 
     def _rebuild(self, now: float) -> None:
         old, old_claims = self._state, self._pass.preemptor
         state = self._state = SchedulerState(
-            self.policy, self._predictor, self._reservations, self._order, now
+            self.policy, self._predictor, self._reservations, self._order, self.budgets, now
         )
         self._pass = SchedulingPass.first(state)
         self._outdated, self._changed, state.hosts_changed = False, True, True

@@ -69,7 +69,7 @@ class SchedulingPass:
                 if run := self._launch(job_class, job_class.head, slices, time):
                     self.scan.started(run)
         orders = []
-        if preemptor.config.enabled:
+        if preemptor.is_on:
             orders = preemptor.run(*self._overdue_hosts(), now)
             lapses = (claim.lapses_at for claims in preemptor.claims.values() for claim in claims)
             self.wake_at = min([preemptor.wake_at, *lapses])
@@ -78,6 +78,10 @@ class SchedulingPass:
                 self.wake_at = self.scan.wake_at
             if state.timeline.windows:
                 self.wake_at = min([self.wake_at, *state.timeline.edges(now)[:1]])
+        if state.parking:
+            booked = {job_class for job_class, _, _ in self.plan.jobs.values()}
+            if state.parking.after_pass(booked, now):
+                self.wake_at = now
         return orders
 
     def _overdue_hosts(self) -> tuple[Queue | None, int]:

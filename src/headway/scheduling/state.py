@@ -10,6 +10,7 @@ from headway.scheduling.order.predictor import Predictor
 from headway.scheduling.placement import locality
 from headway.scheduling.placement.placer import Placer
 from headway.scheduling.placement.registry import HOST_SELECTIONS
+from headway.scheduling.queues.parking import Parking
 from headway.scheduling.queues.pending import PendingJobs
 from headway.scheduling.queues.queue import JobClass, Queue
 from headway.scheduling.queues.running import RunningJob
@@ -20,6 +21,8 @@ from headway.scheduling.resources.hosts import INFINITY, Parts
 from headway.scheduling.resources.inventory import Inventory
 from headway.scheduling.resources.request import UserRequest
 from headway.scheduling.resources.timeline import Timeline
+from headway.scheduling.site.budgets import Budgets
+from headway.scheduling.site.terms import Entitlements
 
 
 class SchedulerState:
@@ -31,6 +34,7 @@ class SchedulerState:
         predictor: Predictor,
         reservations: dict[int, Reservation],
         order: Order | None,
+        budgets: Budgets,
         now: float,
     ) -> None:
         self.policy = policy
@@ -40,8 +44,11 @@ class SchedulerState:
         self.inventory = Inventory(policy, self.catalog, now, selection.uses_load)
         self.placer = Placer(self.inventory, selection(self.inventory))
         self.timeline = Timeline(self.inventory, reservations)
-        self.tree = QueueTree(policy, self.catalog.resources, now, order)
+        self.tree = QueueTree(policy, self.catalog.resources, now, order, budgets)
         self.pending = PendingJobs(policy, self.inventory, self.tree, predictor)
+        self.budgets = budgets
+        self.entitlements = Entitlements(policy)
+        self.parking = self.tree.gates and Parking(self.pending, self.tree.gates)
         self.order = order  # in place of every leaf's own
         self.running: dict[int, RunningJob] = {}  # by job id
         self.changes = 0  # starts and ends so far
@@ -57,9 +64,20 @@ class SchedulerState:
             totals = inventory.totals
             self.tree.resize(totals(inventory.capacity), totals(inventory.open_capacity))
             self.pending.resize()
+            if self.parking and self.tree.gates:
+                self.parking.loosen(self.tree.gates.all.values())
         if inventory.touched:
             inventory.sync()
+        if self.parking:
+            self.parking.before_pass(now)
         self.pending.refresh(now)
+
+    def amend(self, policy: Policy) -> None:
+        """Take a policy that differs only in what no waiting or running job has been given."""
+        self.policy = self.tree.policy = policy
+        self.entitlements = Entitlements(policy)
+        if self.tree.gates:
+            self.tree.gates.policy = policy
 
     def occupy(self, run: RunningJob, start: float, predicted: float, now: float) -> None:
         run.serial = self.changes = self.changes + 1
@@ -75,6 +93,8 @@ class SchedulerState:
         self.timeline.vacate(run)
         self.tree.charge(run.leaf, run.accounts, run.amounts, -1, now)
         self.pending.note_run(run, -1)
+        if self.parking:
+            self.parking.loosen(run.accounts)
 
     def adopt(self, job: Job, slices: Allocation, start: float, now: float) -> RunningJob:
         leaf, user_request = (
@@ -82,7 +102,12 @@ class SchedulerState:
             self.pending.user_request(job.user, job.shape),
         )
         run = RunningJob(
-            job, user_request, leaf, self.tree.accounts(leaf, job.user), slices, self.inventory
+            job,
+            user_request,
+            leaf,
+            self.tree.accounts(leaf, job.user, job.shape),
+            slices,
+            self.inventory,
         )
         if not run.amounts or run.amounts[0][0] != CPUS:  # it has lent them; they come first
             run.amounts = ((CPUS, 0), *run.amounts)

@@ -107,7 +107,7 @@ class Driver:
     def run(self, instants: int) -> bool:
         """At each instant every end, then every arrival, then one pass. False once all is over."""
         cluster, future, ends = self.cluster, self._future, self._ends
-        preempts = cluster.config.preemption.enabled
+        preempts = cluster.config.preempts
         for _ in range(instants):
             now = future[-1].submitted_at if future else math.inf
             if ends and ends[0][0] < now:

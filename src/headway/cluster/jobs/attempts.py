@@ -3,6 +3,7 @@
 from headway.cluster import notices
 from headway.cluster.jobs import arrays, queueing, runs, steps
 from headway.cluster.nodes import vacancies
+from headway.cluster.site import charging
 from headway.cluster.state import Cluster
 from headway.model import limits
 from headway.model.jobs import STARTED, Allocation, Attempt, Job, Outcome, State
@@ -39,6 +40,8 @@ def assign(cluster: Cluster, job: Job, slices: Allocation, slot: int, turn: int 
     cluster.out.jobs[job.id] = job
     for node in nodes:
         cluster.on_node[node][job.id] = job
+    if job.shape.project:
+        charging.keep(cluster, job, job.assigned)
     if cluster.sends_launches:
         launch = runs.launch_of(cluster, job, job.assigned)
         for node in nodes:
@@ -117,6 +120,8 @@ def _note_logs(attempt: Attempt, node: str, report: Opened | Ended) -> None:
 
 def _take_back(cluster: Cluster, job: Job, attempt: Attempt) -> None:
     """An attempt that never began leaves no trace in the job's history."""
+    if job.shape.project:
+        charging.give_back(cluster, job)
     if attempt is job.assigned:
         cluster.slots[attempt.slot].prefetched.remove(job)
         job.assigned = None
@@ -166,6 +171,8 @@ def _conclude(cluster: Cluster, job: Job, attempt: Attempt) -> None:
     cluster.running -= 1
     outcome = attempt.outcome
     assert outcome is not None and attempt.ended_at is not None
+    if job.shape.project:
+        charging.charge(cluster, job, attempt)
     again = outcome is not runs.COMPLETED and runs_again(job, outcome)
     lost = again and outcome.cause == "node-lost"
     if lost and (last := vacancies.after_loss(cluster, job, attempt)):

@@ -96,6 +96,8 @@ def register(cluster: Cluster, job: Job) -> None:
         cluster.watchers.add(job)
     if job.array_id is None:
         cluster.unfinished[job.user] += 1
+        if cluster.headcount:
+            cluster.headcount.add(job, 1)
     if job.array is not None:
         cluster.tasks[job.id] = Tasks(indices.count(job.array.waiting))
     elif job.array_id is not None and job.index is not None:
@@ -134,6 +136,8 @@ def close(cluster: Cluster, job: Job, outcome: Outcome, at: float) -> None:
         cluster.deadlines.pop(job.id, None)
     if job.array_id is None:
         cluster.unfinished[job.user] -= 1
+        if cluster.headcount:
+            cluster.headcount.add(job, -1)
     if cluster.watchers:
         cluster.watchers.remove(job)
         cluster.announce(job)

@@ -58,6 +58,9 @@ def requeue(
         vacancies.admit(cluster, each.user, terms.groups, each.queue, each.shape)
         submission.check_deadline(cluster, each)
         dependencies.check_circle(cluster, each, each.after + each.settled)
+    if cluster.headcount:
+        whole = history.job(job.array_id) if job.array_id else job
+        cluster.headcount.check([whole] if whole and whole.state not in LIVE else [])
     for each in jobs:
         _check_dependencies(each, (), history)
     if dropped:

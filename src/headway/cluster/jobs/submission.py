@@ -4,6 +4,8 @@ import sys
 from collections.abc import Sequence
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from headway.cluster import letters
 from headway.cluster.jobs import dependencies, queueing
 from headway.cluster.nodes import vacancies
@@ -27,6 +29,7 @@ def prepare(
         raise Invalid("Only a step can name the nodes of its ranks.", code="bad-shape")
     if asked.program.notify_to:
         letters.check(cluster.config.notify, asked.program.notify_to)
+    asked = with_project(cluster, asked)
     shape, choices = checked_shape(asked.shape), tuple[Shape, ...]()
     if can_bend(shape, asked.deadline):
         queue, choices = vacancies.admit_each(cluster, user, groups, asked.queue, [shape])
@@ -63,6 +66,13 @@ def prepare(
         hint = "Give the job a time limit too."
         raise Invalid("A warning is sent ahead of the time limit.", hint, "warning-without-limit")
     return job
+
+
+def with_project(cluster: Cluster, asked: Submission) -> Submission:
+    """A project's name as the queue stands for that project."""
+    if asked.queue in cluster.config.projects and not asked.shape.project:
+        return replace(asked, queue="", shape=replace(asked.shape, project=asked.queue))
+    return asked
 
 
 def can_bend(shape: Shape, deadline: float | None) -> bool:
@@ -111,7 +121,13 @@ def checked_shape(shape: Shape) -> Shape:
     _within("The number of requirements", len(shape.require), 0, limits.REQUIREMENTS)
     _within("The number of amounts", len(shape.needs), 0, limits.REQUIREMENTS)
     _within("The time that a node must have left", shape.least_stay, 0, limits.SECONDS)
-    for text in (shape.partition, shape.gpu_model, *shape.require):
+    for text in (
+        shape.partition,
+        shape.gpu_model,
+        shape.project,
+        shape.service_class,
+        *shape.require,
+    ):
         _check_text(text)
     return shape
 

@@ -7,13 +7,25 @@ from msgspec.structs import replace
 
 from headway.cluster.jobs import actions, dependencies, queueing, runs, submission
 from headway.cluster.nodes import vacancies
+from headway.cluster.site import charging
 from headway.cluster.state import Cluster
 from headway.model.errors import Forbidden, Refused
 from headway.model.jobs import STARTED, Job, Shape, State
 from headway.protocol.requests import Changes
 
 _SHAPE = ("partition", "cpus", "procs", "nodes", "gpu_model", "require", "on", "include", "exclude")
-_WHILE_PENDING = (*_SHAPE, "needs", "begin", "after", "after_any", "rerun", "min_time", "deadline")
+_TERMS = ("project", "service_class")
+_WHILE_PENDING = (
+    *_SHAPE,
+    *_TERMS,
+    "needs",
+    "begin",
+    "after",
+    "after_any",
+    "rerun",
+    "min_time",
+    "deadline",
+)
 
 
 def update(
@@ -26,6 +38,7 @@ def update(
 ) -> None:
     """For an array, this changes its pending tasks."""
     running = job.array is None and job.state in STARTED
+    changes = with_project(cluster, changes)
     if job.assigned is not None:
         raise Refused(f"Job {job.label} is about to start.", "Try again.", "already-running")
     if changes.cap is not None and job.array is None:
@@ -38,6 +51,10 @@ def update(
     bent = [_bent(cluster, each, changes, groups, running) for each in jobs]
     if running and admitted[0][0] != job.queue:
         cluster.scheduler.check_move(job, admitted[0][0])
+    if running and job.shape.project:
+        charging.check_longer(cluster, job, admitted[0][1])
+    if cluster.headcount:
+        cluster.headcount.check([replace(job, shape=admitted[0][1])], [job])
     if changes.after:
         for each in jobs:
             dependencies.check(cluster, each, changes.after, known)
@@ -47,12 +64,17 @@ def update(
         if rebooked:
             cluster.scheduler.release(each, cluster.now, learn=False)
         cluster.scheduler.withdraw(each, cluster.now)
-        each.queue, each.shape = queue, shape
+        if cluster.headcount:
+            cluster.headcount.add(each, -1)
+            cluster.headcount.add(replace(each, shape=shape), 1)
+        before, each.queue, each.shape = each.shape, queue, shape
         each.choices, each.deadline = ways
         _apply(each, changes)
         if rebooked:
             cluster.scheduler.adopt(each, cluster.now)
             runs.retime(cluster, each)
+            if shape.project:
+                charging.retime(cluster, each, before)
         queueing.refresh(cluster, each)
     if job.array and changes.cap is not None:
         job.array.cap = changes.cap or None
@@ -60,6 +82,15 @@ def update(
     if changes.after is not None:
         for each in jobs:
             dependencies.replace_all(cluster, each, changes.after, known)
+
+
+def with_project(cluster: Cluster, changes: Changes) -> Changes:
+    """A project's name as the queue stands for that project, and a project brings its queue."""
+    if changes.project is None and changes.queue in cluster.config.projects:
+        return replace(changes, project=changes.queue, queue="")
+    if changes.project is not None and changes.queue is None:
+        return replace(changes, queue="")
+    return changes
 
 
 def _check_running(cluster: Cluster, job: Job, changes: Changes, by_operator: bool) -> None:
@@ -84,11 +115,13 @@ def _admit(
     if job.choices and (job.array is not None or job.state is State.PENDING):
         queue, choices = _admit_choices(cluster, job, changes, groups)
         return queue, choices[0]
-    wanted = _changed(job.shape, changes)
+    wanted = changed(job.shape, changes)
     queue, shape = job.queue, replace(wanted, time=job.shape.time) if unchecked_time else wanted
     if shape != job.shape or changes.queue is not None:
         asked = job.queue if changes.queue is None else changes.queue
         queue, (shape, *_) = vacancies.admit_each(cluster, job.user, groups, asked, [shape])
+    if job.array is None and job.state in STARTED:  # it may be older than its user's project
+        shape = replace(shape, project=job.shape.project, service_class=job.shape.service_class)
     return queue, replace(shape, time=wanted.time) if unchecked_time else shape
 
 
@@ -96,7 +129,7 @@ def _admit_choices(
     cluster: Cluster, job: Job, changes: Changes, groups: Sequence[str]
 ) -> tuple[str, tuple[Shape, ...]]:
     before = job.choices if job.choices and changes.partition is None else (job.shape,)
-    shapes = tuple(_changed(each, changes) for each in before)
+    shapes = tuple(changed(each, changes) for each in before)
     if shapes == job.choices and changes.queue is None:
         return job.queue, shapes
     asked = job.queue if changes.queue is None else changes.queue
@@ -109,8 +142,8 @@ def _bent(
     """Its choices and its deadline afterwards."""
     deadline = job.deadline if changes.deadline is None else changes.deadline or None
     if running:
-        return tuple(_changed(each, changes) for each in job.choices), deadline
-    if not (job.choices or submission.can_bend(_changed(job.shape, changes), deadline)):
+        return tuple(changed(each, changes) for each in job.choices), deadline
+    if not (job.choices or submission.can_bend(changed(job.shape, changes), deadline)):
         return (), None
     choices = _admit_choices(cluster, job, changes, groups)[1]
     begin = job.begin if changes.begin is None else changes.begin
@@ -120,9 +153,9 @@ def _bent(
     return choices, deadline
 
 
-def _changed(shape: Shape, changes: Changes) -> Shape:
+def changed(shape: Shape, changes: Changes) -> Shape:
     fields: dict[str, Any] = {
-        name: value for name in _SHAPE if (value := getattr(changes, name)) is not None
+        name: value for name in (*_SHAPE, *_TERMS) if (value := getattr(changes, name)) is not None
     }
     if changes.nodes is not None and changes.procs is None:
         fields["procs"] = changes.nodes if shape.procs == (shape.nodes or 1) else shape.procs

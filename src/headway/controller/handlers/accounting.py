@@ -1,76 +1,140 @@
-"""What has been booked and used over a period."""
+"""What has been booked and used over a period: of the jobs that are kept, and of those pruned."""
 
-from collections import defaultdict
-from collections.abc import Generator
-
-from msgspec import Struct
+import heapq
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Generator
+from functools import cache
+from typing import Any
 
 from headway.controller.context import Context
-from headway.controller.views.jobs import suspended_seconds
-from headway.model.jobs import WHOLE_GPU, Attempt
+from headway.controller.store import totals
+from headway.model.jobs import WHOLE_GPU, Job
+from headway.model.site import figures, periods
+from headway.model.site.figures import Figures, Key
+from headway.protocol.accounting import Report
 from headway.protocol.requests import Selector, Usage
 
+_KEYS = ("user", "project", "queue", "service_class")  # as in a Key
+_OF_USAGE = ("cpu_hours", "gpu_hours", "memory_gb_hours", "cpu_efficiency", "memory_efficiency")
 
-class _Totals(Struct):
-    """In seconds, times the amount. Use is compared with what was booked by ended attempts only."""
 
-    jobs: int = 0
-    cpus: float = 0
-    gpus: float = 0
-    memory: float = 0
-    cpus_ended: float = 0
-    cpus_used: float = 0
-    memory_ended: float = 0
-    memory_used: float = 0
+class _Survey:
+    """Sums by period and key. Only the part of an attempt that falls in a period counts there."""
 
-    def add(self, attempt: Attempt, seconds: float, now: float) -> None:
-        cpus: float = sum(each.cpus for each in attempt.slices)
-        if attempt.paused or attempt.suspension:  # its CPUs were lent for a part of its time
-            whole = (attempt.ended_at or now) - attempt.started_at
-            cpus *= 1 - min(1.0, suspended_seconds(attempt, now) / whole) if whole > 0 else 1
-        self.cpus += seconds * cpus
-        self.gpus += seconds * sum(share for each in attempt.slices for _, share in each.gpus)
-        self.memory += seconds * sum(each.memory for each in attempt.slices)
-        if attempt.ended_at is not None and seconds:
-            self.cpus_ended += seconds * cpus
-            self.cpus_used += (
-                attempt.cpu_seconds * seconds / (attempt.ended_at - attempt.started_at)
+    def __init__(self, context: Context, request: Report) -> None:
+        self._context, self._request, self._now = context, request, context.cluster.now
+        self.until = min(request.until or self._now, self._now)
+        self.sums: defaultdict[tuple[int, Key], Figures] = defaultdict(Figures)
+        self.begun_earlier: Counter[Key] = Counter()  # jobs that ran then, but began before
+        self.wasteful: list[tuple[float, int, dict[str, Any]]] = []  # a heap
+        self._capacity = context.state.monitor.census()[1]
+        if not context.sees_all:
+            context.groups(context.user)  # any waiting comes before the work
+        self._wanted: Callable[[Key], bool] = cache(self._is_wanted)
+
+    def _is_wanted(self, key: Key) -> bool:
+        context, request, (user, project, queue, _) = self._context, self._request, key
+        lineage = {project, *context.cluster.config.lineage(project)}
+        return (
+            (not request.users or user in request.users)
+            and (not request.projects or not lineage.isdisjoint(request.projects))
+            and (not request.queues or any(f"{queue}.".startswith(f"{q}.") for q in request.queues))
+            and (context.sees_all or user == context.user or context.oversees(queue, project))
+        )
+
+    def run(self) -> Generator[None, None, None]:
+        """Nothing is pruned while a question is being answered, so no job is counted twice."""
+        request, store = self._request, self._context.state.store
+        select, cursor = Selector(users=request.users), None
+        while page := store.page(select, None, request.since, True, cursor, False, 200):
+            cursor = page[-1].id
+            for job in page:
+                if job.attempts and self._wanted(key := figures.key_of(job)):
+                    self._add(job, key)
+            yield
+        first, last = periods.day_of(request.since), math.ceil(self.until / periods.DAY) - 1
+        for rows in totals.pages(store.database, first, last):
+            for day, key, sums in rows:
+                if self._wanted(key):
+                    self.sums[self._period_of(day), key].add(sums)
+            yield
+
+    def _period_of(self, day: int) -> int:
+        return periods.bounds(self._request.period, day)[0] if self._request.period else 0
+
+    def _add(self, job: Job, key: Key) -> None:
+        request, began = self._request, job.attempts[0].started_at
+        own, has_run = Figures(), False
+        for attempt in job.attempts:
+            for day, seconds in figures.spans(attempt, request.period, request.since, self.until):
+                self.sums[day, key].add_run(attempt, seconds, self._now)
+                has_run = True
+                if request.wasteful:
+                    own.add_run(attempt, seconds, self._now)
+        if request.since <= began <= self.until:
+            self.sums[self._period_of(periods.day_of(began)), key].add_start(job)
+        elif has_run:
+            self.begun_earlier[key] += 1
+        if request.wasteful and (wasted := self._wasted(job, own)) > 0:
+            if len(self.wasteful) == request.wasteful and wasted <= self.wasteful[0][0]:
+                return
+            own.add_start(job)
+            names = {"label": job.label, "name": job.name, "user": job.user, "project": key[1]}
+            view = {**names, "wasted_hours": wasted / 3600, **own.view()}
+            heapq.heappush(self.wasteful, (wasted, job.id, view))
+            if len(self.wasteful) > request.wasteful:
+                heapq.heappop(self.wasteful)
+
+    def _wasted(self, job: Job, own: Figures) -> float:
+        """The most that it left idle of any resource, as that part of the cluster's CPUs."""
+        cpus, gpus, memory = self._capacity
+        idle = [own.cpus_judged - own.cpus_used]
+        if gpus:
+            idle.append((own.gpus_judged - own.gpus_used) * WHOLE_GPU * cpus / gpus)
+        if memory and own.memory_judged and any(n.name == "memory" for n in job.shape.needs):
+            idle.append(own.memory * (1 - own.memory_used / own.memory_judged) * cpus / memory)
+        return max(idle)
+
+    def rows(self, keys: list[str]) -> list[tuple[dict[str, Any], Figures]]:
+        places = [_KEYS.index(each) for each in keys]
+        grouped: defaultdict[tuple[int, tuple[str, ...]], Figures] = defaultdict(Figures)
+        for (day, key), sums in self.sums.items():
+            grouped[day, tuple(key[place] for place in places)].add(sums)
+        period = self._request.period
+        return [
+            (
+                ({"period": periods.label(period, day)} if period else {})
+                | dict(zip(keys, names, strict=True)),
+                grouped[day, names],
             )
-            if booked := max(each.memory for each in attempt.slices):
-                self.memory_ended += seconds * booked
-                self.memory_used += seconds * attempt.peak_memory
+            for day, names in sorted(grouped)
+        ]
 
-    def view(self) -> dict[str, float | None]:
-        return {
-            "jobs": self.jobs,
-            "cpu_hours": self.cpus / 3600,
-            "gpu_hours": self.gpus / WHOLE_GPU / 3600,
-            "memory_gb_hours": self.memory / 2**30 / 3600,
-            "cpu_efficiency": self.cpus_used / self.cpus_ended if self.cpus_ended else None,
-            "memory_efficiency": self.memory_used / self.memory_ended
-            if self.memory_ended
-            else None,
-        }
+
+def report(context: Context, request: Report) -> Generator[None, None, object]:
+    survey, total = _Survey(context, request), Figures()
+    yield from survey.run()
+    keys = ["service_class" if each == "class" else each for each in dict.fromkeys(request.by)]
+    rows = survey.rows(keys)
+    for _, sums in rows:
+        total.add(sums)
+    return {
+        "since": request.since,
+        "until": survey.until,
+        "keys": ["period"] * bool(request.period) + keys,
+        "rows": [names | sums.view() for names, sums in rows],
+        "total": total.view(),
+        "wasteful": [view for *_, view in sorted(survey.wasteful, reverse=True)],
+    }
 
 
 def usage(context: Context, request: Usage) -> Generator[None, None, object]:
-    """Only the part of each attempt that falls within the period is counted."""
-    since, until = request.since, min(request.until or context.cluster.now, context.cluster.now)
-    keys = (request.by,) if request.by else ("user", "queue")
-    totals: defaultdict[tuple[str, ...], _Totals] = defaultdict(_Totals)
-    cursor = None
-    while page := context.state.store.page(Selector(), None, since, True, cursor, False, 200):
-        cursor = page[-1].id
-        for job in page:
-            spans = [
-                (each, min(each.ended_at or until, until) - max(each.started_at, since))
-                for each in job.attempts
-            ]
-            if inside := [span for span in spans if span[1] >= 0]:
-                row = totals[tuple(getattr(job, key) for key in keys)]
-                row.jobs += 1
-                for attempt, seconds in inside:
-                    row.add(attempt, seconds, context.cluster.now)
-        yield
-    rows = [dict(zip(keys, names, strict=True)) | totals[names].view() for names in sorted(totals)]
-    return {"usage": rows}
+    """Its `jobs` are all that ran in the period."""
+    survey = _Survey(context, Report(request.since, request.until))
+    yield from survey.run()
+    for key, count in survey.begun_earlier.items():
+        survey.sums[0, key].jobs += count
+    rows = survey.rows([request.by] if request.by else ["user", "queue"])
+    views = ((names, sums.view()) for names, sums in rows)
+    return {"usage": [names | {k: view[k] for k in ("jobs", *_OF_USAGE)} for names, view in views]}

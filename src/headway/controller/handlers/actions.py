@@ -8,6 +8,8 @@ from headway.cluster.state import Cluster
 from headway.controller.context import Context
 from headway.controller.handlers import listing, submit
 from headway.controller.later import Later
+from headway.controller.rules import ruling
+from headway.controller.site import auditing
 from headway.controller.state import digests, unknown
 from headway.controller.store.database import StoreFailed
 from headway.model import indices
@@ -133,11 +135,15 @@ def change(context: Context, request: Update) -> object:
     changes = request.changes
     known = submit.referents(context, changes.after or ())
 
-    def act(job: Job) -> None:
-        groups = context.groups(job.user)
-        update.update(context.cluster, job, changes, groups, known, context.is_operator)
+    rulings = ruling.OnUpdate(context, update.with_project(context.cluster, changes))
 
-    return _act(context, request, _on_each(context, act), recall=True)
+    def act(job: Job) -> None:
+        groups, (ruled, note) = context.groups(job.user), rulings.of(job)
+        update.update(context.cluster, job, ruled, groups, known, context.is_operator)
+        job.note = note or job.note
+
+    result = _act(context, request, _on_each(context, act), recall=True, prepare=rulings.ask)
+    return result | ruling.notes(rulings.notes)
 
 
 def _on_each(context: Context, act: Callable[[Job], None]) -> Callable[[Job, Indices | None], None]:
@@ -175,7 +181,8 @@ def _act(
     act: Callable[[Job, Indices | None], None],
     suits: Callable[[Job], bool] = lambda job: True,
     recall: bool = False,
-) -> object:
+    prepare: Callable[[list[Job]], None] | None = None,
+) -> dict[str, object]:
     """`suits` narrows what filters select; a job that is named gets an error instead."""
     cluster, select = context.cluster, listing.with_caller(context, request.select)
     errors: list[dict[str, str]] = []
@@ -193,6 +200,8 @@ def _act(
     if isinstance(request, Requeue | Update):  # any waiting must come before the first change
         for user in dict.fromkeys(job.user for _, (job, _) in targets):
             context.groups(user)
+    if prepare:
+        prepare([job for _, (job, _) in targets])
     if recall and context.patient:
         jobs = [job for _, (job, _) in targets]
         if isinstance(request, Requeue):  # what depends on them must not start meanwhile
@@ -200,6 +209,7 @@ def _act(
         if not prefetch.recall_jobs(cluster, jobs):
             raise Later(lambda: prefetch.recall_jobs(cluster, jobs), _RECALL_SECONDS, recalls=True)
     done: list[dict[str, str]] = []
+    of_others: list[tuple[str, Job]] = []
     if isinstance(request, Requeue):  # most jobs come after those that they depend on
         targets.sort(key=lambda target: target[1][0].array_id or target[1][0].id)
     while targets:
@@ -210,6 +220,8 @@ def _act(
             try:
                 act(job, chosen)
                 done.append({"id": label, "state": state})
+                if job.user != context.user:
+                    of_others.append((label, job))
             except HeadwayError as error:
                 if error.code == "dependency-never-met":
                     put_off.append((label, (job, chosen), error))
@@ -218,6 +230,7 @@ def _act(
         targets = [(label, target) for label, target, _ in put_off] if len(done) > before else []
         if not targets:
             errors += (_error(label, error) for label, _, error in put_off)
+    auditing.note_jobs(context, request, of_others)
     return {"count": len(done), "jobs": done[:_MOST_LISTED], "errors": errors[:_MOST_LISTED]}
 
 
@@ -230,7 +243,7 @@ def _error(label: str, error: HeadwayError) -> dict[str, str]:
 def _named(context: Context, select: Selector, reference: str) -> list[Target]:
     job_id, chosen = indices.parse_reference(reference)
     job = context.state.job(job_id)
-    if job is None:
+    if job is None or not context.may_list(job):
         raise unknown(reference)
     context.check_may_change(job)
     if chosen is None:

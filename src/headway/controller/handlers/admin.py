@@ -4,10 +4,10 @@ import os
 import secrets
 
 import headway
-from headway.cluster import drive
 from headway.cluster.nodes import leases
 from headway.controller.context import Context
 from headway.controller.later import Later
+from headway.controller.site import amending, auditing
 from headway.controller.state import digest_of
 from headway.controller.store.records import Credential
 from headway.model import config
@@ -24,7 +24,6 @@ from headway.protocol.requests import (
     Status,
     Stop,
 )
-from headway.scheduling import scheduler
 
 _SUSPENSION_SECONDS = 5.0
 _TOKEN_ID_LENGTH = 12
@@ -46,22 +45,25 @@ def status(context: Context, request: Status) -> object:
         "nodes": len(cluster.nodes),
         "running": cluster.running,
         "pending": context.state.monitor.pending(),
+        "warnings": context.state.warnings,
     }
 
 
 def apply_config(context: Context, request: ApplyConfig) -> object:
-    if request.text != context.state.settings.config:
-        parsed = config.in_force(config.parse(request.text), context.state.settings.shared)
-        scheduler.check(parsed)
-        drive.configure(context.cluster, parsed)
-        context.state.settings.config = request.text
+    settings = context.state.settings
+    notes = amending.apply_file(context, request.text, request.overrule)
+    if request.text != settings.config:
+        auditing.note_config(context, settings.config, request.text)
+        settings.config = request.text
         context.state.save_settings()
-    return {}
+    return {"notes": notes} if notes else {}
 
 
 def show_config(context: Context, request: ShowConfig) -> object:
     settings = config.as_tables(context.cluster.config)
-    return {"text": context.state.settings.config, "settings": settings}
+    edits = (edit for some in context.state.amendments.values() for edit in some)
+    changes = [{"change": each.spelt(), "by": each.by, "at": each.at} for each in edits]
+    return {"text": context.state.settings.config, "settings": settings, "changes": changes}
 
 
 def invite(context: Context, request: Invite) -> object:
@@ -126,6 +128,8 @@ def list_tokens(context: Context, request: ListTokens) -> object:
 def revoke_token(context: Context, request: RevokeToken) -> object:
     for key in _tokens(context, own=not context.is_operator):
         if request.id == key[:_TOKEN_ID_LENGTH] or digest_of(request.id.encode()) == key:
+            subject = f"token {key[:_TOKEN_ID_LENGTH]} of {context.state.credentials[key].user}"
+            context.state.audit(context.user, "revoke-token", subject)
             context.state.set_credential(key, None)
             return {}
     raise NotFound(f"You have no token with the id {request.id[:40]!r}.", code="unknown-token")

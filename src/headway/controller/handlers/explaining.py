@@ -2,11 +2,15 @@
 
 from collections.abc import Generator
 
+from msgspec.structs import replace
+
 from headway.cluster.jobs import suspension
 from headway.cluster.state import Cluster
 from headway.controller.context import Context
 from headway.controller.handlers import submit
+from headway.controller.rules import ruling
 from headway.controller.views import jobs as views
+from headway.controller.views import privacy
 from headway.model import hostlist
 from headway.model.jobs import LIVE, Job, State
 from headway.model.text import counted
@@ -26,25 +30,33 @@ def why(context: Context, request: Why) -> Generator[None, None, object]:
     if not waits:
         return head | _view(Forecast(), [])
     live = context.cluster.jobs[job.id]  # the array, for a task that has no record
-    return head | (yield from _explain(context.cluster, live))
+    return head | (yield from _explain(context, live))
 
 
 def dry_run(context: Context, request: DryRun) -> Generator[None, None, object]:
     known = submit.referents(context, request.job.after)
-    job = submit.prepare(context, request.job, submit.Blobs(request.blobs), known)
+    ((asked, note),) = ruling.on_submit(context, [request.job], request.blobs)
+    job = submit.prepare(context, asked, submit.Blobs(request.blobs), known)
     job.id = context.cluster.last_job + 1
     job.after = tuple(d for d in job.after if d in known and known[d][0].state in LIVE)
-    head = {"queue": job.queue, "partition": ",".join(job.partitions)}
-    return head | (yield from _explain(context.cluster, job))
+    head = {
+        "queue": job.queue,
+        "partition": ",".join(job.partitions),
+        "notes": [note][: bool(note)],
+    }
+    return head | (yield from _explain(context, job))
 
 
-def _explain(cluster: Cluster, job: Job) -> Generator[None, None, dict[str, object]]:
+def _explain(context: Context, job: Job) -> Generator[None, None, dict[str, object]]:
+    cluster = context.cluster
     causes = _own_causes(cluster, job)
     if job.assigned is not None:
         node = job.assigned.slices[0].node
         causes.append(Cause("resources", f"It is next in line for a busy slot on {node}."))
         return _view(Forecast(start=cluster.now, slices=job.assigned.slices), causes)
     forecast = yield from cluster.scheduler.forecast(job, cluster.now)
+    if not context.sees_all:
+        forecast = replace(forecast, causes=tuple(map(privacy.public_cause, forecast.causes)))
     if not causes:
         return _view(forecast, _node_causes(cluster, job) if forecast.causes else [])
     # Only a time to begin has a known end; no smaller request would get past any of these.
@@ -142,5 +154,6 @@ def plan(context: Context, request: Plan) -> object:
             "cpus": [held.cpus for held in each.slices],
         }
         for each in context.cluster.scheduler.bookings()
+        if context.sees_all or context.may_list(context.cluster.jobs[each.job])
     ]
     return {"bookings": bookings}

@@ -55,6 +55,8 @@ def list_jobs(context: Context, request: ListJobs) -> Generator[None, None, obje
         for field in ("ids", "users", "names", "queues", "partitions")
     ):
         raise Invalid(f"At most {_MOST_IDS:,} ids or names can be given.", code="too-many-ids")
+    if not (context.sees_all or select.users or _oversees_any(context)):
+        select = replace(select, users=(context.user,))
     named = [indices.parse_reference(each) for each in select.ids]
     whole = {job_id for job_id, chosen in named if chosen is None}
     page = context.state.store.page(
@@ -71,11 +73,18 @@ def list_jobs(context: Context, request: ListJobs) -> Generator[None, None, obje
         page += _named_tasks(context, named, whole if request.tasks else set())
     views = []
     for place, job in enumerate(page, 1):
-        if matches(select, job):
+        if matches(select, job) and context.may_list(job):
             views.append(job_view(context, job, request.detail, request.raw))
         if place % _VIEWS_AT_A_GO == 0:
             yield
     return {"jobs": views, "next": cursor}
+
+
+def _oversees_any(context: Context) -> bool:
+    policy = context.cluster.config
+    return any(context.oversees(queue, "") for queue in ("", *policy.queues)) or any(
+        map(context.coordinates, policy.projects)
+    )
 
 
 def _named_tasks(

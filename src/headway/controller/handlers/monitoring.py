@@ -4,7 +4,6 @@ from collections.abc import Generator
 from itertools import islice
 
 from headway.cluster.nodes.membership import find
-from headway.cluster.state import Cluster
 from headway.controller.context import Context
 from headway.controller.handlers import nodes
 from headway.controller.later import Later
@@ -24,8 +23,10 @@ def summary(context: Context, request: Summary) -> object:
     ended = {str(state): cluster.totals[state] for state in State if state not in LIVE}
     suspended = len(cluster.suspended)
     started = {"running": cluster.running - suspended, "suspended": suspended}
-    latest = islice(reversed(monitor.running), request.listed)
-    waiting = islice(filter(_waits, islice(cluster.jobs.values(), _MOST_SCANNED)), request.listed)
+    running = map(cluster.jobs.__getitem__, islice(reversed(monitor.running), _MOST_SCANNED))
+    latest = islice(filter(context.may_list, running), request.listed)
+    scanned = filter(_waits, islice(cluster.jobs.values(), _MOST_SCANNED))
+    waiting = islice(filter(context.may_list, scanned), request.listed)
     last = map(context.state.job, islice(dict.fromkeys(reversed(monitor.ended)), request.listed))
     return {
         "now": cluster.now,
@@ -40,9 +41,14 @@ def summary(context: Context, request: Summary) -> object:
             "commit": _histogram(monitor.commits),
         },
         "history": monitor.history(request.span) if request.span else [],
-        "running": [job_view(context, cluster.jobs[job_id]) for job_id in latest],
+        "running": [job_view(context, job) for job in latest],
         "waiting": [job_view(context, job) for job in waiting],
-        "ended": [job_view(context, job) for job in last if job and job.state not in LIVE],
+        "ended": [
+            job_view(context, job)
+            for job in last
+            if job and job.state not in LIVE and context.may_list(job)
+        ],
+        "warnings": context.state.warnings,
     }
 
 
@@ -73,13 +79,13 @@ def occupancy(context: Context, request: Occupancy) -> Generator[None, None, obj
     listing = yield from nodes.list_nodes(context, ListNodes(page))
     assert isinstance(listing, dict)
     for place, view in enumerate(listing["nodes"], 1):
-        view["holders"] = _holders(cluster, view["name"])
+        view["holders"] = _holders(context, view["name"])
         if place % 20 == 0:
             yield
     return {"total": len(names), **listing}
 
 
-def _holders(cluster: Cluster, node: str) -> list[View]:
+def _holders(context: Context, node: str) -> list[View]:
     return [
         {
             "id": job.id,
@@ -91,8 +97,8 @@ def _holders(cluster: Cluster, node: str) -> list[View]:
             "cpus": held.cpus,
             "cards": [(card, cards(share)) for card, share in held.gpus],
         }
-        for job in cluster.on_node.get(node, {}).values()
-        if job.state is State.RUNNING
+        for job in context.cluster.on_node.get(node, {}).values()
+        if job.state is State.RUNNING and context.may_list(job)
         for held in job.attempts[-1].slices
         if held.node == node
     ]
@@ -112,7 +118,9 @@ def events(context: Context, request: Events) -> object:
         raise Later(lambda: monitor.event_count > count, request.patience)
     fresh = list(islice(reversed(monitor.events), count - seen))[: -_MOST_EVENTS - 1 : -1]
     views = [_event(f"{monitor.feed}-{place}", each) for place, each in enumerate(fresh, seen + 1)]
-    return {"events": views, "cursor": f"{monitor.feed}-{seen + len(views)}", "missed": missed}
+    if not context.sees_all:
+        views = [each for each in views if each["user"] == context.user]
+    return {"events": views, "cursor": f"{monitor.feed}-{seen + len(fresh)}", "missed": missed}
 
 
 def _event(cursor: str, event: Event) -> View:

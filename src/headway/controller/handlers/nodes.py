@@ -24,6 +24,7 @@ from headway.protocol.requests import (
     ListQueues,
     Suits,
 )
+from headway.scheduling.queues.access import part
 
 
 def list_nodes(context: Context, request: ListNodes) -> Generator[None, None, object]:
@@ -45,6 +46,10 @@ def list_nodes(context: Context, request: ListNodes) -> Generator[None, None, ob
     for place, node in enumerate(chosen, 1):
         if node.name in cluster.nodes:
             view = node_view(cluster, node, reserved.get(node.name))
+            if not context.sees_all:
+                view["jobs"] = [n for n in view["jobs"] if context.may_list(cluster.jobs[n])]
+                if node.reported_by not in ("", context.user):
+                    view["reason"] = "a user's jobs have shown a fault"
             listed.append(view | {"partitions": partitions.get(node.name, [])})
         if place % 50 == 0:
             yield
@@ -69,7 +74,15 @@ def list_partitions(context: Context, request: ListPartitions) -> object:
 
 
 def list_queues(context: Context, request: ListQueues) -> object:
-    return {"queues": context.cluster.scheduler.queues(context.cluster.now)}
+    cluster = context.cluster
+    queues = cluster.scheduler.queues(cluster.now)
+    if not context.sees_all:  # a user's own queue would show what they run
+        own, shared = part(context.user), set(context.state.written.queues)
+        shared |= {each["parent"] for each in queues} | set(
+            map(cluster.config.queue_of, cluster.config.projects)
+        )
+        queues = [q for q in queues if q["name"] in shared or q["name"].rpartition(".")[2] == own]
+    return {"queues": queues}
 
 
 def suits(context: Context, request: Suits) -> object:

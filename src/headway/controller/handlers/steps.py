@@ -6,6 +6,7 @@ from headway.cluster.state import Held
 from headway.controller.context import Context
 from headway.controller.handlers.submit import Blobs
 from headway.controller.later import Later
+from headway.controller.site import auditing
 from headway.controller.store import quota
 from headway.controller.views import privacy
 from headway.controller.views.jobs import step_view
@@ -74,6 +75,7 @@ def stop_step(context: Context, request: StopStep) -> object:
     step = actions.find_step(context.cluster, job, request.step)
     outcome = Outcome(State.CANCELLED, "cancelled", f"{context.user} cancelled it.", context.user)
     runs.stop(context.cluster, job, step, outcome, request.grace)
+    auditing.note_jobs(context, request, [(job.label, job)])
     return {}
 
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from headway.cluster.jobs import dependencies, submission
 from headway.controller.context import Context
+from headway.controller.rules import ruling
 from headway.controller.state import digest_of, unknown
 from headway.controller.store import quota
 from headway.model import limits, templates, units
@@ -20,11 +21,15 @@ def submit(context: Context, request: Submit) -> object:
     blobs = Blobs(request.blobs)
     _check_job_count(context, len(request.jobs))
     known = referents(context, (each for asked in request.jobs for each in asked.after))
-    jobs = [prepare(context, asked, blobs, known) for asked in request.jobs]
+    ruled = ruling.on_submit(context, request.jobs, request.blobs)
+    jobs = [prepare(context, asked, blobs, known) for asked, _ in ruled]
+    if context.cluster.headcount:
+        context.cluster.headcount.check(jobs)
     blobs.save(context, sum(map(quota.row_bytes, jobs)), later=sum(map(quota.bulk_of_tasks, jobs)))
-    for job in jobs:
+    for job, (_, note) in zip(jobs, ruled, strict=True):
+        job.note = note
         submission.accept(context.cluster, job, known)
-    return {"ids": [job.id for job in jobs]}
+    return {"ids": [job.id for job in jobs], **ruling.notes(note for _, note in ruled)}
 
 
 def _check_job_count(context: Context, more: int) -> None:
@@ -53,7 +58,7 @@ def referents(context: Context, after: Iterable[Dependency]) -> dependencies.Ref
             continue
         sound = 0 <= each.job <= limits.AMOUNT and 0 <= (each.index or 0) <= limits.TASK_INDEX
         job = context.state.job(each.job, each.index) if sound else None
-        if job is None:
+        if job is None or not context.may_list(job):
             error = unknown(f"{each.job}" if each.index is None else f"{each.job}_{each.index}")
             raise type(error)(
                 f"{error.message[:-1]} to wait for.", error.hint, "unknown-dependency"

@@ -13,12 +13,16 @@ from headway.controller.handlers import (
     listing,
     monitoring,
     nodes,
+    projects,
     reservations,
     steps,
     submit,
 )
+from headway.controller.site import auditing
+from headway.controller.views import privacy
 from headway.model.errors import Forbidden
 from headway.protocol import requests as r
+from headway.protocol.accounting import Amend, Audit, ListClasses, ListProjects, Report
 from headway.protocol.autoscale import Provide
 from headway.protocol.monitoring import Events, Occupancy, Summary
 
@@ -54,6 +58,11 @@ TABLE: dict[type, Entry] = {
     r.ShowScript: Entry(listing.show_script, READS),
     r.Wait: Entry(listing.wait, READS),
     r.Usage: Entry(accounting.usage, READS),
+    Report: Entry(accounting.report, READS),
+    ListProjects: Entry(projects.list_projects, READS),
+    ListClasses: Entry(projects.list_classes, READS),
+    Amend: Entry(projects.amend, WRITES),
+    Audit: Entry(auditing.page, READS, Who.OPERATORS),
     Summary: Entry(monitoring.summary, READS),
     Occupancy: Entry(monitoring.occupancy, READS),
     Events: Entry(monitoring.events, READS),
@@ -108,3 +117,5 @@ def check(context: Context, request: object, by_token: bool) -> None:
         context.check_operator("do this")
     if entry.who is Who.ADMINISTRATOR and context.user != context.state.settings.owner:
         raise Forbidden(f"Only {context.state.settings.owner} can do this.", code="not-root")
+    if not context.sees_all:
+        privacy.check_named(context, request)

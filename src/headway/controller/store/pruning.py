@@ -1,11 +1,13 @@
 """Forget what is past its time, a little at a go so that dispatch carries on."""
 
+import math
 from collections.abc import Collection, Iterator
 
 import sqlalchemy as sa
 
+from headway.controller.store import totals
 from headway.controller.store.database import Database
-from headway.controller.store.schema import blobs, jobs, replies, steps
+from headway.controller.store.schema import audit, blobs, jobs, replies, steps
 
 INTERVAL = 3600.0
 ENVIRONMENT_SECONDS = 7 * 86400  # they may hold secrets
@@ -13,7 +15,13 @@ REPLY_SECONDS = 86400
 _AT_A_GO = 1000
 
 
-def prune(database: Database, in_use: Collection[str], keep: float, now: float) -> Iterator[None]:
+def prune(
+    database: Database,
+    in_use: Collection[str],
+    keep: float,
+    now: float,
+    keep_audit: float = math.inf,
+) -> Iterator[None]:
     """`in_use` names the blobs of the jobs that have not ended."""
     digests = sorted(in_use)
     for start in range(0, len(digests), _AT_A_GO):
@@ -27,6 +35,7 @@ def prune(database: Database, in_use: Collection[str], keep: float, now: float) 
     old = sa.select(jobs.c.id).where(jobs.c.ended_at < now - keep, ~is_live).limit(_AT_A_GO)
     while ids := [row[0] for row in database.rows(old)]:
         with database.transaction():
+            totals.fold_in(database, ids, now)
             database.execute(steps.delete().where(steps.c.job.in_(ids)))
             database.execute(jobs.delete().where(jobs.c.id.in_(ids)))
         yield
@@ -37,6 +46,7 @@ def prune(database: Database, in_use: Collection[str], keep: float, now: float) 
     for key, condition in (
         (blobs.c.digest, expired),
         (replies.c.request, replies.c.made_at < now - REPLY_SECONDS),
+        (audit.c.id, audit.c.made_at < max(0, now - keep_audit)),
     ):
         some = key.in_(sa.select(key).where(condition).limit(_AT_A_GO))
         while database.execute(key.table.delete().where(some)):

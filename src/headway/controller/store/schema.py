@@ -12,7 +12,7 @@ from sqlalchemy import (
     Text,
 )
 
-REVISION = "1"
+REVISION = "2"
 
 metadata = MetaData()
 # Only a key of this very type is the row id in SQLite, where it has 64 bits all the same.
@@ -75,4 +75,29 @@ records = Table(
     Column("kind", Text, primary_key=True),
     Column("key", Text, primary_key=True),
     Column("value", Text, nullable=False),
+)
+
+# What pruned jobs had used, by the day in UTC. `figures` is JSON.
+totals = Table(
+    "totals",
+    metadata,
+    Column("day", Integer, primary_key=True, autoincrement=False),
+    Column("owner", Text, primary_key=True),
+    Column("project", Text, primary_key=True),
+    Column("queue", Text, primary_key=True),
+    Column("service_class", Text, primary_key=True),
+    Column("figures", Text, nullable=False),
+)
+
+# Who changed what. A row is committed together with its change.
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", _Id, primary_key=True, autoincrement=False),
+    Column("made_at", Double, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("subject", Text, nullable=False),
+    Column("detail", Text, nullable=False),
+    Index("audit_by_age", "made_at"),
 )

@@ -8,7 +8,7 @@ import msgspec
 import sqlalchemy as sa
 
 from headway.controller.store.database import Database, damaged
-from headway.controller.store.schema import blobs, jobs, records, replies, steps
+from headway.controller.store.schema import audit, blobs, jobs, records, replies, steps
 from headway.model.jobs import Job, Step
 from headway.protocol.requests import Selector
 
@@ -41,6 +41,7 @@ class Batch(msgspec.Struct):
     records: dict[tuple[str, str], object] = {}  # by kind and key; None deletes
     blobs: dict[str, tuple[bool, bytes]] = {}  # by digest: whether it is an environment, its bytes
     replies: dict[str, bytes] = {}
+    audit: list[tuple[int, float, str, str, str, str]] = []  # its counter is among the records
 
     def __bool__(self) -> bool:
         return bool(self.jobs or self.steps or self.records or self.blobs or self.replies)
@@ -66,6 +67,7 @@ class Store:
             database.upsert(
                 replies, [(key, now, result.decode()) for key, result in batch.replies.items()]
             )
+            database.upsert(audit, batch.audit)
             kept = [(*key, _text(v)) for key, v in batch.records.items() if v is not None]
             database.upsert(records, kept)
             for kind, key in [key for key, value in batch.records.items() if value is None]:

@@ -39,6 +39,7 @@ class Ticket:
         self.request = request
         self.reply = reply
         self.later: Later | None = None
+        self.memo: dict[str, Any] = {}
         self.deadline: float | None = None  # on the steady clock
         self.work: Generator[None, None, object] | None = None
 
@@ -58,7 +59,9 @@ class Ticket:
                 "personal-cluster",
             )
         patient = self.deadline is None or cluster.steady < self.deadline
-        return Context(state, self.caller, user, patient)
+        context = Context(state, self.caller, user, patient)
+        context.memo = self.memo
+        return context
 
     def without_token(self) -> bytes:
         """The header, to be passed on to a node."""

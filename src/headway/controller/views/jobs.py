@@ -22,6 +22,7 @@ from headway.model.jobs import (
     Step,
     Traffic,
 )
+from headway.model.policy import NORMAL
 from headway.scheduling.resources.layout import cpus_of_ranks
 
 View = dict[str, Any]
@@ -46,6 +47,9 @@ def job_view(context: Context, job: Job, detail: bool = False, raw: bool = False
         "name": job.name,
         "user": job.user,
         "queue": job.queue,
+        "project": job.shape.project or None,
+        "service_class": job.shape.service_class or NORMAL,
+        "note": job.note,
         "partition": ",".join(job.partitions) if job.choices else job.shape.partition,
         "priority": job.priority,
         "state": job.state,

@@ -35,6 +35,8 @@ class Shape(TypedDict, total=False):
     exclude: list[str]
     reservation: int | None
     min_time: float | None
+    project: str
+    service_class: str
 
 
 class Warn(TypedDict, total=False):
@@ -156,5 +158,7 @@ class Changes(TypedDict, total=False):
     after: list[Dependency]
     after_any: bool
     cap: int
+    project: str
+    service_class: str
     rerun: bool
     labels: list[tuple[str, str]]

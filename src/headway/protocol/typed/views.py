@@ -79,6 +79,9 @@ class PublicJobView(RunView):
     name: str
     user: str
     queue: str
+    project: str | None
+    service_class: str
+    note: str  # from the site's submit rule
     partition: str
     priority: int
     reason: str | None
@@ -319,6 +322,7 @@ class Status(TypedDict):
     nodes: int
     running: int
     pending: int
+    warnings: list[str]
 
 
 class Histogram(TypedDict):
@@ -339,3 +343,4 @@ class Summary(TypedDict):
     running: list[JobView]
     waiting: list[JobView]
     ended: list[JobView]
+    warnings: list[str]

@@ -296,6 +296,8 @@ class BackfillScan:
         """A limit that an overdue job waits for also stops the smaller jobs behind it."""
         accounts, least = job_class.accounts, job_class.request.least
         over = over_limit(accounts, least)
+        if over and self.state.parking:
+            self.state.parking.turned_down[job_class] = None
         if over and job_class.due[0] <= self.now and over[1] >= 0:
             if dict(least)[over[1]] <= dict(over[0].max)[over[1]]:
                 self._draining.add(over)

@@ -7,15 +7,19 @@ from operator import itemgetter
 from headway.model import hostlist
 from headway.model.errors import HeadwayError
 from headway.model.jobs import Allocation, Job
+from headway.model.policy import MEASURES
+from headway.model.site.spending import HOUR
 from headway.model.text import counted
 from headway.scheduling import admission
 from headway.scheduling.decisions import Cause
 from headway.scheduling.placement import locality
+from headway.scheduling.queues.gates import BudgetGate, Gate
 from headway.scheduling.queues.queue import Account, JobClass, Queue, over_limit
-from headway.scheduling.resources.amounts import CPUS, GPUS, MEMORY, shown, spelt
+from headway.scheduling.resources.amounts import CPUS, GPUS, MEMORY, Use, shown, spelt
 from headway.scheduling.resources.hosts import INFINITY, Host
 from headway.scheduling.resources.request import CompiledRequest
 from headway.scheduling.scheduling_pass import SchedulingPass
+from headway.scheduling.site import budgets
 from headway.scheduling.state import SchedulerState
 
 _LOOKED_AT = 64  # hosts, in search of the one that comes closest
@@ -58,12 +62,36 @@ def _class_reason(last: SchedulingPass, job_class: JobClass) -> str:
 
 
 def _limit_code(account: Account) -> str:
+    if isinstance(account, Gate | BudgetGate):
+        return account.code
     return "queue-limit" if isinstance(account, Queue) else "user-limit"
 
 
-def limit_cause(state: SchedulerState, account: Account, index: int) -> Cause:
+def _budget_cause(gate: BudgetGate, amounts: Use) -> Cause:
+    balance, cost = gate.balance, gate.cost(amounts)
+    measure = balance.lacks(cost) or 0
+    figures = {"budget": balance.caps[measure], "spent": balance.spent(measure)}
+    figures |= {"kept": balance.kept[measure], "left": max(0, balance.left(measure))}
+    figures |= {"cost": cost[measure]} if gate.seconds else {}
+    said = {name: budgets.spelt(measure, amount) for name, amount in figures.items()}
+    message = (
+        (f"It could cost {said['cost']}" if gate.seconds else "It has no time limit")
+        + f", and project {balance.project} has {said['left']} left of {said['budget']}: "
+        f"{said['spent']} are spent, and {said['kept']} kept for running jobs."
+    )
+    if renewal := balance.bounds()[1]:
+        message += " The budget is renewed at {at}."
+    facts = {name: amount / HOUR for name, amount in figures.items()}
+    names = {"project": balance.project, "measure": MEASURES[measure]}
+    return Cause(gate.code, message, renewal, {**names, **facts})
+
+
+def limit_cause(state: SchedulerState, account: Account, index: int, amounts: Use = ()) -> Cause:
+    if isinstance(account, BudgetGate):
+        return _budget_cause(account, amounts)
     who = account.title[0].upper() + account.title[1:]
-    facts: dict[str, object] = {account.title.split()[0]: account.title.split(maxsplit=1)[1]}
+    parts = (each.partition(" ") for each in account.title.split(" in "))
+    facts: dict[str, object] = {kind: name for kind, _, name in parts}
     if index < 0:
         jobs = counted(account.max_running, "job")
         message = f"{who} may run {jobs} at once, and runs {account.running:,}."

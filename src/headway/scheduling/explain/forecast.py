@@ -50,7 +50,7 @@ def forecast(
     if last.plan.promised and (bookings := last.plan.of(job)):
         booking = bookings[0]
         return Forecast(found, max(now, booking.start), booking.slices, changes)
-    if ahead >= _MOST_JOBS:
+    if ahead >= _MOST_JOBS or any(cause.code == "budget" for cause in found):
         return Forecast(found, changes=changes)
     playout = Playout(state, loads, waiting, job, now, by_limits)
     yield
@@ -61,7 +61,7 @@ def forecast(
 def _trial_class(state: SchedulerState, job: Job, shape: Shape, now: float) -> JobClass:
     """The class that the job would have with this shape. It is in no queue."""
     leaf, user_request = state.tree.leaf(job.queue), state.pending.user_request(job.user, shape)
-    job_class = JobClass(job, user_request, leaf, state.tree.accounts(leaf, job.user), now)
+    job_class = JobClass(job, user_request, leaf, state.tree.accounts(leaf, job.user, shape), now)
     job_class.prediction = state.predicted(user_request, leaf)
     if shape.prefer:
         state.relaxes_at(job_class, now)
@@ -81,7 +81,7 @@ def _ahead(
         if ahead is None and each.id == job.id:
             ahead = index
     if ahead is None:
-        ahead = index + 1
+        ahead = 0 if job_class.parked is not None else index + 1
         if job.id not in pending.due and not _follows_all(state, job_class, job, now):
             ahead = min(ahead, _MOST_JOBS - 1)
     first.pop(job.id, None)
@@ -146,7 +146,7 @@ def _causes(
     found = []
     for account in job_class.accounts:
         if over := over_limit((account,), request.least):
-            found.append(causes.limit_cause(state, *over))
+            found.append(causes.limit_cause(state, *over, request.least))
     unfit = list(causes.host_causes(state, job_class, now))
     found += unfit
     mask = state.usable(job_class, job_class.limit, now)
@@ -156,7 +156,7 @@ def _causes(
         and not found
         and (over := over_limit(job_class.accounts, state.inventory.parts(slices)[1]))
     ):
-        found.append(causes.limit_cause(state, *over))
+        found.append(causes.limit_cause(state, *over, state.inventory.parts(slices)[1]))
     if not (unfit or slices):
         found.append(causes.resource_cause(state, request, mask, now))
         closed = state.placer.mask(request) & ~mask

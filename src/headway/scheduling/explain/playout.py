@@ -47,7 +47,13 @@ class Playout:
         }
         reservations = {n: copy.copy(each) for n, each in state.timeline.reservations.items()}
         policy = replace(state.policy, preemption=PreemptionConfig())
-        self.parts = policy, state.predictor.copy(), reservations, state.order
+        self.parts = (
+            policy,
+            state.predictor.copy(),
+            reservations,
+            state.order,
+            state.budgets.frozen(),
+        )
         self.last_granted, self.starts = state.placer.selection.last_granted, state.tree.starts
         self.jumped = set(state.tree.jumped)
 
@@ -99,6 +105,7 @@ class Playout:
         ends: list[tuple[float, int]] = []
         state = yield from self._copy(ends)
         last, now = SchedulingPass.first(state), self.now
+        last.preemptor.is_on = False
         started: list[Job] = []
         found: list[Allocation] = []
         ids = iter(range(-len(self.runs) - 1, -(1 << 62), -1))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from headway.model.errors import Forbidden, Invalid, Refused, did_you_mean
 from headway.model.policy import PlacementRule, Policy
 from headway.scheduling.queues.queue import is_parent
+from headway.scheduling.site.terms import is_listed
 
 _PART = r"[^\s.\x00-\x1f\x7f]{1,128}"
 
@@ -48,7 +49,7 @@ def place(policy: Policy, user: str, groups: Sequence[str], asked: str) -> str:
             raise _unknown(policy, name)
     lists = [policy.queues[each].submit for each in _lineage(name) if each in policy.queues]
     given = [each for each in (policy.sharing.submit, *lists) if each is not None]
-    allowed = not given or any(_listed(each, user, groups) for each in given)
+    allowed = not given or any(is_listed(each, user, groups) for each in given)
     if not (allowed or may_administer(policy, user, groups, name)):
         hint = "Choose another with --queue, or ask an operator for access."
         raise Forbidden(f"{user} may not submit to the queue {name}.", hint, "queue-forbidden")
@@ -103,13 +104,9 @@ def _unknown(policy: Policy, name: str) -> Refused:
     return Refused(f"There is no queue {name!r}.", hint, "unknown-queue")
 
 
-def _listed(entries: Sequence[str], user: str, groups: Sequence[str]) -> bool:
-    return "*" in entries or user in entries or any(f"@{group}" in entries for group in groups)
-
-
 def may_administer(policy: Policy, user: str, groups: Sequence[str], queue: str) -> bool:
     lists = [policy.queues[name].admins for name in _lineage(queue) if name in policy.queues]
-    return any(_listed(each, user, groups) for each in (policy.sharing.admins, *lists))
+    return any(is_listed(each, user, groups) for each in (policy.sharing.admins, *lists))
 
 
 def open_to(policy: Policy, user: str, groups: Sequence[str]) -> list[str]:

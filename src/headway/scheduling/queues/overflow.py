@@ -1,9 +1,9 @@
 """Waiting jobs that a pass does not look at yet, because too many different ones wait.
 
-A *family* is one user's jobs of one priority in one queue that suit the same hosts, and differ
-only in their amounts and time limits. Once the scheduler has `MOST_CLASSES`, a family keeps
-classes for its first few jobs and its oldest. The others cost no pass anything, and move up in
-order as those start.
+A *family* is one user's jobs of one priority, queue, project and service class that suit the same
+hosts, and differ only in their amounts and time limits. Once the scheduler has `MOST_CLASSES`, a
+family keeps classes for its first few jobs and its oldest. The others cost no pass anything, and
+move up in order as those start.
 """
 
 from bisect import insort

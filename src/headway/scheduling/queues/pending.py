@@ -20,6 +20,7 @@ from headway.scheduling.resources.amounts import CPUS, GPUS, UNBOUNDED
 from headway.scheduling.resources.hosts import INFINITY
 from headway.scheduling.resources.inventory import Inventory
 from headway.scheduling.resources.request import CompiledRequest, UserRequest, floor_of
+from headway.scheduling.site.terms import class_of
 
 _MOST_REQUESTS = 8192
 _REFRESHED_CLASSES = 16  # of one user, each time that something is learnt about them
@@ -46,6 +47,8 @@ class PendingJobs:
         self.due: dict[int, float] = {}  # by id: when each waiting job is overdue
         self.counts: dict[int, int] = {}  # by id, where more than one task may start
         self.bendable: dict[JobClass, None] = {}  # with a min_time; some may have emptied
+        # Those whose service class preempts others, if there is such a one. Some may have emptied.
+        self.preempting: dict[JobClass, None] | None = {} if policy.preempts else None
         self.classes: dict[tuple[str, str, Shape, int, int], JobClass] = {}
         self.requests: list[tuple[int, int, CompiledRequest]] = []  # their floors, by CPUs
         self.dues: list[Due] = []  # of the classes that are not yet overdue
@@ -76,7 +79,8 @@ class PendingJobs:
                 self._compiled = {
                     (request.user, request.shape): request for *_, request in self.requests
                 }
-            key = user if user in self.inventory.owners else "", replace(shape, time=None)
+            plain = replace(shape, time=None, project="", service_class="")
+            key = user if user in self.inventory.owners else "", plain
             request = self._compiled.get(key) or self._compile(*key)
             limit = shape.time + self.config.padding if shape.time else INFINITY
             gpus = dict(request.least).get(GPUS, 0) if request.needs else 0
@@ -84,6 +88,8 @@ class PendingJobs:
             user_request = self._user_requests[user, shape] = UserRequest(
                 user, shape, request, limit, keys
             )
+            if self.tree.gates:
+                user_request.lift = self.tree.gates.lift(shape)
         return user_request
 
     def _compile(self, user: str, shape: Shape) -> CompiledRequest:
@@ -148,7 +154,7 @@ class PendingJobs:
     ) -> JobClass:
         if job_class is None:
             job_class = self.classes[key] = JobClass(
-                job, user_request, leaf, self.tree.accounts(leaf, job.user), now
+                job, user_request, leaf, self.tree.accounts(leaf, job.user, job.shape), now
             )
             job_class.key = key
             self._open(job_class)
@@ -205,14 +211,15 @@ class PendingJobs:
         )
         if not is_full and owner not in self._overflows:
             return None
-        family = family_of(request, self.inventory)
+        family = family_of(request, self.inventory), job.shape.project, job.shape.service_class
         overflow = self._overflows.get(owner, {}).get(family)
         if overflow is None and is_full:
             overflow = self._overflows.setdefault(owner, {})[family] = Overflow(owner, family)
             self._families += 1
             for *_, each in leaf.ranked:
                 same_owner = (each.key[0], each.key[1], each.key[3]) == owner
-                if same_owner and family_of(each.request, self.inventory) == family:
+                terms = each.key[2].project, each.key[2].service_class
+                if same_owner and (family_of(each.request, self.inventory), *terms) == family:
                     self._adopt(overflow, each)
         return overflow
 
@@ -325,6 +332,8 @@ class PendingJobs:
             insort(self.requests, request.entry)
         insort(request.limits, user_request.limit)
         insort(request.predictions, job_class.prediction)
+        if self.preempting is not None and class_of(self.tree.policy, user_request.shape).preempts:
+            self.preempting[job_class] = None
         self._rank(job_class)
 
     def _close(self, job_class: JobClass) -> None:
@@ -351,17 +360,17 @@ class PendingJobs:
     def _rank_of(
         self, job: Job, leaf: Queue, user_request: UserRequest, predicted: float
     ) -> tuple[int, float, int]:
-        order, now = leaf.order, self.inventory.now
+        order, now, first = leaf.order, self.inventory.now, -job.priority - user_request.lift
         if order.by_arrival:
-            return -job.priority, job.submitted_at, job.id
+            return first, job.submitted_at, job.id
         if order.promotes_overdue and self.due.get(job.id, INFINITY) <= now:
-            return -job.priority, job.submitted_at - _OVERDUE, job.id
+            return first, job.submitted_at - _OVERDUE, job.id
         try:
             rank = order.rank(self.candidate(job, user_request, predicted), now)
         except Exception as error:
             blame(error, job)
             raise
-        return -job.priority, rank, job.id
+        return first, rank, job.id
 
     def candidate(self, job: Job, user_request: UserRequest, predicted: float) -> Candidate:
         cpus, limit = user_request.compiled.total_cpus, user_request.limit
@@ -376,7 +385,15 @@ class PendingJobs:
         cpus = max(2, math.ceil(_WIDE_PART * self.inventory.capacity[CPUS]))
         if self.tree.merged and cpus != self._wide_cpus:
             self._wide_cpus = cpus
-            self.wide = sorted(filter(self.is_wide, self.classes.values()), key=_head_age)
+            ranked = (each for each in self.classes.values() if each.parked is None)
+            self.wide = sorted(filter(self.is_wide, ranked), key=_head_age)
+
+    def park(self, job_class: JobClass, where: dict[JobClass, None] | None) -> None:
+        """Keep the class there, out of the serving order; or with None, put it back."""
+        self._unrank(job_class)
+        job_class.parked, job_class.booking, job_class.safeguard = where, None, None
+        self._rank(job_class)
+        self.tree.stale[job_class.leaf] = None
 
     def _rank(self, job_class: JobClass) -> None:
         job, leaf = job_class.head, job_class.leaf
@@ -384,11 +401,14 @@ class PendingJobs:
             *self._rank_of(job, leaf, job_class.user_request, job_class.prediction),
             job_class,
         )
+        job_class.ranked, job_class.due = ranked, (self.due[job.id], job.id, job_class)
+        if job_class.parked is not None:
+            job_class.parked[job_class] = None
+            return
         index = bisect_left(leaf.ranked, ranked)
         leaf.ranked.insert(index, ranked)
         if self.tree.cursors and index < self.tree.cursors.get(leaf, 0):
             self.tree.cursors[leaf] = index
-        job_class.ranked, job_class.due = ranked, (self.due[job.id], job.id, job_class)
         if job_class.request.total_cpus >= self._wide_cpus:
             insort(self.wide, job_class, key=_head_age)
         if job_class.due[0] <= self.inventory.now:
@@ -398,6 +418,9 @@ class PendingJobs:
             insort(self.dues, job_class.due)
 
     def _unrank(self, job_class: JobClass) -> None:
+        if job_class.parked is not None:
+            del job_class.parked[job_class]
+            return
         leaf = job_class.leaf
         index = bisect_left(leaf.ranked, job_class.ranked)
         del leaf.ranked[index]
@@ -458,6 +481,8 @@ class PendingJobs:
         leaf, old = job_class.leaf, job_class.ranked
         rank = self._rank_of(job_class.head, leaf, job_class.user_request, job_class.prediction)
         job_class.ranked = (*rank, job_class)
+        if job_class.parked is not None:
+            return
         del leaf.ranked[bisect_left(leaf.ranked, old)]
         insort(leaf.ranked, job_class.ranked)
         self.tree.stale[leaf] = None

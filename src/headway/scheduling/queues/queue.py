@@ -160,7 +160,8 @@ class JobClass(JobsByAge):
 
     __slots__ = (
         "accounts", "booking", "claims", "due", "floor", "head", "key", "leaf", "level", "limit",
-        "limited", "prediction", "ranked", "request", "safeguard", "since", "size", "user_request",
+        "limited", "parked", "prediction", "ranked", "request", "safeguard", "since", "size",
+        "user_request",
     )  # fmt: skip
 
     def __init__(
@@ -177,7 +178,7 @@ class JobClass(JobsByAge):
         self.floor = self.request.floor or self.request
         self.limit = user_request.limit
         self.leaf = leaf
-        self.accounts = accounts  # its queues from the leaf up, and its user if they have limits
+        self.accounts = accounts  # its queues from the leaf up, then its user and gates with limits
         self.limited = accounts[-1].limited or leaf.bounded
         self.head = job
         self.blocks = [[job]]
@@ -187,6 +188,7 @@ class JobClass(JobsByAge):
         self.due: Due
         self.booking: Booking | None = None  # what backfill last kept for its head
         self.safeguard: Booking | None = None  # and for when it is overdue, if it is wide
+        self.parked: dict[JobClass, None] | None = None  # where, while it is not ranked
         self.claims = 0  # how many of its jobs others are being preempted for
         # How far it has given up on its preferred nodes (node, rack, any), and since when.
         self.level, self.since = 0, now

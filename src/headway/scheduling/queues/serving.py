@@ -42,6 +42,8 @@ def precedes(
         return other.ranked[:2] <= pending.rank(job_class, job)[:2]
     if other.due[0] <= now and tree.may_jump(other.leaf, now):
         return True
+    if other.user_request.lift != job_class.user_request.lift:
+        return other.user_request.lift > job_class.user_request.lift
     pairs = zip(reversed(other.leaf.chain), reversed(job_class.leaf.chain), strict=False)
     theirs, ours = next(pair for pair in pairs if pair[0] is not pair[1])
     order = tree.order_among(ours)
@@ -199,11 +201,13 @@ class LookAhead:
             order = self.pending.tree.order_among(child)
             key = order.key(child, self._usage.get(child, child.usage))
             if order.by_arrival:
-                key = -found[1].priority, found[1].submitted_at
+                key = -found[1].priority - found[0].user_request.lift, found[1].submitted_at
             elif order.merges and (following := next(jobs, None)):
                 rank = self.pending.rank(*following)[1]
                 key = order.key_of(*following, rank, self._usage.get(child, child.usage))
                 peeked[child] = following
+            elif order.tiered and (following := next(jobs, None)):
+                key, peeked[child] = (-following[0].user_request.lift, *key[1:]), following
             heappush(opened, (key, self._served, child.name, child, jobs))
 
     def in_leaf(self, leaf: Queue) -> Iterator[tuple[JobClass, Job]]:

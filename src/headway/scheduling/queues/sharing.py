@@ -20,6 +20,7 @@ class SharingOrder:
     decays = False  # keys change with time alone
     by_arrival = False  # a queue stands where its next job does, whatever it uses
     merges = False  # its children are leaves, whose jobs are served in one order by `key_of`
+    tiered = False  # a key begins with the service class of the next job
 
     def __init__(self, meter: UsageMeter) -> None:
         self.meter = meter
@@ -120,6 +121,32 @@ class Arrival(SharingOrder):
         while queue.is_parent:
             queue = queue.waiting[0][-1]
         return queue.ranked[0][0], queue.ranked[0][-1].head.submitted_at
+
+
+class Tiered(SharingOrder):
+    """Another order, among the queues whose next jobs are in service classes of equal priority."""
+
+    tiered = True
+
+    def __init__(self, inner: SharingOrder) -> None:
+        super().__init__(inner.meter)
+        self._inner, self.decays, self.merges = inner, inner.decays, inner.merges
+
+    def key(self, queue: Queue, usage: Sequence[int]) -> Key:
+        leaf = queue
+        while leaf.waiting:
+            leaf = leaf.waiting[0][-1]
+        lift = leaf.ranked[0][-1].user_request.lift if leaf.ranked else 0
+        return -lift, *self._inner.key(queue, usage)
+
+    def key_of(self, job_class: JobClass, job: Job, rank: float, usage: Sequence[int]) -> Key:
+        return -job_class.user_request.lift, *self._inner.key_of(job_class, job, rank, usage)
+
+    def floods(self, queue: Queue) -> bool:
+        return self._inner.floods(queue)
+
+    def compared(self) -> list[int]:
+        return self._inner.compared()
 
 
 SHARING_ORDERS: dict[str, type[SharingOrder]] = {

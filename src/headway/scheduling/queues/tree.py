@@ -3,15 +3,19 @@
 from bisect import bisect_left, insort
 from collections.abc import Iterator
 
+from headway.model.jobs import Shape
 from headway.model.policy import LimitsConfig, Policy
 from headway.scheduling.order.base import Order
 from headway.scheduling.order.registry import ORDERS
 from headway.scheduling.queues import shares
+from headway.scheduling.queues.gates import Gates
 from headway.scheduling.queues.queue import Account, Entry, Queue
-from headway.scheduling.queues.sharing import SHARING_ORDERS, SharingOrder, SoftShare
+from headway.scheduling.queues.sharing import SHARING_ORDERS, SharingOrder, SoftShare, Tiered
 from headway.scheduling.queues.usage import UsageMeter
 from headway.scheduling.resources.amounts import UNBOUNDED, Use, resolve
 from headway.scheduling.resources.levels import coarse
+from headway.scheduling.site import terms
+from headway.scheduling.site.budgets import Budgets
 
 USAGE_PREFIX = "usage/"
 _JUMP_SECONDS = 3600.0  # between two jumps of a queue that has jobs running
@@ -24,9 +28,15 @@ class QueueTree:
     """
 
     def __init__(
-        self, policy: Policy, resources: list[str], now: float, order: Order | None
+        self,
+        policy: Policy,
+        resources: list[str],
+        now: float,
+        order: Order | None,
+        budgets: Budgets,
     ) -> None:
         self.policy = policy
+        self.gates = Gates(policy, resources, budgets) if terms.is_used(policy) else None
         self.resources = resources
         self.meter = UsageMeter(policy.sharing, resources, now)
         self.sharing = {name: kind(self.meter) for name, kind in SHARING_ORDERS.items()}
@@ -46,6 +56,8 @@ class QueueTree:
         self.merged = _merges(policy, order)
         if self.merged:
             self.root.order_name, self.sharing["soft"] = "soft", SoftShare(self.meter)
+        if any(each.priority for each in policy.classes.values()):
+            self.sharing = {n: o if o.by_arrival else Tiered(o) for n, o in self.sharing.items()}
         for name in policy.queues:
             self.queue(name)
         parents = (queue for queue in (self.root, *self.queues.values()) if queue.is_parent)
@@ -77,7 +89,7 @@ class QueueTree:
             queue = self.queue(f"{queue.name}.default")
         return queue
 
-    def accounts(self, leaf: Queue, user: str) -> tuple[Account, ...]:
+    def accounts(self, leaf: Queue, user: str, shape: Shape) -> tuple[Account, ...]:
         account = self.users.get(user)
         if account is None:
             own, each = self.policy.users.get(user, LimitsConfig()), self.policy.sharing.each_user
@@ -85,7 +97,8 @@ class QueueTree:
             account = Account(f"user {user}", len(self.resources), each.max | own.max, max_running)
             self.users[user] = account
             self._resolve(account)
-        return (*leaf.chain, account) if account.limited else leaf.chain
+        found = (*leaf.chain, account) if account.limited else leaf.chain
+        return found + self.gates.of(user, shape) if self.gates else found
 
     def _resolve(self, account: Account) -> None:
         most = dict(resolve(account.written_max, self.resources, self.capacity))
@@ -101,6 +114,8 @@ class QueueTree:
             self.capacity = capacity
             for account in (*self.queues.values(), *self.users.values()):
                 self._resolve(account)
+            if self.gates:
+                self.gates.resize(capacity)
         elif open_capacity == self.meter.open_capacity:
             return
         self.meter.open_capacity, self._divided = open_capacity, None

@@ -243,7 +243,7 @@ class CompiledRequest:
 class UserRequest:
     """One user's jobs of one shape, time limit included. Runtimes are predicted for each."""
 
-    __slots__ = ("compiled", "keys", "limit", "shape", "user")
+    __slots__ = ("compiled", "keys", "lift", "limit", "shape", "user")
 
     def __init__(
         self,
@@ -258,6 +258,7 @@ class UserRequest:
         self.compiled = compiled
         self.limit = limit  # padded; infinite if there is none
         self.keys = keys  # of its history in the predictor
+        self.lift = 0  # what its service class adds to a job's priority
 
 
 def floor_of(shape: Shape) -> Shape:

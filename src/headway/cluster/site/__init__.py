@@ -1,0 +1,1 @@
+"""Charging projects for their jobs, and counting the jobs that classes and projects have."""

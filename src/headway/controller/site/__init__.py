@@ -1,0 +1,1 @@
+"""Running a site: changes by command, the audit trail, reports and filling disks."""
