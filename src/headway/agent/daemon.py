@@ -27,7 +27,7 @@ from headway.agent.supervisors.fork_client import ForkClient
 from headway.agent.supervisors.pool import News, SupervisorPool
 from headway.model.errors import Forbidden, Refused
 from headway.model.nodes import Load
-from headway.protocol import link, local, pidlock
+from headway.protocol import daemon_log, link, local, pidlock
 from headway.protocol.home import Home
 
 log = logging.getLogger(__name__)
@@ -92,7 +92,7 @@ class Agent:
         self._tasks: set[asyncio.Task[None]] = set()
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = math.inf
-        self._flushing = False
+        self._flushing = self._checking = False
         self._quiet_until = 0.0
         self._config = link.Configure(heartbeat=0)
         found = detection.detect(node.cpus, node.memory, node.gpus, node.first_gpu)
@@ -173,7 +173,7 @@ class Agent:
             self._end(error)
 
     def _measure(self) -> tuple[Load, tuple[tuple[link.Part, float, int], ...]]:
-        load, usage = self._gauges.read(self._pool.tmp), self._pool.usage.values()
+        load, usage = self._gauges.read(self._pool.tmp, self._directory), self._pool.usage.values()
         self._pool.relabel(gpus.labels(self._cards, load.cards))
         return load, tuple((u.part, u.cpu_seconds, u.peak_memory) for u in usage)
 
@@ -251,8 +251,10 @@ class Agent:
                     self._dialer.redial("has fallen silent")
                 case link.Configure():
                     self._configure(action)
-                case link.CheckHealth():
-                    self._background(self._check_health())
+                case link.CheckHealth(routine):
+                    self._background(self._check_health(routine))
+                case link.Reboot(command):
+                    self._background(self._reboot(command))
                 case Inform(order, environment):
                     self._background(self._notify(order, environment))
                 case _:
@@ -287,6 +289,7 @@ class Agent:
 
     def _configure(self, config: link.Configure) -> None:
         self._config = config
+        daemon_log.direct(config.logs_to, config.log_size, config.logs_kept)
         setup = msgspec.structs.replace(
             self._pool.setup,
             prolog=config.prolog,
@@ -307,17 +310,31 @@ class Agent:
             except OSError as error:
                 log.warning("Cannot save the controllers' addresses: %s.", error.strerror)
 
-    async def _check_health(self) -> None:
-        self._pool.tmp = cleanup.temporary_directory(self._pool.setup.shared)
-        fault, config = self._spool.check() or cleanup.try_directory(self._pool.tmp), self._config
-        self._pool.replace_supervisors()
-        if not fault and config.health_check:
-            variables = hooks.environment(self._pool.setup)
-            fault = await cleanup.run_hook(
-                "health check", config.health_check, variables, config.hook_timeout
-            )
+    async def _check_health(self, routine: bool) -> None:
+        """One at a time, since a check that hangs on a dead mount would pile up."""
+        if self._checking:
+            return
+        if not routine:
+            self._pool.tmp = cleanup.temporary_directory(self._pool.setup.shared)
+        fault = self._spool.check() or cleanup.try_directory(self._pool.tmp)
+        if not routine:
+            self._pool.replace_supervisors()
+        if not fault and self._config.health_check:
+            self._checking = True
+            fault = await self._run_hook("health check", self._config.health_check)
+            self._checking = False
         self._session.report(link.Health(fault))
         self._act([])
+
+    async def _reboot(self, command: str) -> None:
+        log.info("Rebooting, with: %s", command)
+        if fault := await self._run_hook("reboot command", command):
+            self._session.report(link.Health(fault))
+            self._act([])
+
+    async def _run_hook(self, name: str, command: str) -> str:
+        variables = hooks.environment(self._pool.setup)
+        return await cleanup.run_hook(name, command, variables, self._config.hook_timeout)
 
     async def _notify(self, order: link.Notify, environment: bytes) -> None:
         if self._node.user not in (None, order.user):

@@ -8,4 +8,5 @@ from headway.model.errors import Refused
 def need_extra(extra: str, *modules: str) -> None:
     if not all(map(find_spec, modules)):
         hint = f"Install it with: pip install 'headway[{extra}]'"
-        raise Refused(f"`headway {extra}` needs the extra named {extra}.", hint, "missing-extra")
+        what = "A plot" if extra == "plot" else f"`headway {extra}`"
+        raise Refused(f"{what} needs the extra named {extra}.", hint, "missing-extra")

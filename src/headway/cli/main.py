@@ -44,6 +44,15 @@ _COMMANDS = {
         "reserve": "cluster.reserve",
         "reservations": "cluster.reserve",
     },
+    "Account for use": {
+        "budget": "site.budget",
+        "report": "site.report",
+        "projects": "site.project",
+        "project": "site.project",
+        "classes": "site.classes",
+        "class": "site.classes",
+        "audit": "site.audit",
+    },
     "Try policies": {"simulate": "cluster.simulate"},
     "Operate the cluster": {
         "up": "admin.up",
@@ -71,7 +80,7 @@ _PLAIN = ("submit", "jobs", "show")  # scripts call these in loops
 
 def _load(name: str) -> object:
     module = __import__(f"headway.cli.{_MODULES[name]}", fromlist=[name])
-    return getattr(module, name)
+    return getattr(module, "class_" if name == "class" else name)
 
 
 def click_group() -> click.Group:

@@ -113,6 +113,42 @@ class Cluster:
     def queues(self) -> list[Info]:
         return [Info(view) for view in self._connection.ask("queues")["queues"]]
 
+    def projects(self, *, mine: bool = False) -> list[Info]:
+        """With their budgets and what is left of them."""
+        found = self._connection.ask("projects", user="" if mine else None)["projects"]
+        return [Info(view) for view in found]
+
+    def classes(self) -> list[Info]:
+        return [Info(view) for view in self._connection.ask("classes")["classes"]]
+
+    def report(
+        self,
+        since: Any = "30d",
+        until: Any = None,
+        *,
+        by: str | Iterable[str] = "user",
+        period: str | None = None,
+        users: str | Iterable[str] = (),
+        projects: str | Iterable[str] = (),
+        queues: str | Iterable[str] = (),
+        wasteful: int = 0,
+    ) -> Info:
+        """As `headway report --json`."""
+        from headway.client import accounting
+
+        filters = {"users": users, "projects": projects, "queues": queues}
+        how = {"period": period, "wasteful": wasteful, **filters}
+        return Info(accounting.report(self._connection, since, until, by, **how))
+
+    def audit(
+        self, since: Any = 0, until: Any = None, *, user: str | None = None, about: str = ""
+    ) -> list[Info]:
+        """Newest first. For operators."""
+        from headway.client import accounting
+
+        entries = accounting.audit(self._connection, since, until, user=user, about=about)
+        return [Info(each) for each in entries]
+
     def host(self, name: str) -> Host:
         return Host(self, name)
 

@@ -23,16 +23,19 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from typing import Any, Literal, overload
 
-    from headway.protocol.typed import views
+    from headway.protocol.typed import accounting, views
 
 PATIENCE = 30.0  # seconds for which a request is tried again while the controller is away
 _AFTER_STOP = 10.0  # a controller stopped for longer than this is not just restarting
+_NOTED = ("submit", "dry-run", "update", "apply-config")
 _FOR_EVER = float("inf")
 _SILENCE = 120.0  # before a request on an open connection is sent afresh
 
 
 class Asker:
     """Whatever can carry a request to the controller. The type of a reply follows from its `op`."""
+
+    tell: Callable[[str], None] | None = None  # for news of delays, and the controller's notes
 
     def exchange(self, request: dict[str, Any]) -> tuple[Any, bytes]:
         raise NotImplementedError
@@ -77,10 +80,21 @@ class Asker:
         @overload
         def ask(self, op: Literal["summary"], /, **fields: Any) -> views.Summary: ...
         @overload
+        def ask(self, op: Literal["projects"], /, **fields: Any) -> accounting.Projects: ...
+        @overload
+        def ask(self, op: Literal["classes"], /, **fields: Any) -> accounting.Classes: ...
+        @overload
+        def ask(self, op: Literal["report"], /, **fields: Any) -> accounting.Report: ...
+        @overload
+        def ask(self, op: Literal["audit"], /, **fields: Any) -> accounting.AuditPage: ...
+        @overload
         def ask(self, op: str, /, **fields: Any) -> Any: ...
 
     def ask(self, op: str, /, **fields: Any) -> Any:
         reply = self.exchange({"op": op, **fields})[0]
+        if self.tell and op in _NOTED:
+            for note in reply.get("notes", ()):
+                self.tell(note)
         if fields.get("raw"):
             from headway.client.records import completed
 
@@ -111,7 +125,7 @@ class Connection(Asker):
         self.home = home or Home()
         self.token = token
         self.patience = patience
-        self.tell = tell  # for news of delays
+        self.tell = tell
         self.via: str | None = None  # the directory of the one daemon to ask
         self._socket: _socket.socket | None = None
         self._has_worked = False

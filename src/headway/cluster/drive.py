@@ -15,7 +15,7 @@ from headway.cluster.jobs import (
     runs,
     suspension,
 )
-from headway.cluster.nodes import leases, reports, reservations, vacancies
+from headway.cluster.nodes import health, leases, reports, reservations, vacancies
 from headway.cluster.site import charging, headcount
 from headway.cluster.state import Cluster, sensors_by_node
 from headway.model.config import Config
@@ -39,6 +39,7 @@ def advance(cluster: Cluster) -> list[Job]:
     if cluster.steady - cluster.swept_at >= SWEEP_SECONDS:
         cluster.swept_at = cluster.steady
         leases.sweep(cluster)
+        health.sweep(cluster)
         reservations.sweep(cluster)
         notices.sweep(cluster)
         _drop_vanished_clients(cluster)

@@ -72,6 +72,16 @@ class Slot(Struct):
     recalled: bool = False
 
 
+class Streak(Struct):
+    """The launches that have failed on a node since the last one that worked."""
+
+    count: int = 0
+    jobs: set[tuple[str, ...]] = set()  # what tells each kind apart; the user comes first
+    user: str = ""  # of the last, with what the node said of it
+    message: str = ""
+    works_on: str = ""  # a node on which such a job has started
+
+
 class Cluster:
     """The jobs that have not ended, the nodes, and the indexes over both."""
 
@@ -120,7 +130,9 @@ class Cluster:
         self.clients: dict[Held, float] = {}  # steady time at which the lease lapses
         self.barriers: dict[Part, dict[str, Fence]] = {}
         self.notices_sent: dict[str, tuple[str, float]] = {}  # to which node, and the steady time
-        self.swept_at = 0.0
+        self.streaks: dict[str, Streak] = {}  # by node
+        self.gpu_samples: dict[int, tuple[float, int]] = {}  # by job: their sum and their count
+        self.swept_at = self.all_checked_at = 0.0
         self.stopping = False  # leases are suspended, for a planned stop
         self.unsuspended: set[str] = set()  # nodes that have yet to confirm that
         self.controllers: tuple[str, ...] = ()  # addresses, for the agents

@@ -15,13 +15,14 @@ from headway.cluster import drive
 from headway.cluster.nodes import reports
 from headway.controller.context import Caller
 from headway.controller.engine import Engine
+from headway.controller.site import disks
 from headway.controller.store.records import Settings
 from headway.controller.store.store import Store
 from headway.controller.transport import tickets
 from headway.controller.transport.network import Network, Sender, hang_up_on
 from headway.controller.transport.stream_relay import StreamRelay
 from headway.model.errors import Forbidden, HeadwayError
-from headway.protocol import frames, link, streams
+from headway.protocol import daemon_log, frames, link, streams
 from headway.protocol.home import Home
 from headway.protocol.local import LocalServer, Peer
 from headway.protocol.requests import ApplyConfig, Request, Stop
@@ -61,7 +62,8 @@ class Controller:
         self._loop = asyncio.get_running_loop()
         self._duties, self._leadership, self._epoch = duties, leadership, settings.epoch
         self._own_key = settings.public_key
-        self._steady = 0.0
+        self._steady = self._disks_due = 0.0
+        self._disks = disks.DiskWatch(duties.home.controller)
         self._routes: dict[str, bytes] = {}  # each node's socket for its session
         self._callers: dict[Peer, Caller] = {}
         self._network = Network(settings.secret_key, self._admits, self._on_message)
@@ -146,6 +148,11 @@ class Controller:
         self._ticked_at = ticked_at
         engine.turn(time.time(), self._steady)
         self._stream_relay.expire(self._steady)
+        logs = engine.state.cluster.config.logs
+        daemon_log.direct(logs.to, logs.size, logs.keep)
+        if self._steady >= self._disks_due:
+            self._disks_due = self._steady + disks.INTERVAL
+            self._disks.look(engine.state)
         if engine.state.closing and not engine.resting:
             self.finished.set()
             return

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import headway
 from headway.model.errors import Refused
+from headway.protocol import daemon_log
 from headway.protocol.home import Home
 
 ACCOUNT = "headway"  # the controller runs as this user
@@ -70,6 +71,8 @@ def become_controller(home: Home) -> None:
     for directory, mode in ((os.path.dirname(home.store), 0o700), (home.controller, 0o755)):
         os.makedirs(directory, mode=mode, exist_ok=True)
         os.chown(directory, account.pw_uid, account.pw_gid, follow_symlinks=False)
+    if os.environ.get(daemon_log.FILE_VARIABLE):  # root has opened it, and we are to rotate it
+        os.fchown(sys.stderr.fileno(), account.pw_uid, account.pw_gid)
     os.setgroups([])
     os.setgid(account.pw_gid)
     os.setuid(account.pw_uid)

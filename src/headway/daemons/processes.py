@@ -84,7 +84,7 @@ class Daemon:
         self._log_start = os.fstat(log).st_size
         self._process = subprocess.Popen(
             interpreter.command(module, *arguments),
-            env=environment | {"HEADWAY_HOME": home.path},
+            env=environment | {"HEADWAY_HOME": home.path, "HEADWAY_LOG_FILE": self._log},
             cwd="/",
             stdin=subprocess.DEVNULL,
             stdout=log,

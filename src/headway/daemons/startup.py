@@ -56,6 +56,7 @@ def bring_up(home: Home, given: dict[str, Any], store: str | None = None) -> lis
             port = state["listen"][0].rpartition(":")[2]
             chosen["listen"] = f"{chosen['listen'].rpartition(':')[0]}:{port}"
         with contextlib.closing(Connection(home)) as connection:
+            connection.tell = tell
             connection.via = home.controller  # our agents may have yet to learn where it is
             if config is not None:
                 connection.ask("apply-config", text=config)

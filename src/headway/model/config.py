@@ -33,6 +33,7 @@ class ClusterConfig(Section, frozen=True):
     users_may_reserve: bool = False  # a reservation passes the queue and its limits by
     private_jobs: bool = False  # users see only the jobs that they could change
     low_disk: Bytes = Bytes(1 << 30)  # with less free than this, a daemon's disk is announced
+    launch_failures: Annotated[int, msgspec.Meta(ge=0)] = 5  # in a row drain a node; 0 never does
     # So that one user's runaway loop cannot fill the controller's memory or disk.
     max_jobs_per_user: Annotated[int, msgspec.Meta(ge=1)] = 2_000_000  # that have not ended
     max_stored_per_user: Bytes = Bytes(20 << 30)
@@ -47,6 +48,16 @@ class ClusterConfig(Section, frozen=True):
 class HistoryConfig(Section, frozen=True):
     keep: Seconds = Seconds(365 * 86400)
     keep_audit: Seconds = Seconds(5 * 365 * 86400)
+
+
+class LogsConfig(Section, frozen=True):
+    to: Literal["file", "journal"] = "file"
+    size: Bytes = Bytes(10 << 20)  # at which a file is rotated
+    keep: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 5  # older files
+
+    def __post_init__(self) -> None:
+        if self.size < 1024:
+            raise ValueError("size must be at least 1K")
 
 
 class RulesConfig(Section, frozen=True):
@@ -66,6 +77,8 @@ class HooksConfig(Section, frozen=True):
     prolog: str = ""
     epilog: str = ""
     health_check: str = ""
+    health_interval: Seconds = Seconds(300)  # for nodes in service; 0 checks only drained ones
+    reboot: str = ""
     timeout: Seconds = Seconds(300)
 
 
@@ -109,6 +122,7 @@ class Config(Policy, frozen=True):
     hooks: HooksConfig = HooksConfig()
     notify: NotifyConfig = NotifyConfig()
     rules: RulesConfig = RulesConfig()
+    logs: LogsConfig = LogsConfig()
     gpus: GpusConfig = GpusConfig()
     providers: dict[str, ProviderConfig] = {}
 
@@ -134,19 +148,18 @@ def in_force(config: Config, shared: bool) -> Config:
     if shared and config.notify.webhooks is None:
         closed = msgspec.structs.replace(config.notify, webhooks=())
         config = msgspec.structs.replace(config, notify=closed)
-    if queues := _queues_of_projects(config):
-        config = msgspec.structs.replace(config, queues=config.queues | queues)
+    config = with_project_queues(config)
     if config.scheduler.book_memory is not None:
         return config
     scheduler = msgspec.structs.replace(config.scheduler, book_memory=shared)
     return msgspec.structs.replace(config, scheduler=scheduler)
 
 
-def _queues_of_projects(config: Config) -> dict[str, QueueConfig]:
+def with_project_queues(config: Config) -> Config:
     """Once anybody in a project has a weight, every project has a queue, with one for each user."""
     projects, queues = config.projects, dict[str, QueueConfig]()
     if all(each.weight is None for p in projects.values() for each in (p, *p.users.values())):
-        return queues
+        return config
     for name, project in projects.items():
         own = config.queue_of(name)
         queue = queues[own] = config.queues.get(own, QueueConfig(parent=True))
@@ -156,7 +169,7 @@ def _queues_of_projects(config: Config) -> dict[str, QueueConfig]:
             leaf = f"{own}.{user.replace('.', '_dot_')}"
             if member.weight is not None and leaf not in config.queues:
                 queues.setdefault(leaf, QueueConfig(weight=member.weight))
-    return queues
+    return msgspec.structs.replace(config, queues=config.queues | queues)
 
 
 def amended(config: Config, edits: Iterable[Edit]) -> Config:

@@ -29,6 +29,7 @@ class CardUse(Value, frozen=True):
     foreign: bool = False  # busy with a process that is no job of ours
     failed: bool = False
     note: str = ""  # the fault, or which processes that are no jobs hold it
+    blind: bool = False  # it cannot tell its utilization
 
     @property
     def closed(self) -> bool:
@@ -41,6 +42,7 @@ class Load(Value, frozen=True):
     values: dict[str, Scalar] = {}  # built in, and from sensors (which give text)
     cluster_values: dict[str, Scalar] = {}  # what its sensors said of the whole cluster
     cards: tuple[CardUse, ...] = ()
+    disks: dict[str, int] = {}  # the bytes that are free, by a directory that the node needs
 
 
 class Node(Record):
@@ -64,6 +66,8 @@ class Node(Record):
     ends_at: float | None = None  # a borrowed machine takes no job that would outlast this
     provider: str = ""
     outdated: bool = False  # its agent is of an earlier release: it keeps its jobs, and gets none
+    reboot: Literal["", "due", "ordered"] = ""
+    returns: bool = False  # to service, after that reboot
 
     @property
     def takes_jobs(self) -> bool:

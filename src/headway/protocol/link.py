@@ -24,7 +24,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from headway.model.config import HooksConfig
+from headway.model.config import HooksConfig, LogsConfig
 from headway.model.jobs import Allocation, Logs, Program, Target, Traffic
 from headway.model.nodes import Hardware, Load
 
@@ -64,6 +64,9 @@ class Configure(Message, frozen=True, tag="Configure"):
     sensors: tuple[str, ...] = ()
     controllers: tuple[str, ...] = ()  # every address at which a controller may be found
     foreign_gpu_memory: int = 0
+    logs_to: str = LogsConfig().to
+    log_size: int = int(LogsConfig().size)
+    logs_kept: int = LogsConfig().keep
 
 
 class Renewed(Message, frozen=True, tag="Renewed"):
@@ -151,6 +154,14 @@ class Fenced(Message, frozen=True, tag="Fenced"):
 class CheckHealth(Message, frozen=True, tag="CheckHealth"):
     """Try the spool and run the health check, then report `Health`."""
 
+    routine: bool = False  # nothing is known to be wrong
+
+
+class Reboot(Message, frozen=True, tag="Reboot"):
+    """Run this command, and report `Health` only if it fails."""
+
+    command: str
+
 
 class Tell(Message, frozen=True, tag="Tell"):
     """Add a line to the part's error stream. It is not sent again."""
@@ -200,6 +211,7 @@ Order = (
     | Acknowledge
     | Fenced
     | CheckHealth
+    | Reboot
     | Notify
     | Tell
     | Unreadable

@@ -361,7 +361,7 @@ class AskHost(Request, frozen=True, tag="host"):
 
 class ChangeNodes(Request, frozen=True, tag="node"):
     names: Texts
-    action: Literal["drain", "resume", "down", "remove"]
+    action: Literal["drain", "resume", "down", "remove", "reboot"]
     reason: Text = ""
     force: bool = False
 

@@ -338,10 +338,11 @@ def check_limits(
     for title, index, most in bounds:
         if amounts.get(index, 0) > most:
             kind = next((each for each in ("class", "project") if f"{each} " in title), "queue")
+            flag = "--service-class" if kind == "class" else f"--{kind}"
             raise Refused(
                 f"This job needs {spelt(names[index], amounts[index])}, but {title} may hold "
                 f"at most {spelt(names[index], most)}.",
-                f"Ask for less, or choose another {kind} with --{kind.replace('class', 'service-class')}.",
+                f"Ask for less, or choose another {kind} with {flag}.",
                 "over-limit",
             )
 

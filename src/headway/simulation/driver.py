@@ -156,6 +156,12 @@ class Driver:
         if job.user != asked.user:
             job.user, job.queue = asked.user, self._queues[asked.user]
         job.submitted_at = asked.submitted_at
+        if self.cluster.headcount:
+            try:
+                self.cluster.headcount.check([job])
+            except HeadwayError as error:
+                self._skipped[error.code] += 1
+                return
         self._accepted.append(asked)
         self._records.append(job)
         submission.accept(self.cluster, job, {})

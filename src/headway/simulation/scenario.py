@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from headway.model import accounts, hostlist, limits
-from headway.model.config import Config
+from headway.model.config import Config, with_project_queues
 from headway.model.errors import Invalid, did_you_mean
 from headway.model.jobs import WHOLE_GPU, Need, Rules, Shape
 from headway.model.nodes import Card, Hardware
@@ -16,6 +16,7 @@ from headway.protocol.requests import Submission
 from headway.scheduling.order.registry import ORDERS
 from headway.scheduling.queues import access
 from headway.scheduling.resources.attributes import Catalog
+from headway.scheduling.site import terms
 from headway.simulation.trace import NativeJob, TraceJob
 
 Nodes = dict[str, Hardware]
@@ -52,7 +53,7 @@ def configured(config: Config | None, policy: str | None) -> Config:
     """
     if config is None and (policy or DEFAULT).lower() == DEFAULT:
         return Config()
-    base = config or _ONE_QUEUE
+    base = with_project_queues(config) if config else _ONE_QUEUE
     preset = base.scheduler if policy is None else _preset(policy)
     scheduler = replace(base.scheduler, order=preset.order, backfill=preset.backfill)
     if config is None and scheduler.backfill == "conservative":
@@ -118,6 +119,7 @@ class Fitter:
             or config.partitions
             or config.queues
             or config.users
+            or terms.is_used(config)
             or config.sharing not in (_ONE_QUEUE.sharing, SharingConfig())
         )
 
@@ -129,7 +131,13 @@ class Fitter:
         if named := [name for name in job.partition.split(",") if name in config.partitions]:
             shape = replace(shape, partition=",".join(named))
         known = job.queue and access.is_configured(config, job.queue.partition(".")[0])
-        queue = job.queue if known else ""
+        queue, project = job.queue if known else "", job.project or job.queue
+        if project in config.projects:  # which brings its own queue, if it has one
+            queue = "" if f"{queue}.".startswith(f"{config.queue_of(project)}.") else queue
+        if terms.is_used(config) or shape.project or shape.service_class:
+            service_class = job.service_class if job.service_class in config.classes else ""
+            project = project if project in config.projects else ""
+            shape = replace(shape, project=project, service_class=service_class)
         return Submission("", ("job",), shape, rules=rules, queue=queue, priority=job.priority)
 
     def _foreign(self, job: TraceJob) -> Shape:

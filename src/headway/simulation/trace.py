@@ -27,6 +27,8 @@ class TraceJob(Struct, frozen=True, gc=False):
     nodes: int | None = None
     memory: int = 0
     gpus: float = 0
+    project: str = ""
+    service_class: str = ""
 
 
 class NativeJob(TraceJob, frozen=True, gc=False):

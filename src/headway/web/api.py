@@ -6,9 +6,8 @@ from functools import cache
 from itertools import chain
 from typing import Annotated, Any
 
-from litestar import Litestar, Request, Router, get, post
+from litestar import Litestar, Router, get, post
 from litestar.openapi import OpenAPIConfig
-from litestar.openapi.datastructures import ResponseSpec
 from litestar.openapi.spec import Components, SecurityScheme
 from litestar.params import (
     FromPath,
@@ -28,15 +27,15 @@ from headway.model import limits
 from headway.model.errors import HeadwayError
 from headway.model.jobs import LIVE, State
 from headway.protocol.typed import views
-from headway.web import jobs, schema, strictness
+from headway.web import accounting, jobs, schema, strictness
 from headway.web.access import Visitor, error_body
+from headway.web.calls import HOW, Call, Cursor
 
 _POLL_SECONDS = 1.0  # a stream notices within this time that its reader or the server has gone
 _GATHERING_SECONDS = 0.2  # between polls, so that a busy controller answers in batches
 _LARGE_BATCH = 1000  # after so many events there is no pause, or the reader might fall behind
 _KEEP_ALIVE_SECONDS = 15.0
 
-Call = Request[Visitor, Any, Any]
 JobId = Annotated[
     str,
     PathParameter(
@@ -44,9 +43,6 @@ JobId = Annotated[
     ),
 ]
 Text = Annotated[str, QueryParameter(max_length=limits.TEXT_LENGTH)]
-Cursor = Annotated[
-    int | None, QueryParameter(ge=0, le=limits.AMOUNT, description="The `next` of the page before.")
-]
 Key = Annotated[
     str | None,
     HeaderParameter(
@@ -57,27 +53,15 @@ Key = Annotated[
 ]
 Why = JSONBody[schema.Reason | None]
 
-_FAILURES = {
-    status: ResponseSpec(schema.Failure, generate_examples=False, description=text)
-    for status, text in {
-        400: "The request is malformed.",
-        401: "The token is missing, wrong, revoked or expired.",
-        403: "The token's user may not do this.",
-        404: "There is no such job, node or file.",
-        409: "The cluster cannot grant the request. Nothing has changed.",
-        503: "The controller, or the node that has the answer, does not respond.",
-    }.items()
-}
-_HOW: dict[str, Any] = {"sync_to_thread": True, "responses": _FAILURES}
-_CHANGE: dict[str, Any] = _HOW | {"status_code": 200}
+_CHANGE: dict[str, Any] = HOW | {"status_code": 200}
 
 
-@post("/jobs", summary="Submit a job", operation_id="submit", **_HOW)
+@post("/jobs", summary="Submit a job", operation_id="submit", **HOW)
 def submit(request: Call, data: JSONBody[schema.NewJob], key: Key = None) -> views.PublicJobView:
     return jobs.submit(request.user, data, key)
 
 
-@get("/jobs", summary="List jobs, by rising id", operation_id="list_jobs", **_HOW)
+@get("/jobs", summary="List jobs, by rising id", operation_id="list_jobs", **HOW)
 def list_jobs(
     request: Call,
     states: Annotated[list[State] | None, QueryParameter(name="state")] = None,
@@ -101,12 +85,12 @@ def list_jobs(
     return {"jobs": list(found["jobs"]), "next": found["next"]}
 
 
-@get("/jobs/{job:str}", summary="Show a job", operation_id="show_job", **_HOW)
+@get("/jobs/{job:str}", summary="Show a job", operation_id="show_job", **HOW)
 def show_job(request: Call, job: JobId) -> views.PublicJobView:
     return request.user.ask("show", job=job)
 
 
-@get("/jobs/{job:str}/why", summary="Say why a job waits", operation_id="why", **_HOW)
+@get("/jobs/{job:str}/why", summary="Say why a job waits", operation_id="why", **HOW)
 def why(request: Call, job: JobId) -> views.Explanation:
     return explanation(request.user.ask("why", job=job))
 
@@ -116,7 +100,7 @@ def why(request: Call, job: JobId) -> views.Explanation:
     summary="Read a job's output so far",
     operation_id="logs",
     media_type="text/plain",
-    **_HOW,
+    **HOW,
 )
 def read_logs(request: Call, job: JobId) -> Stream:
     def read() -> Iterator[bytes]:
@@ -161,7 +145,7 @@ def resume_job(request: Call, job: JobId, key: Key = None) -> views.PublicJobVie
     return jobs.act(request.user, "resume", job, key)
 
 
-@get("/nodes", summary="List the nodes", operation_id="list_nodes", **_HOW)
+@get("/nodes", summary="List the nodes", operation_id="list_nodes", **HOW)
 def list_nodes(request: Call) -> views.Nodes:
     return request.user.ask("nodes")
 
@@ -170,7 +154,7 @@ def _node(visitor: Visitor, name: str) -> views.NodeView:
     return visitor.ask("nodes", names=[name])["nodes"][0]
 
 
-@get("/nodes/{node:str}", summary="Show a node", operation_id="show_node", **_HOW)
+@get("/nodes/{node:str}", summary="Show a node", operation_id="show_node", **HOW)
 def show_node(request: Call, node: FromPath[str]) -> views.NodeView:
     return _node(request.user, node)
 
@@ -194,7 +178,7 @@ def resume(request: Call, node: FromPath[str], key: Key = None) -> views.NodeVie
     return _node(request.user, node)
 
 
-@get("/queues", summary="List the queues, in tree order", operation_id="list_queues", **_HOW)
+@get("/queues", summary="List the queues, in tree order", operation_id="list_queues", **HOW)
 def list_queues(request: Call) -> views.Queues:
     return request.user.ask("queues")
 
@@ -204,7 +188,7 @@ def list_queues(request: Call) -> views.Queues:
     summary="Follow jobs' changes of state, as server-sent events",
     operation_id="events",
     media_type="text/event-stream",
-    **_HOW,
+    **HOW,
 )
 def events(
     request: Call,
@@ -265,5 +249,5 @@ async def _check_request(request: Call) -> None:
 def router() -> Router:
     about_jobs = [submit, list_jobs, show_job, why, read_logs, cancel, hold, release]
     about_jobs += [suspend, resume_job, events]
-    others = [list_nodes, show_node, drain, resume, list_queues, document]
+    others = [list_nodes, show_node, drain, resume, list_queues, *accounting.ROUTES, document]
     return Router("/api/v1", route_handlers=[*about_jobs, *others], before_request=_check_request)

@@ -13,7 +13,7 @@ from litestar.static_files import create_static_files_router
 from headway.model import limits
 from headway.model.errors import Forbidden, HeadwayError, Invalid, NotFound, Refused, Unreachable
 from headway.protocol.home import Home
-from headway.web import access, api, metrics, pages, rendering
+from headway.web import access, accounting, api, metrics, pages, rendering
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +25,7 @@ def make_app(home: Home, is_closing: Callable[[], bool]) -> Litestar:
     routes: list[Any] = [
         api.router(),
         *pages.ROUTES,
+        accounting.page,
         metrics.metrics,
     ]
     return Litestar(

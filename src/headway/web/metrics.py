@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 
 from headway.model.jobs import LIVE
 from headway.protocol.typed.views import QueueView, Summary
-from headway.web.api import Call
+from headway.web.calls import Call
 
 _RESOURCES = {"cpus": "cpus", "gpus": "gpus", "memory": "memory_bytes"}
 _HISTOGRAMS = {
@@ -35,6 +35,8 @@ class _Figures(Collector):
                 ended.add_metric([state], count)
         yield ended
         yield _gauge("nodes", "Nodes by state.", "state", summary["nodes"])
+        text = "Warnings about disks that are filling."
+        yield GaugeMetricFamily("headway_disk_warnings", text, len(summary["warnings"]))
         for key, name in _RESOURCES.items():
             booked, capacity = summary["booked"][key], summary["capacity"][key]
             yield GaugeMetricFamily(f"headway_booked_{name}", "Held by jobs.", booked)

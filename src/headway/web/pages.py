@@ -13,7 +13,7 @@ from headway.model.jobs import LIVE, State
 from headway.protocol.typed.views import JobView, LogFile
 from headway.web import gantt, jobs
 from headway.web.access import Visitor
-from headway.web.api import Call, Cursor
+from headway.web.calls import Call, Cursor
 from headway.web.rendering import render
 
 Offset = Annotated[int, QueryParameter(ge=0, le=2**31)]

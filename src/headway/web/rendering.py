@@ -18,6 +18,9 @@ from headway.web import drawing
 _REASONS = {
     "array-cap": "The array's cap on tasks",
     "begin": "Not yet its time",
+    "budget": "Its project cannot pay for it",
+    "class-limit": "Its class is at a limit",
+    "project-limit": "Its project is at a limit",
     "dependency": "Waits for another job",
     "dependency-never-met": "Its dependency cannot be met",
     "fair-share": "Other queues come first",

@@ -7,7 +7,7 @@ from headway.model.nodes import Card
 
 
 class Reading(NamedTuple):
-    utilization: float = 0.0  # from 0 to 1
+    utilization: float | None = None  # from 0 to 1, if the card can tell
     memory_used: int = 0
     processes: tuple[tuple[int, int | None], ...] = ()  # each pid, and its bytes if they are known
     fault: str = ""  # why the card cannot be used

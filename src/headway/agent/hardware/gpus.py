@@ -73,13 +73,14 @@ def use_of(device: Device, is_ours: Callable[[int], bool], tolerated: int) -> Ca
         for pid, size in reading.processes
         if not is_ours(pid)
     }
+    busy, blind = reading.utilization or 0.0, reading.utilization is None
     if not others:
-        return CardUse(reading.utilization, reading.memory_used)
+        return CardUse(busy, reading.memory_used, blind=blind)
     largest, held = max(others, key=others.__getitem__), sum(others.values())
     held = min(held, reading.memory_used or held)
     more = f" and {len(others) - 1} more" if len(others) > 1 else ""
     note = f"{format_size(held)} held outside any job by {_describe(largest)}{more}"
-    return CardUse(reading.utilization, reading.memory_used, held > tolerated, note=note)
+    return CardUse(busy, reading.memory_used, held > tolerated, note=note, blind=blind)
 
 
 def _describe(pid: int) -> str:

@@ -66,7 +66,11 @@ class Gauges:
                 sensor = Sensor(command, self._hosts, environment)
                 self._sensors[command] = (sensor, asyncio.create_task(sensor.keep()))
 
-    def read(self, tmp: str) -> Load:
+    def read(self, tmp: str, spool: str) -> Load:
+        disks = {}
+        for path in (spool, tmp):
+            with contextlib.suppress(OSError):
+                disks[path] = shutil.disk_usage(path).free
         values = built_in()
         with contextlib.suppress(OSError):  # the health check tells of that
             values["tmp_total"] = shutil.disk_usage(tmp).total
@@ -84,7 +88,7 @@ class Gauges:
             self._reader.start()
             if is_first:  # or the first jobs could go to a card that is lost or busy
                 self._reader.join(_FIRST_READING_SECONDS)
-        return Load(values, cluster_values, self._cards)
+        return Load(values, cluster_values, self._cards, disks)
 
     def _read_cards(self, supervisors: set[int]) -> None:
         def is_ours(pid: int) -> bool:

@@ -95,7 +95,7 @@ def _read(handle: Any) -> Reading:
     except pynvml.NVMLError as error:
         return Reading(fault=_fault(error))
     return Reading(
-        rates.gpu / 100 if rates else 0.0,
+        rates.gpu / 100 if rates else None,
         memory.used if memory else 0,
         tuple((each.pid, each.usedGpuMemory) for each in processes),
     )

@@ -55,6 +55,7 @@ Action = (
     | link.Fenced
     | link.Tell
     | link.CheckHealth
+    | link.Reboot
     | Inform
 )
 
@@ -273,7 +274,7 @@ class Session:
                 return [order] if self.parts.is_new_signal(part, serial) else []
             case link.Stop() | link.Recall() | link.Retime() | link.Fenced() | link.Tell():
                 return [order] if order.part in self.parts.live else []
-            case link.CheckHealth():
+            case link.CheckHealth() | link.Reboot():
                 return [order]
             case link.Unreadable():
                 return self.unreadable(order)

@@ -38,6 +38,17 @@ def resume(names: tuple[str, ...]) -> None:
 @node.command()
 @_names
 @_reason
+def reboot(names: tuple[str, ...], reason: str) -> None:
+    """Drain nodes, reboot each when it is idle, and resume it when its health check passes.
+
+    To call that off, drain or resume them.
+    """
+    _change("reboot", names, reason=reason)
+
+
+@node.command()
+@_names
+@_reason
 @click.option("--force", is_flag=True, help="Your word that it is off: rerun its jobs at once.")
 def down(names: tuple[str, ...], reason: str, force: bool) -> None:
     """Stop the jobs there, and run them again elsewhere.

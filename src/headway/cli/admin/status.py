@@ -33,6 +33,7 @@ def status(as_json: bool) -> None:
     }
     agents = [{"name": name, "pid": pidlock.holder(home.node(name))} for name in home.node_names()]
     jobs = {key: state[key] for key in ("running", "pending")} if state else {}
+    warnings = state.get("warnings", []) if state else []
     if as_json:
         output.print_json(
             {
@@ -42,6 +43,7 @@ def status(as_json: bool) -> None:
                 "agents": agents,
                 "jobs": jobs,
                 "providers": providers,
+                "warnings": warnings,
             }
         )
         return
@@ -61,6 +63,7 @@ def status(as_json: bool) -> None:
             ),
             *_provider_fields(providers),
             ("Jobs", ", ".join(f"{count:,} {name}" for name, count in jobs.items())),
+            *(("Warning", each) for each in warnings),
         ]
     )
 

@@ -61,6 +61,8 @@ def job_fields(view: JobView, shares: Mapping[str, Any] = {}) -> list[tuple[str,
             ("tasks" in view and f"{view['array']['indices']}: {tally(view['tasks'])}") or None,
         ),
         ("Queue", view["queue"] + (f" ({share})" if share and view["state"] in LIVE else "")),
+        ("Project", view["project"]),
+        ("Class", None if view["service_class"] == "normal" else view["service_class"]),
         ("Partition", view["partition"]),
         ("Priority", view["priority"] or None),
         (
@@ -85,6 +87,7 @@ def job_fields(view: JobView, shares: Mapping[str, Any] = {}) -> list[tuple[str,
         ("Output", view.get("output")),
         ("Errors", view.get("error") if view.get("error") != view.get("output") else None),
         ("Comment", view["comment"]),
+        ("Site's note", view["note"]),
     ]
 
 

@@ -127,6 +127,7 @@ def _take_back(cluster: Cluster, job: Job, attempt: Attempt) -> None:
         job.assigned = None
     else:
         cluster.suspended.pop(job.id, None)
+        cluster.gpu_samples.pop(job.id, None)
         _vacate(cluster, job, attempt)
         cluster.running -= 1
         job.attempts = job.attempts[:-1]
@@ -173,6 +174,8 @@ def _conclude(cluster: Cluster, job: Job, attempt: Attempt) -> None:
     assert outcome is not None and attempt.ended_at is not None
     if job.shape.project:
         charging.charge(cluster, job, attempt)
+    if cluster.gpu_samples and (samples := cluster.gpu_samples.pop(job.id, None)):
+        attempt.gpu_use = samples[0] / samples[1]
     again = outcome is not runs.COMPLETED and runs_again(job, outcome)
     lost = again and outcome.cause == "node-lost"
     if lost and (last := vacancies.after_loss(cluster, job, attempt)):

@@ -48,5 +48,6 @@ def remove(cluster: Cluster, node: Node) -> None:
     cluster.grants.pop(name, None)
     cluster.loads.pop(name, None)
     cluster.usage.pop(name, None)
+    cluster.streaks.pop(name, None)
     vacancies.forget(cluster, name)
     cluster.out.nodes[name] = None

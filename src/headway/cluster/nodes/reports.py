@@ -2,7 +2,7 @@
 
 from headway.cluster import notices, rewind
 from headway.cluster.jobs import attempts, barriers, runs, signals
-from headway.cluster.nodes import leases, service
+from headway.cluster.nodes import health, leases, service
 from headway.cluster.state import Cluster, part_of
 from headway.model.jobs import Job, Run, Step
 from headway.model.nodes import Node
@@ -15,6 +15,8 @@ def on_report(cluster: Cluster, node: Node, report: link.Report) -> None:
         cluster.out.acknowledged[node.name].append(report.part)
         if report.how == "node-fault":
             service.suspect(cluster, node, report.message)
+        if cluster.streaks or report.how == "launch":
+            health.note_end(cluster, node, report)
         if not attempts.on_ended(cluster, node.name, report):
             job, attempt, _ = report.part
             remark = (
@@ -25,7 +27,11 @@ def on_report(cluster: Cluster, node: Node, report: link.Report) -> None:
         leases.confirm(cluster, node, report.lease)
         leases.renew(cluster, node, report.sent_at, report.load)
         cluster.usage[node.name] = {part: (cpu, peak) for part, cpu, peak in report.usage}
+        if report.load and report.load.cards:
+            health.sample_cards(cluster, node, report.load)
     elif isinstance(report, link.Opened):
+        if cluster.streaks and (found := cluster.live_run(report.part)):
+            health.note_launched(cluster, node, found[0])
         attempts.on_opened(cluster, node.name, report)
     elif isinstance(report, link.Fence):
         barriers.on_barrier(cluster, node.name, report)
@@ -37,10 +43,8 @@ def on_report(cluster: Cluster, node: Node, report: link.Report) -> None:
         notices.confirm(cluster, report.key)
     elif isinstance(report, link.Unreadable):
         _on_unreadable(cluster, node, report)
-    elif report.fault:
-        service.suspect(cluster, node, report.fault)
-    elif node.suspect:
-        service.resume(cluster, node)
+    else:
+        health.on_health(cluster, node, report.fault)
 
 
 def settings_for(cluster: Cluster, node: Node) -> link.Configure:
@@ -54,6 +58,9 @@ def settings_for(cluster: Cluster, node: Node) -> link.Configure:
         sensors=cluster.sensors.get(node.name, ()),
         controllers=() if node.local else cluster.controllers,
         foreign_gpu_memory=int(config.gpus.foreign_memory),
+        logs_to=config.logs.to,
+        log_size=int(config.logs.size),
+        logs_kept=config.logs.keep,
     )
 
 
@@ -68,6 +75,7 @@ def _on_hello(cluster: Cluster, node: Node, hello: link.Hello) -> None:
     orders = cluster.out.orders[node.name] = [settings_for(cluster, node)]
     cluster.grants[node.name] = [node.lease]
     leases.renew(cluster, node, hello.sent_at, hello.load)
+    health.on_hello(cluster, node, restarted)
     cluster.node_changed(node)
     for job, run in _runs_on(cluster, node.name):
         part = part_of(job, run)

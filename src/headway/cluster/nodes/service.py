@@ -23,7 +23,9 @@ def _change(
 ) -> None:
     node.service = states.TRANSITIONS[node.service, event]
     node.reason, node.suspect, node.reported_by = reason[: limits.TEXT_LENGTH], suspect, ""
+    node.reboot, node.returns = "", False
     cluster.checked.pop(node.name, None)
+    cluster.streaks.pop(node.name, None)
     if suspect:
         cluster.checked[node.name] = cluster.steady
     cluster.node_changed(node)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from headway.compat.entry import connect
 from headway.compat.options import Table, harmless, honoured
 from headway.compat.slurm import CLUSTER, command, values
+from headway.compat.slurm.accounts.rows import minutes
 from headway.compat.slurm.command import Failure
 from headway.compat.slurm.listings import associations, report
 from headway.compat.slurm.listings.associations import Account
@@ -54,7 +55,7 @@ def main(argv: list[str]) -> None:
     for account in accounts:
         if not account.is_named(given.listed("accounts")):
             continue
-        figures, depth = _figures(account, accounts), account.name.count(".")
+        figures, depth = _figures(account, accounts), account.depth
         if "Users" not in given:
             rows.append(figures | {"Account": " " * depth + account.name})
         indent = "" if "Users" in given else " " * (depth + 1)
@@ -74,6 +75,8 @@ def _figures(account: Account, accounts: list[Account]) -> dict[str, object]:
     in_all = sum(_usage(each) for each in accounts if not each.view["parent"])
     return {
         "Cluster": CLUSTER,
+        "GrpTRESMins": minutes(account.view.get("budget", {})),
+        "GrpTRESRaw": minutes(account.view.get("spent", {})),
         "RawShares": f"{account.view['weight']:g}",
         "NormShares": f"{share:f}",
         "RawUsage": round(_usage(account)),

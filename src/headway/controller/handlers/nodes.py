@@ -5,7 +5,7 @@ from collections.abc import Generator
 from msgspec.structs import replace
 
 from headway.cluster import stranding
-from headway.cluster.nodes import membership, service
+from headway.cluster.nodes import health, membership, service
 from headway.controller.context import Context
 from headway.controller.views.nodes import node_view
 from headway.model.errors import NotFound, Refused, did_you_mean
@@ -128,6 +128,8 @@ def change_nodes(context: Context, request: ChangeNodes) -> object:
     chosen = [membership.find(cluster, name) for name in dict.fromkeys(request.names)]
     for node in chosen if request.action == "remove" else ():
         membership.check_removable(cluster, node)
+    for node in chosen if request.action == "reboot" else ():
+        health.check_reboot(cluster, node)
     if request.action == "remove" and not request.force:
         gone = set(request.names)
         kept = (node for node in cluster.nodes.values() if node.name not in gone)
@@ -138,6 +140,8 @@ def change_nodes(context: Context, request: ChangeNodes) -> object:
             service.drain(cluster, node, request.reason or f"drained by {context.user}")
         elif request.action == "resume":
             service.resume(cluster, node)
+        elif request.action == "reboot":
+            health.reboot(cluster, node, request.reason or f"reboot asked for by {context.user}")
         elif request.action == "down":
             service.take_down(cluster, node, request.reason, context.user, request.force)
         else:

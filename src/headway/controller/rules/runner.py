@@ -104,7 +104,7 @@ class RuleRunner:
                 fault = f"has not got through this request in {format_duration(_REQUEST_SECONDS)}"
             verdicts[job] = worker.judge(job) if worker and not fault else Verdict(fault=fault)
             fault = verdicts[job].fault
-        if fault:
+        if fault and log.hasHandlers():  # a command that tries the rule has its own words
             log.error("The submit rule %s %s", config.file, printable(fault[:1000]))
         if worker and worker.is_alive:
             self._idle.append(worker)

@@ -6,6 +6,7 @@ from headway.model.jobs import STARTED, WHOLE_GPU
 from headway.model.nodes import Node
 
 UPGRADE = "upgrade this node: its Headway is older than the controller's"
+_REBOOTS = {"": "", "due": "it reboots when it is idle", "ordered": "it is rebooting"}
 
 
 def node_view(cluster: Cluster, node: Node, reservation: int | None) -> View:
@@ -20,7 +21,7 @@ def node_view(cluster: Cluster, node: Node, reservation: int | None) -> View:
         state = "draining" if jobs else "drained"
     else:
         state = "overloaded" if alarm else "up"
-    reasons = (UPGRADE if node.outdated else "", node.reason or alarm)
+    reasons = (UPGRADE if node.outdated else "", node.reason or alarm, _REBOOTS[node.reboot])
     load = cluster.loads.get(node.name)
     uses = dict(enumerate(load.cards)) if load else {}
     gpus = []

@@ -64,6 +64,8 @@ def _replayed(job: Job, ready_at: float) -> NativeJob:
         queue=job.queue,
         partition=",".join(each.partition for each in choices),
         priority=job.priority,
+        project=job.shape.project,
+        service_class=job.shape.service_class,
         shape=choices[0],
         preemptible=job.rules.preemptible and job.rules.rerun and not job.rules.attached,
         started_at=attempt.started_at,

@@ -244,6 +244,7 @@ def _job(row: Row, arrived: float, runtime: float, cpus: int) -> TraceJob:
         row.get("user") or row.get("uid") or "unknown",
         group=row.get("group", ""),
         queue=row.get("account", ""),
+        service_class=row.get("qos", ""),
         partition=row.get("partition", ""),
         nodes=min(nodes, cpus) or None,
         memory=_memory(row, cpus, nodes or 1),

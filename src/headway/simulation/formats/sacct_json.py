@@ -58,6 +58,7 @@ class _Job(Struct):
     user: str | None = None
     group: str | None = None
     account: str | None = None
+    qos: str | None = None
     partition: str | None = None
     cluster: str | None = None
 
@@ -106,7 +107,7 @@ def _row(job: _Job) -> sacct.Row:
         "timelimitraw": limit,
         "alloctres": ",".join(amounts),
         "state": state if isinstance(state, str) else "".join(state[:1]),
-        **{"user": job.user, "group": job.group, "account": job.account},
+        **{"user": job.user, "group": job.group, "account": job.account, "qos": job.qos},
         **{"partition": job.partition, "cluster": job.cluster},
     }
     return {name: str(value or "") for name, value in fields.items()}

@@ -1,4 +1,4 @@
-"""Queues as Slurm's accounts, each with the users who may submit to it."""
+"""Projects, or else queues, as Slurm's accounts, each with the users who may submit to it."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ class Account:
     def __init__(self, view: dict[str, Any], users: list[str]) -> None:
         self.view, self.users = view, users
         self.name: str = view["name"]
+        self.depth: int = view.get("depth", self.name.count("."))
 
     def is_named(self, names: list[str]) -> bool:
         return not names or values.names_account(names, self.name)
@@ -26,8 +27,11 @@ class Account:
 
 def accounts(connection: Connection, users: list[str]) -> list[Account]:
     """A user has an account of their own name, even before their first job makes it."""
-    configured = connection.ask("config")["settings"]["queues"]
+    settings = connection.ask("config")["settings"]
+    configured = settings["queues"]
     views = {view["name"]: view for view in connection.ask("queues")["queues"] if view["name"]}
+    if settings["projects"]:
+        return _of_projects(connection, views, users)
     parents = {view["parent"] for view in views.values()}
     own = [name for name in views if name not in configured and name not in parents]
     users = users or list(dict.fromkeys([values.own_name(), *(n.rpartition(".")[2] for n in own)]))
@@ -42,4 +46,18 @@ def accounts(connection: Connection, users: list[str]) -> list[Account]:
         else:
             members = [user for user in users if user == name.rpartition(".")[2]]
         found.append(Account(view, members))
+    return found
+
+
+def _of_projects(connection: Connection, queues: dict[str, Any], users: list[str]) -> list[Account]:
+    """One without a queue has no decayed usage, so what it has spent in this period stands in."""
+    found, paths = [], {"": ""}
+    for project in connection.ask("projects")["projects"]:
+        name, weight = project["name"], project["settings"]["weight"]
+        path = paths[name] = f"{paths[project['parent'] or '']}.{name}".lstrip(".")
+        spent = {"decayed_usage": {"cpus": 3600 * project["spent"]["cpu_hours"]}}
+        view = queues.get(path, spent | {"weight": 1 if weight is None else weight})
+        view = view | {"name": name, "parent": project["parent"], "depth": path.count(".")}
+        view |= {"budget": project["settings"]["budget"], "spent": project["spent"]}
+        found.append(Account(view, [u for u in project["members"] if u in users or not users]))
     return found

@@ -1,0 +1,1 @@
+"""Commands about projects, service classes, budgets, reports and the audit trail."""

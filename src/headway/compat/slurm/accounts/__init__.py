@@ -1,0 +1,1 @@
+"""What sacctmgr works on: accounts are projects, and QOS are service classes."""
