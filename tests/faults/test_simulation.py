@@ -12,6 +12,8 @@ from msgspec.structs import replace
 from headway.cluster.jobs import attempts
 from headway.cluster.nodes import leases
 from headway.controller.engine import Engine
+from headway.scheduling.queues.gates import Gate
+from headway.scheduling.site.budgets import Balance, Budgets
 from tests.faults.simulation.clock import Violation
 from tests.faults.simulation.world import FAULTS, World
 
@@ -32,6 +34,7 @@ def test_no_promise_is_broken(first):
     causes = ("exit", "timeout", "cancelled", "requeued", "preempted", "node-lost", "node-fault")
     wanted = [*FAULTS, *(f"attempt ended by {cause}" for cause in causes), "lease lapsed"]
     wanted += ["message repeated", "message overtaken", "crash after a commit", "sent ahead"]
+    wanted += [f"turns with a job that waits for: {code}" for code in ("budget", "class-limit")]
     assert [what for what in wanted if not seen[what]] == []
 
 
@@ -77,6 +80,18 @@ def without_commit_before_reply(patch):
     patch.setattr(Engine, "_write", answer_at_once)
 
 
+def without_keeping_for_running_jobs(patch):
+    patch.setattr(Balance, "left", lambda self, measure: self.caps[measure] - self.spent(measure))
+
+
+def without_storing_what_is_spent(patch):
+    patch.setattr(Budgets, "restore", lambda self, stored: None)
+
+
+def without_class_limits(patch):
+    patch.setattr(Gate, "excess", lambda *_: None)
+
+
 def violations(seeds):
     for seed in seeds:
         try:
@@ -91,6 +106,9 @@ def violations(seeds):
         (without_the_attempt_check, "where nothing is booked for it"),
         (without_the_lease_margin, "where nothing is booked for it"),
         (without_commit_before_reply, "is not on disk"),
+        (without_keeping_for_running_jobs, "could be overdrawn"),
+        (without_storing_what_is_spent, "projects have been charged"),
+        (without_class_limits, "class high runs"),
     ],
 )
 def test_a_missing_safeguard_is_caught(monkeypatch, sabotage, words):

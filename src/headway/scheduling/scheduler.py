@@ -1,6 +1,6 @@
 """The scheduler as the state machine sees it. It reads job and node records, and changes none."""
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -18,9 +18,11 @@ from headway.scheduling.order.base import Order
 from headway.scheduling.order.predictor import Predictor
 from headway.scheduling.placement import reservations
 from headway.scheduling.queues import access
+from headway.scheduling.queues.gates import Gate
 from headway.scheduling.queues.queue import over_limit
 from headway.scheduling.queues.running import RunningJob
 from headway.scheduling.queues.tree import USAGE_PREFIX
+from headway.scheduling.resources.amounts import CPUS
 from headway.scheduling.resources.hosts import INFINITY
 from headway.scheduling.scheduling_pass import SchedulingPass, Start
 from headway.scheduling.site.budgets import Budgets
@@ -230,6 +232,17 @@ class Scheduler:
             for held in run.slices
             if held.node == name
         )
+
+    def gate_in_the_way(self, job: Job, suspended: Iterable[int]) -> str:
+        """The class or project whose limit on CPUs a resuming job would break by going on now."""
+        running = self._state.running
+        run, others = running[job.id], [running[each] for each in suspended if each != job.id]
+        for gate in run.accounts:
+            if isinstance(gate, Gate) and (most := dict(gate.max).get(CPUS)) is not None:
+                idle = sum(each.amounts[0][1] for each in others if gate in each.accounts)
+                if gate.usage[CPUS] - idle > max(most, run.amounts[0][1]):
+                    return gate.title
+        return ""
 
     def has_claims(self, job_id: int) -> bool:
         """Whether room that was preempted for this job is still kept for it."""

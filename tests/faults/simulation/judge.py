@@ -7,6 +7,7 @@ import msgspec
 from headway.cluster import invariants
 from headway.model.jobs import STARTED, State
 from headway.protocol import requests as r
+from tests.faults.simulation.auditor import Auditor
 from tests.faults.simulation.clock import Violation
 from tests.faults.simulation.store import encode
 from tests.faults.simulation.users import LICENCES
@@ -33,6 +34,7 @@ def _is_stored(record, row):
 class Judge:
     def __init__(self, world):
         self._world = world
+        self._auditor = Auditor(world)
         self.jobs = {}  # as last stored
         self.task_ids = {}  # by array and index
         self._ids = {}  # by name, which is unique to a submission
@@ -81,6 +83,7 @@ class Judge:
                 demand(known == job.id, 3, "task", job.label, "is there twice")
             if job.array is None:
                 self._review(job, earlier)
+        self._auditor.stored(jobs)
 
     def _review(self, job, earlier):
         if earlier and earlier.state is State.SUSPENDED and job.state is State.RUNNING:
@@ -150,6 +153,7 @@ class Judge:
             invariants.check(cluster)
         except AssertionError as error:
             raise Violation(f"Promise 4: the books do not add up: {error}") from error
+        self._auditor.turned(cluster)
         store = self._world.store
         for job in cluster.jobs.values():
             demand(_is_stored(job, store.job_rows.get(job.id)), 1, "not on disk:", job)

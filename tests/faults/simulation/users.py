@@ -4,10 +4,15 @@ import msgspec
 
 from headway.controller.context import Caller
 from headway.model.jobs import Dependency, Need, Program, Rules, Shape, State
+from headway.model.site.amendments import Edit
 from headway.protocol import frames
 from headway.protocol import requests as r
+from headway.protocol.accounting import Amend
 
 LICENCES = 2
+GRANT = 90  # CPU-seconds, until an operator adds to it
+CHARGES = {"normal": 1, "high": 2, "low": 0.5}
+HIGH_CPUS, HIGH_JOBS_EACH = 3, 2
 
 
 def configuration(rng, lease):
@@ -35,6 +40,25 @@ def configuration(rng, lease):
         [attributes.licence]
         consumable = true
         total = {LICENCES}
+        [classes.high]
+        priority = 10
+        preempts = ["low"]
+        charge = {CHARGES["high"]}
+        max = {{ cpus = {HIGH_CPUS} }}
+        each_user = {{ max_running = {HIGH_JOBS_EACH} }}
+        [classes.low]
+        priority = -10
+        charge = {CHARGES["low"]}
+        [projects.lab]
+        members = ["ann"]
+        [projects.grant]
+        parent = "lab"
+        members = ["ann", "bob"]
+        budget = {{ cpu_hours = {GRANT / 3600}, period = "once" }}
+        [projects.other]
+        members = ["bob"]
+        [users.bob]
+        project = "other"
     """
 
 
@@ -118,6 +142,9 @@ class Users:
             shape["min_time"] = 2
         if self._count % 5 == 1:
             shape["partition"] = "main,also"
+        shape["service_class"] = ("", "high", "low")[self._count % 3]
+        if shape["time"] or (array and self._count % 2):
+            shape |= {"project": "grant", "time": shape["time"] or 5}
         rules = Rules(
             retries=rng.choice((0, 0, 1)),
             rerun=rng.random() < 0.85,
@@ -250,6 +277,10 @@ class Users:
         header = {"version": frames.VERSION, "seq": 1, "request": r.Stop()}
         self._world.seen["planned stop"] += 1
         self._world.controller.ask(Caller("root"), msgspec.json.encode(header), lambda *_: None)
+
+    def add_to_grant(self):
+        path = ("projects", "grant", "budget", "cpu_hours")
+        self.ask(Amend((Edit("set", path, 1000),)))
 
     def release_everything(self):
         self.ask(r.Release(r.Selector()))

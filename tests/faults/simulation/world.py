@@ -120,6 +120,7 @@ class World:
         """Whatever has struck runs its course, and nothing new does."""
         self.weather = Weather()
         self.time.note("CALM")
+        self.users.add_to_grant()
         while not self._is_at_rest() and self.time.now < STORM_SECONDS + _CALM_SECONDS:
             self.controller.clocks.wall_offset = self.latest_offset
             if any(job.held or job.state == "suspended" for job in self.judge.unfinished()):

@@ -64,7 +64,9 @@ def review(cluster: Cluster) -> None:
         lent_to = attempt.suspension.lent_to
         if not attempt.suspension.resuming and lent_to and _is_due(cluster, job, lent_to):
             resume(cluster, job)
-        if attempt.suspension.resuming and not crowded_nodes(cluster, job):
+        if attempt.suspension.resuming and not (
+            crowded_nodes(cluster, job) or cluster.scheduler.gate_in_the_way(job, cluster.suspended)
+        ):
             runs.end_suspension(cluster, job, cluster.now)
             queueing.set_state(cluster, job, State.RUNNING)
             cluster.scheduler.adopt(job, cluster.now)

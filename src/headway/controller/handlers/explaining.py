@@ -100,6 +100,8 @@ def _own_causes(cluster: Cluster, job: Job) -> list[Cause]:
 def _suspension_cause(cluster: Cluster, job: Job) -> Cause:
     found = job.attempts[-1].suspension
     assert found is not None
+    if found.resuming and (gate := cluster.scheduler.gate_in_the_way(job, cluster.suspended)):
+        return Cause("suspended", f"{found.message} It resumes when {gate} has room for its CPUs.")
     if found.resuming or found.lent_to:
         nodes = hostlist.fold(suspension.crowded_nodes(cluster, job) or job.attempts[-1].live)
         message = f"{found.message} It resumes when its CPUs on {nodes} are free again."

@@ -64,10 +64,10 @@ class Figures(Record):
             self.gpus_judged += gpus
             self.gpus_used += gpus * attempt.gpu_use
         if attempt.charged:
-            part = seconds / whole / HOUR
-            self.charged_cpu_hours += attempt.charged[0] * part
-            self.charged_gpu_hours += attempt.charged[1] * part
-            self.charged_units += attempt.charged[2] * part
+            part = seconds / whole
+            self.charged_cpu_hours += attempt.charged[0] / HOUR * part
+            self.charged_gpu_hours += attempt.charged[1] / HOUR * part
+            self.charged_units += attempt.charged[2] / HOUR * part
 
     def view(self) -> dict[str, float | None]:
         return {

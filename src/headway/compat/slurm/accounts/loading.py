@@ -77,9 +77,11 @@ class _Loader:
     def run(self, is_clean: bool) -> None:
         self._make_classes()
         try:
-            for self._number, kind, name, specs in self._lines:
+            for number, kind, name, specs in self._lines:
+                self._number = number
                 self._take(kind, name, specs)
-            for self._number, work in self._later:
+            for number, work in self._later:
+                self._number = number
                 work()
         except Failure as error:
             raise Failure(f"{self._path}, line {self._number}: {error}") from None

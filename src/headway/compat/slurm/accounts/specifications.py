@@ -140,7 +140,7 @@ def _value(draft: Draft, key: str, name: str, text: str) -> object:
 def _count(text: str, name: str) -> int:
     if not (found := re.fullmatch(r"([0-9]{1,15})([kKmM]?)", text)):
         raise values.invalid(name, text, "Write a whole number, or -1 to clear it.")
-    return int(found[1]) * 1024 ** " km".index(found[2].lower() or " ")
+    return int(found[1]) << 10 * " km".index(found[2].lower() or " ")
 
 
 def _put_amounts(draft: Draft, where: Path, name: str, text: str) -> None:
