@@ -31,7 +31,7 @@ max = { cpus = "50%" }
 """
 
 
-def site(poor_hours, weights=False):
+def site(poor_hours):
     """Each project has a limit and a daily budget. Every tenth has only `poor_hours`."""
     text = CLASSES
     for number in range(PROJECTS):
@@ -39,7 +39,6 @@ def site(poor_hours, weights=False):
         hours = 10**6 if number % 10 else poor_hours
         text += f"[projects.p{number}]\nmembers = {members}\nmax = {{ cpus = 512 }}\n"
         text += f'budget = {{ cpu_hours = {hours}, period = "day" }}\n'
-        text += f"weight = {1 + number % 3}\n" * weights
     return text
 
 
@@ -72,7 +71,7 @@ def main():
     jobs = trace()
     cases = {
         "A job in the core: 1,000 users in 200 projects with budgets, 3 classes": site(10**6),
-        "The same, with a tenth of the projects out of budget each day": site(200),
+        "The same, with a tenth of the projects out of budget each day": site(260),
     }
     turns = [[cost(text, jobs) for text in ("", *cases.values())] for _ in range(TURNS)]
     plain, *others = map(min, zip(*turns, strict=True))
