@@ -22,6 +22,8 @@ _COMMANDS = {
         "why": "jobs.why",
         "wait": "jobs.wait",
         "logs": "jobs.logs",
+        "ps": "running.ps",
+        "attach": "running.attach",
     },
     "Change jobs": {
         "cancel": "jobs.cancel",
@@ -33,6 +35,7 @@ _COMMANDS = {
         "signal": "jobs.signal",
         "update": "jobs.update",
         "comment": "jobs.update",
+        "copy": "running.copy",
     },
     "See the cluster": {
         "nodes": "cluster.nodes",

@@ -68,6 +68,21 @@ class Job:
         chunks = logs.read(self._cluster._connection, self.label)
         return b"".join(chunks).decode(errors="replace")
 
+    def processes(self) -> list[Info]:
+        """What it runs at this moment, with the CPU time, memory and traffic of each."""
+        from headway.client.attach import onlooker
+
+        return list(map(Info, onlooker.processes(self._cluster._connection, self.label)))
+
+    def copy(self, source: str, path: str, replace: bool = False) -> None:
+        """Copy a file to that absolute path on each of its nodes."""
+        from headway.client.attach.onlooker import Running
+
+        connection = self._cluster._connection
+        Running(connection, connection.ask("show", job=self.label, raw=True)).copy(
+            source, path, replace
+        )
+
     def cancel(self, reason: str = "") -> None:
         self._act("cancel", reason=reason)
 

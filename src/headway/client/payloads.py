@@ -46,7 +46,7 @@ def pack_environment(variables: Mapping[str, str]) -> bytes:
     return os.fsencode("\0".join(f"{name}={value}" for name, value in variables.items()))
 
 
-def pack_templates(texts: Mapping[str, Mapping[str, str]]) -> bytes:
+def pack_templates(texts: Mapping[str, object]) -> bytes:
     return carried(json.dumps(texts, ensure_ascii=False)).encode()
 
 

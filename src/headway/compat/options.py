@@ -114,6 +114,8 @@ class Table:
             word = rest.pop()
             if word == "--":
                 break
+            if not word.isascii():
+                self._check_spelling(word)
             if word == "-" or not word.startswith("-"):
                 operands.append(word)
                 if not mixed:
@@ -161,6 +163,19 @@ class Table:
                     option.note, 100, initial_indent=start, subsequent_indent=" " * 36
                 )
         return "\n".join(lines)
+
+    def _check_spelling(self, word: str) -> None:
+        """A word processor or a web page turns dashes and blanks into their look-alikes."""
+        import unicodedata
+
+        name = word.partition("=")[0] if word.startswith("--") else word[:2]
+        for place, letter in enumerate(name):
+            is_dash = unicodedata.category(letter) == "Pd" or letter == "\N{MINUS SIGN}"
+            in_option = word[0] == "-" or (is_dash and not place and word[-1:] != letter)
+            if in_option and not letter.isascii():
+                called = f"U+{ord(letter):04X}, {unicodedata.name(letter, 'a stray byte').lower()}"
+                hint = "Type the option afresh, with plain hyphens and blanks."
+                raise Invalid(f"'{word[:60]}' has the character {called}.", hint, "bad-option")
 
     def _whole(self, word: str, rest: list[str]) -> tuple[str, str]:
         if word not in self.by_name:

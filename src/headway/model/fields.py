@@ -40,6 +40,8 @@ def of_job(
         "queue": queue,
         "attempt": attempt,
         "restarts": attempt - 1 or None,
+        "reruns": attempt - 1,
+        "last_digit": None if index is None else index % 10,
         "restarted": int(attempt > 1),
         "step": step - 1 if step else None,
     }

@@ -140,6 +140,7 @@ class Pinning(Value, frozen=True):
     cpus: tuple[tuple[int, ...], ...] = ()  # the machine's numbers, which must be the job's
     gpus: tuple[tuple[int, ...], ...] = ()  # places among the cards that it would see otherwise
     near_gpus: bool = False  # only the cards that lie nearest to its CPUs
+    ranks_per_gpu: int = 0  # so many ranks in a row see one card
     # Where its memory comes from: only, or by preference, its CPUs' domains or those of `domains`.
     memory: Literal["", "only", "prefer"] = ""
     domains: tuple[tuple[int, ...], ...] = ()

@@ -92,7 +92,6 @@ class WriteFile(NodeRequest, frozen=True, tag="write-file"):
     offset: _Number
     last: bool = False
     mode: Annotated[int, Meta(ge=0, le=0o777)] = 0o600
-    replace: bool = False
     times: tuple[_Number, _Number] | None = None  # of access and change, in nanoseconds
 
 

@@ -55,6 +55,8 @@ def cards_of_rank(
         if max(places, default=0) >= len(cards):
             raise Invalid(f"There is no GPU {max(places)} among its {len(cards)}, counted from 0.")
         return tuple(cards[place] for place in places)
+    if pinning.ranks_per_gpu > 0 and cards:
+        return (cards[local // pinning.ranks_per_gpu % len(cards)],)
     if pinning.near_gpus:
         own = set(map(topology.domain_of, cpus))
         near = (each for each in cards if each[0] < len(domains) and domains[each[0]] in own)

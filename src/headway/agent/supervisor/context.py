@@ -165,6 +165,7 @@ class Context:
             "script": None if self._script is None else f"{files}/.script",
             "files": files,
             "main_address": launch.main_address or None,
+            "spare_port": 8000 + (job * 97 + step) % 12000,  # below those of MASTER_PORT
         }
 
     def files(self) -> dict[str, bytes]:

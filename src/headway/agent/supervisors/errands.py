@@ -86,8 +86,6 @@ def _write(errand: messages.WritePiece) -> Reply:
     asked, path = errand.request, restored(errand.request.path)
     draft = os.path.join(os.path.dirname(path), f".headway-{asked.draft:x}")
     try:
-        if not asked.replace and os.path.lexists(path):
-            raise FileExistsError(0, "File exists")
         flags = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK | (0 if asked.offset else os.O_CREAT)
         with open(os.open(draft, flags, 0o600), "wb") as file:
             file.seek(asked.offset)
@@ -100,9 +98,10 @@ def _write(errand: messages.WritePiece) -> Reply:
     except (OSError, ValueError) as error:
         with contextlib.suppress(OSError, ValueError):
             os.unlink(draft)
-        code = "file-exists" if isinstance(error, FileExistsError) else "unwritable"
         cause = getattr(error, "strerror", error)
-        raise Refused(f"Cannot write {printable(asked.path)}: {cause}.", code=code) from None
+        raise Refused(
+            f"Cannot write {printable(asked.path)}: {cause}.", code="unwritable"
+        ) from None
     return Reply()
 
 

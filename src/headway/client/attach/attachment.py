@@ -35,6 +35,14 @@ class Attachment:
     SIGUSR1 and SIGUSR2 that we get.
     """
 
+    handled: tuple[int, ...] = (
+        signal.SIGINT,
+        signal.SIGTERM,
+        signal.SIGHUP,
+        signal.SIGUSR1,
+        signal.SIGUSR2,
+    )
+
     def __init__(
         self,
         connection: Connection,
@@ -111,13 +119,10 @@ class Attachment:
     def _attached(self, lease: Lease) -> Iterator[None]:
         handlers: dict[int, Any] = {}
         if threading.current_thread() is threading.main_thread():
-            handlers = dict.fromkeys(
-                (signal.SIGINT, signal.SIGTERM, signal.SIGHUP), self._on_signal
-            )
-            handlers |= dict.fromkeys((signal.SIGUSR1, signal.SIGUSR2), self._on_signal)
+            handlers = dict.fromkeys(self.handled, self._on_signal)
             handlers[signal.SIGWINCH] = self._on_resize
             if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:  # as under nohup
-                del handlers[signal.SIGHUP]
+                handlers.pop(signal.SIGHUP, None)
         before = {number: signal.signal(number, each) for number, each in handlers.items()}
         try:
             yield
@@ -133,7 +138,7 @@ class Attachment:
         self._on_started(view)
         part = {"job": self._job, "attempt": launch, "step": self._step}
         nodes = view["nodes"][:1] if program.get("runs") == "once" else view["nodes"]
-        printer = Printer(view["procs"], self._label, lambda: self._lose_output(printer))
+        printer = self._printer(view)
         with _raw_terminal(self._source if program.get("terminal") else None):
             self._streams = Streams(self._connection, part, nodes, printer)
             if not program.get("input"):
@@ -144,6 +149,10 @@ class Attachment:
         self._streams, self._running = None, False
         if printer.failure:
             raise HeadwayError(_lost(printer.failure), code="output-lost")
+
+    def _printer(self, view: RunView) -> Printer:
+        printer = Printer(view["procs"], self._label, lambda: self._lose_output(printer))
+        return printer
 
     def _lose_output(self, printer: Printer) -> None:
         self._cancel(signal.SIGPIPE, _lost(printer.failure) if printer.failure else "")

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _RECORD = struct.Struct("!IBI")  # as headway.protocol.streams.RECORD, which would load msgspec
+_EXIT = 3  # in place of a stream
 _LONGEST_LINE = 1 << 16
 _INPUT_BYTES = 1 << 18
 _RETRY_SECONDS = 0.1
@@ -26,7 +27,10 @@ class Printer:
     """Writes to this process's output and errors. Lines of several ranks are kept whole."""
 
     def __init__(self, size: int, label: bool, on_closed: Callable[[], None]) -> None:
-        self._by_line = size > 1 or label
+        self.by_line = size > 1 or label
+        # The descriptor for a rank's stream, or None to drop it.
+        self.route: Callable[[int, int], int | None] = lambda rank, stream: stream
+        self.on_exit: Callable[[int, int], None] = lambda rank, code: None
         self._width = len(str(size - 1)) if label else 0
         self._on_closed = on_closed
         self._unfinished: dict[tuple[int, int], bytes] = {}
@@ -36,12 +40,22 @@ class Printer:
 
     def write(self, rank: int, stream: int, data: bytes) -> None:
         with self._lock:
-            if self._by_line:
+            if stream == _EXIT:
+                self.on_exit(rank, int(data))
+                return
+            if self.by_line:
                 data = self._unfinished.pop((rank, stream), b"") + data
                 end = data.rfind(b"\n") + 1
                 if len(data) - end < _LONGEST_LINE:
                     data, self._unfinished[rank, stream] = data[:end], data[end:]
             self._emit(rank, stream, data)
+
+    def write_records(self, records: bytes) -> None:
+        start = 0
+        while start < len(records):
+            rank, stream, length = _RECORD.unpack_from(records, start)
+            start += _RECORD.size + length
+            self.write(rank, stream, records[start - length : start])
 
     def finish(self) -> None:
         with self._lock:
@@ -56,9 +70,13 @@ class Printer:
         rest = memoryview(data)
         while rest and not self.closed:
             try:
-                rest = rest[os.write(stream, rest) :]
+                if (descriptor := self.route(rank, stream)) is None:
+                    return
+                if not os.get_blocking(descriptor):
+                    select.select([], [descriptor], [])
+                rest = rest[os.write(descriptor, rest) :]
             except BlockingIOError:
-                select.select([], [stream], [])
+                continue
             except OSError as error:
                 self.closed = True
                 self.failure = None if isinstance(error, BrokenPipeError) else error
@@ -114,7 +132,7 @@ class Streams:
                 had_ended = self._ended.is_set()
                 result, data = self._try(connection, {"op": "read", "node": node, "offset": offset})
                 offset += len(data)
-                self._print(data)
+                self._printer.write_records(data)
                 if result.get("end"):
                     if data:  # so that the node may drop its copy
                         self._try(connection, {"op": "read", "node": node, "offset": offset})
@@ -127,13 +145,6 @@ class Streams:
                         self.incomplete.append(node)
                         return
                     threading.Event().wait(_RETRY_SECONDS)
-
-    def _print(self, records: bytes) -> None:
-        start = 0
-        while start < len(records):
-            rank, stream, length = _RECORD.unpack_from(records, start)
-            start += _RECORD.size + length
-            self._printer.write(rank, stream, records[start - length : start])
 
     def _feed(self, source: int | None) -> None:
         offset, listening = 0, list(self._nodes)
@@ -149,7 +160,7 @@ class Streams:
         """Nothing is taken once the job has ended, nor from a terminal in the background."""
         try:
             while not self._ended.is_set():
-                if _in_background(source):
+                if in_background(source):
                     self._ended.wait(0.5)
                 elif select.select([source], [], [], 0.2)[0] and not self._ended.is_set():
                     return os.read(source, _INPUT_BYTES)
@@ -172,7 +183,7 @@ class Streams:
         return False
 
 
-def _in_background(descriptor: int) -> bool:
+def in_background(descriptor: int) -> bool:
     try:
         return os.tcgetpgrp(descriptor) != os.getpgrp()
     except OSError:

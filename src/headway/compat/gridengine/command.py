@@ -42,8 +42,6 @@ class GridEngineTable(Table):
     def use(self, name: str, value: str = "") -> tuple[str, str]:
         if name == "-help":
             print("SGE 8.1.9 (Headway)")  # tools tell the dialect by this line
-        if (name, value) == ("-m", "n"):  # asks for no mail, so there is nothing to warn of
-            return "m", value
         return super().use(name, value)
 
     def value_count(self, name: str, following: str) -> int:

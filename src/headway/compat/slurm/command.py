@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from headway.compat.options import Given, Option, Table, harmless, honoured
+from headway.compat.options import Given, Option, Table, honoured
 from headway.compat.slurm import CLUSTER, RELEASE
 from headway.model.errors import HeadwayError, Unreachable
 from headway.model.text import printable
@@ -23,7 +23,11 @@ _WORDS = {
     code: words
     for codes, words in (
         ("unknown-job bad-job-id unknown-step", NO_SUCH_JOB),
-        ("unknown-partition", "Invalid partition name specified"),
+        ("unknown-partition partition-exists", "Invalid partition name specified"),
+        ("partition-closed", "Required partition not available (inactive or drain)"),
+        ("partition-forbidden", "User's group not permitted to use this partition"),
+        ("partition-in-use", "Partition is in use"),
+        ("too-few-nodes", "Requested nodes are busy"),
         ("unknown-node bad-hosts bad-node-name", "Invalid node name specified"),
         ("unknown-dependency bad-dependency", "Job dependency problem"),
         ("bad-array", "Invalid job array specification"),
@@ -103,7 +107,7 @@ def common_options(help_names: str = "--usage --help") -> list[Option]:
 
 
 def federation_options(*names: str) -> list[Option]:
-    return [harmless(name, "", "There is one cluster.") for name in names]
+    return [honoured(name, "", "There is one cluster, and that is shown.") for name in names]
 
 
 def parse(
@@ -133,6 +137,39 @@ def from_environment(table: Table, variables: Mapping[str, str]) -> Given:
 def check_cluster(given: Given) -> None:
     if (names := given.listed("clusters")) and not {CLUSTER, "all", "-1"} & set(names):
         raise Failure(f"No cluster '{names[0]}' known by database. This one is '{CLUSTER}'.")
+
+
+def json_options() -> list[Option]:
+    return [
+        honoured("--json", "[PARSER]", "Print JSON, in the shape of Slurm 25.05's."),
+        honoured("--yaml", "[PARSER]", "As --json, which parsers of YAML read too."),
+    ]
+
+
+def verbose_option() -> Option:
+    return honoured("-v --verbose", "", "List the options that are in force.")
+
+
+def tell_options(table: Table, given: Given) -> None:
+    """What --verbose begins with."""
+    if "verbose" not in given:
+        return
+    shown = {key: value or "set" for key, value in sorted(dict(given.pairs).items())}
+    shown["verbose"], rule = str(len(given.every("verbose"))), f"{'-' * 20} {'-' * 20}"
+    lines = (f"{key:20}: {value}" for key, value in shown.items())
+    for line in ("defined options", rule, *lines, rule, "end of defined options"):
+        say(f"{table.command}: {line}")
+
+
+def with_exit_codes(complain: Callable[[HeadwayError], int]) -> Callable[[HeadwayError], int]:
+    """SLURM_EXIT_ERROR and SLURM_EXIT_IMMEDIATE choose those of a failure of the command's own."""
+
+    def chosen(error: HeadwayError) -> int:
+        usual, is_busy = complain(error), str(error).endswith("Requested nodes are busy")
+        code = os.environ.get("SLURM_EXIT_IMMEDIATE" if is_busy else "SLURM_EXIT_ERROR", "")
+        return int(code) if code.isascii() and code.isdigit() and len(code) < 4 else usual
+
+    return chosen
 
 
 def listed(given: Given, key: str) -> list[str]:

@@ -35,6 +35,8 @@ def moment(text: str, option: str, now: float, past: bool = False) -> float:
 
 
 def _on_calendar(text: str, now: datetime, past: bool) -> datetime:
+    if late_day := re.fullmatch(r"(.+?)[-t ]?(yesterday|today|tomorrow)", text):
+        text = f"{late_day[2]} {late_day[1]}"  # as in noon-tomorrow
     found = re.fullmatch(_PARTS, text, re.ASCII)
     if not found or not any(found.groups()):
         raise ValueError

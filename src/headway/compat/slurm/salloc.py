@@ -7,35 +7,51 @@ import pwd
 import signal
 import subprocess
 import threading
+import time
 
 from headway.compat import inheritance
 from headway.compat.entry import connect
 from headway.compat.options import Given, Table
 from headway.compat.slurm import command, values
 from headway.compat.slurm.command import Failure, say
-from headway.compat.slurm.requests import environment, job_options, submitting
+from headway.compat.slurm.requests import distribution, job_options, spellings, submitting
 from headway.compat.slurm.requests.allocation import Allocation
+from headway.model import hostlist
 
 TABLE = Table("salloc", "[OPTION...] [COMMAND [ARGUMENT...]]", job_options.for_salloc())
-complain = command.complainer("salloc", "salloc: error: Job submit/allocate failed: ", 255)
+complain = command.with_exit_codes(
+    command.complainer("salloc", "salloc: error: Job submit/allocate failed: ", 255)
+)
 
-_VARIABLES = {"SLURM_CLUSTERS": "--clusters"} | job_options.variables(
-    "SALLOC_", f"{job_options.OF_ANY_JOB} immediate kill-command=KILL_CMD"
+_VARIABLES = {"SLURM_CLUSTERS": "--clusters", "SLURM_HINT": "--hint"} | job_options.variables(
+    "SALLOC_",
+    f"{job_options.OF_ANY_JOB} immediate kill-command=KILL_CMD bell no-bell wait-all-nodes",
 )
 
 
 def main(argv: list[str]) -> int:
     given = command.parse(TABLE, argv, _VARIABLES, mixed=False)
     submitting.refuse_components(given.operands[:1])
-    environment.is_cyclic(given)  # steps act on it, but a mistake should show now
+    submitting.tell_options(TABLE, given)
+    given = spellings.plain(TABLE, given)
+    distribution.method(given)  # steps act on it, but a mistake should show now
     stop_signal = _stop_signal(given)
     name = "no-shell" if "no-shell" in given else "interactive"
     allocation = Allocation(TABLE, given, connect("salloc"), name)
+    asked_at = time.monotonic()
     with allocation.held() as view:
         allocation.tell(f"Granted job allocation {allocation.id}")
+        if given.get("wait-all-nodes") == "1" or "verbose" in given:
+            allocation.tell(f"Nodes {hostlist.fold(view['nodes'])} are ready for job")
+        bell = given.last_of("bell", "no-bell")
+        if (bell == "bell" or (not bell and time.monotonic() - asked_at > 10)) and os.isatty(1):
+            print("\a", end="", flush=True)
         if "no-shell" in given:
             return 0
         variables = inheritance.inherited() | allocation.variables(view)
+        own = f"{os.environ['HEADWAY_HOME']}/bin"
+        if (path := variables.get("PATH", os.defpath)).partition(":")[0] != own:
+            variables["PATH"] = f"{own}:{path}"  # or its srun could be that of another Slurm
         allocation.exit_code = _run(given, variables, allocation, stop_signal)
         allocation.tell(f"Relinquishing job allocation {allocation.id}")
     return allocation.exit_code

@@ -14,8 +14,10 @@ from headway.compat.slurm.requests import (
     binding,
     directives,
     environment,
+    hardware,
     job_options,
     shapes,
+    spellings,
     submitting,
 )
 from headway.model import limits
@@ -26,9 +28,11 @@ if TYPE_CHECKING:
     from headway.protocol.typed import drafts
 
 TABLE = Table("sbatch", "[OPTION...] [SCRIPT [ARGUMENT...]]", job_options.for_sbatch())
-complain = command.complainer("sbatch", "sbatch: error: Batch job submission failed: ", 255)
+complain = command.with_exit_codes(
+    command.complainer("sbatch", "sbatch: error: Batch job submission failed: ", 255)
+)
 
-_VARIABLES = {"SLURM_CLUSTERS": "--clusters"} | job_options.variables(
+_VARIABLES = {"SLURM_CLUSTERS": "--clusters", "SLURM_HINT": "--hint"} | job_options.variables(
     "SBATCH_",
     f"{job_options.OF_ANY_JOB} array=ARRAY_INX batch distribution error export ignore-pbs input "
     "job-name no-requeue open-mode output requeue wait",
@@ -47,7 +51,9 @@ def main(argv: list[str]) -> int:
         shapes.check_memory_options(source)
     given = given.over(inherited).over(written)
     command.check_cluster(given)
+    submitting.tell_options(TABLE, given)
     connection = connect("sbatch")
+    given = hardware.settled(connection, spellings.plain(TABLE, given))
     submitter = submitting.Submitter(TABLE, given, connection, *_submission(given, script, name))
     if "test-only" in given:
         submitter.rehearse()
@@ -104,7 +110,6 @@ def _submission(
         pattern = os.devnull if pattern.lower() == "none" else pattern
         program[stream] = environment.path_template(pattern, in_array, in_step=False)
     program["output"] = program["output"] or default_output
-    environment.is_cyclic(given)  # steps act on it, but a mistake should show now
     job = submitting.describe(TABLE, given, name, program)
     job["command"], job["array"] = given.operands[1:], array
     job["rules"] = {
@@ -113,10 +118,10 @@ def _submission(
     }
     if given.operands:
         job["labels"].append(("script", os.path.join(here, given.operands[0])))
-    templates = {
-        "variables": environment.of_job(given, here) | environment.of_batch(given, array),
-        "end_notices": environment.notices("JOB {own_id}"),
-    }
+    variables = environment.of_job(given, here) | environment.of_batch(given, array)
+    # Knowing its own id costs a process a fork, which an array of short tasks would feel.
+    with_pid = not in_array or b"SLURM_TASK_PID" in script
+    templates = environment.templates(variables, "JOB {own_id}", with_pid)
     return job, {
         "script": script,
         "environment": payloads.pack_environment(_exported(given)),

@@ -51,6 +51,7 @@ class Pinning(TypedDict, total=False):
     cpus: list[list[int]]
     gpus: list[list[int]]
     near_gpus: bool
+    ranks_per_gpu: int
     memory: str
     domains: list[list[int]]
 

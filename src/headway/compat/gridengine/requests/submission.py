@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from headway.protocol.typed.views import JobView
 
 _AT_ONCE_SECONDS = 3
+_MAIL = {"b": ("start",), "e": ("end",), "a": ("fail", "requeue")}
 
 
 class Submission:
@@ -37,7 +38,7 @@ class Submission:
             "name": name,
             "command": program.command,
             "shape": shaping.shape,
-            "program": program.fields | shaping.program,
+            "program": program.fields | shaping.program | self._mail(),
             "rules": self._rules(),
             "queue": given.get("P"),
             "priority": self._priority(),
@@ -51,6 +52,13 @@ class Submission:
             if (reservation := values.integer(given["ar"])) is None:
                 raise values.not_a_number(given["ar"])
             shaping.shape["reservation"] = reservation
+
+    def _mail(self) -> drafts.Program:
+        given = self._request.given
+        letters = "".join(given.every("m")).rpartition("n")[2]
+        events = [each for letter in "bea" if letter in letters for each in _MAIL[letter]]
+        addresses = [f"mailto:{each}" for each in given.listed("M") or [""]]
+        return {"notify_to": addresses, "notify_on": events} if events else {}
 
     def _rules(self) -> drafts.Rules:
         if self._request.interactive:

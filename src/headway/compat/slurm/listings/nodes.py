@@ -50,6 +50,22 @@ class Node:
         self.reason: str = view["reason"] or ("" if self.responds else "Not responding")
 
     @property
+    def topology(self) -> tuple[int, int, int]:
+        """Sockets, cores on each and threads on each. They multiply to the CPUs that it offers."""
+        known = self.view["attributes"]
+        sockets, cores, threads = (
+            int(known.get(name, 1)) for name in ("sockets", "cores_per_socket", "threads_per_core")
+        )
+        if sockets * cores * threads == self.cpus:
+            return sockets, cores, threads
+        threads = 1 if self.cpus % threads else threads  # it is a part of a machine
+        return 1, self.cpus // threads, threads
+
+    @property
+    def disk(self) -> int:
+        return int(self.view["attributes"].get("tmp_total", 0)) // MEBIBYTE
+
+    @property
     def flags(self) -> list[str]:
         """Its state in full, as in IDLE+DRAIN."""
         flags = ["down" if self.state == "down" else self.use]

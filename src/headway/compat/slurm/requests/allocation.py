@@ -17,7 +17,7 @@ from headway.compat import inheritance
 from headway.compat.options import Given, Table
 from headway.compat.slurm import values
 from headway.compat.slurm.command import Failure, say
-from headway.compat.slurm.requests import environment, shapes, submitting
+from headway.compat.slurm.requests import environment, hardware, shapes, submitting
 from headway.model import templates
 from headway.model.errors import Refused
 
@@ -30,6 +30,7 @@ class Allocation:
 
     def __init__(self, table: Table, given: Given, connection: Connection, name: str) -> None:
         shapes.check_memory_options(given)
+        given = hardware.settled(connection, given)
         self._command, self._given, self._connection = table.command, given, connection
         self._patient = connection.another(math.inf)
         directory = payloads.working_directory(given.get("chdir") or None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 
 from headway.compat.options import Given, Table
@@ -14,23 +15,45 @@ _FOREIGN_MARKS = (b"#PBS ", b"#BSUB ")
 
 def read(table: Table, script: bytes, name: str, ignore_foreign: bool = False) -> Given:
     pairs: list[tuple[str, str]] = []
-    foreign = b""
-    for number, line in enumerate(script.split(b"\n"), 1):
+    foreign: list[tuple[str, list[str]]] = []
+    lines = script.split(b"\n")
+    for number, line in enumerate(lines, 1):
+        place = f"{name}: line {number}"
         if line.startswith(_MARKS):
-            pairs += _options(table, line[len(_MARKS[0]) :], f"{name}: line {number}")
+            pairs += _options(table, line[len(_MARKS[0]) :], place)
         elif line.startswith(_FOREIGN_MARKS):
-            foreign = line.split()[0]
+            foreign.append((place, [os.fsdecode(each) for each in line.split(None, 1)]))
         elif line.lstrip().startswith(_MARKS[0]):
-            table.warn(f"{name}: line {number}: an indented #SBATCH line has no effect.")
+            table.warn(f"{place}: an indented #SBATCH line has no effect.")
         elif line.strip() and not line.lstrip().startswith(b"#"):
+            if script.count(b"\n#SBATCH") > sum(
+                each.startswith(b"#SBATCH") for each in lines[:number]
+            ):
+                _warn_of_late_lines(table, lines, number, name)
             break
     given = Given(pairs)
-    if foreign and not (ignore_foreign or "ignore-pbs" in given):
-        if not pairs:
-            hint = "Write them as #SBATCH lines, or give --ignore-pbs."
-            raise Failure(f"{name}: {foreign.decode()} lines are not read. {hint}", 255)
-        table.warn(f"{foreign.decode()} lines have no effect; the #SBATCH lines count.")
-    return given
+    if not foreign or ignore_foreign or "ignore-pbs" in given:
+        return given
+    from headway.compat.slurm.requests import foreign_lines
+
+    words = [(place, mark, split("".join(rest))) for place, (mark, *rest) in foreign]
+    return given.over(foreign_lines.translated(table, words))
+
+
+def _warn_of_late_lines(table: Table, lines: list[bytes], first_command: int, name: str) -> None:
+    """Not of those in a here-document, which are meant for another script."""
+    late, end = [], None
+    for number, line in enumerate(lines[first_command - 1 :], first_command):
+        if end is not None:
+            end = None if line.strip() == end else end
+        elif line.startswith(b"#SBATCH"):
+            late.append(number)
+        elif b"<<" in line and (found := re.search(rb"(?<!<)<<-? *[\'\"\\]?(\w+)", line)):
+            end = found[1]
+    if late:
+        more = f", as do {len(late) - 1} more" if late[1:] else ""
+        fact = f"it comes after the first command, in line {first_command}{more}"
+        table.warn(f"{name}: line {late[0]}: this #SBATCH line has no effect, since {fact}.")
 
 
 def _options(table: Table, line: bytes, place: str) -> list[tuple[str, str]]:

@@ -7,13 +7,13 @@ import re
 
 from headway.compat.options import Given
 from headway.compat.slurm import CLUSTER, values
-from headway.compat.slurm.requests import shapes
+from headway.compat.slurm.requests import binding, distribution, shapes
 from headway.model.templates import literal
 from headway.model.variables import OF_RANKS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Final
+    from typing import Any, Final
 
 STREAMS: Final = ("input", "output", "error")
 NO_INDEX = "4294967294"  # what Slurm puts for the task of a job that is no array
@@ -60,7 +60,8 @@ _OF_STEP_SIZE = {"NTASKS NPROCS": "{size}", "NNODES": "{node_count}"}
 # Options whose value a job finds in a variable of the same name.
 _ECHOED = (
     "cpus-per-gpu cpus-per-task distribution gpus gpus-per-node gpus-per-socket gpus-per-task "
-    "gpu-bind ntasks-per-core ntasks-per-gpu ntasks-per-node ntasks-per-socket threads-per-core"
+    "gpu-bind ntasks-per-core ntasks-per-gpu ntasks-per-node ntasks-per-socket threads-per-core "
+    "tres-per-task tres-bind oom-kill-step"
 )
 _ENDINGS = {
     "cancelled": "",
@@ -74,14 +75,17 @@ def _spelt_out(*groups: dict[str, str]) -> dict[str, str]:
     return {
         f"SLURM_{name}": template
         for group in groups
-        for names, template in group.items()
-        for name in names.split()
+        for spellings, template in group.items()
+        for name in spellings.split()
     }
 
 
 def _echoed(given: Given) -> dict[str, str]:
     keys = (key for key in _ECHOED.split() if key in given)
-    return {key.upper().replace("-", "_"): literal(given[key]) for key in keys}
+    found = {key.upper().replace("-", "_"): given[key] for key in keys} | binding.variables(given)
+    if distribution.method(given) == "plane":
+        found |= {"DISTRIBUTION": "plane", "DIST_PLANESIZE": str(distribution.plane_size(given))}
+    return {name: literal(text) for name, text in found.items()}
 
 
 def of_job(given: Given, directory: str) -> dict[str, str]:
@@ -103,6 +107,8 @@ def of_job(given: Given, directory: str) -> dict[str, str]:
             found["NTASKS NPROCS"] = str(values.number(given, "ntasks"))
         else:
             found.pop("NTASKS NPROCS", None)
+    if hosts := distribution.listed_hosts(given):
+        found |= {"NTASKS NPROCS": str(len(hosts)), "ARBITRARY_NODELIST": ",".join(hosts)}
     if key := given.last_of(*shapes.MEMORY_OPTIONS):
         name = "MEM_PER_NODE" if key == "mem" else key.upper().replace("-", "_")
         if size := values.memory(given[key], f"--{key}"):
@@ -122,8 +128,7 @@ def of_batch(given: Given, array: str) -> dict[str, str]:
     found = _of_array(array) if array else {}
     if not _exports_all(given.get("export")):
         # Values may be secrets, and stay in the environment alone, which is not kept for long.
-        names = (item.partition("=")[0] for item in _items(given["export"]))
-        found["EXPORT_ENV"] = literal(",".join(names))
+        found["EXPORT_ENV"] = literal(",".join(names(given["export"])))
     if "open-mode" in given:
         found["OPEN_MODE"] = literal(given["open-mode"][:1])
     return _of_process(_OF_BATCH, found) | {"ENVIRONMENT": "BATCH", "HOSTNAME": "{node}"}
@@ -147,6 +152,8 @@ def of_step(given: Given, umask: int, address: str, inherited: dict[str, str]) -
     """What is not `inherited` from the job is added, as for a step started with --jobid."""
     found = {"DISTRIBUTION": "block", "UMASK": f"{umask:04o}"} | _echoed(given)
     found["LAUNCH_NODE_IPADDR SRUN_COMM_HOST"] = literal(address)
+    if "label" in given:
+        found["LABELIO"] = "1"
     if "job-name" in given:
         found["JOB_NAME"] = literal(given["job-name"])
     missing = {name: text for name, text in _spelt_out(_OF_JOB).items() if name not in inherited}
@@ -154,10 +161,19 @@ def of_step(given: Given, umask: int, address: str, inherited: dict[str, str]) -
     # The script has set these itself. Left alone, the node would replace them.
     torch = (name for name in map(os.fsdecode, OF_RANKS) if name in inherited)
     missing |= {name: literal(inherited[name]) for name in torch}
+    if address.startswith("127.") and "JAX_COORDINATOR_ADDRESS" not in inherited:
+        # It would take the first node's name, which is an invented one.
+        missing["JAX_COORDINATOR_ADDRESS"] = "{main_address}:{spare_port}"
     return missing | _of_process(_OF_STEP, size, found)
 
 
-def notices(subject: str) -> dict[str, str]:
+def templates(variables: dict[str, str], subject: str, with_pid: bool = True) -> dict[str, Any]:
+    """A node's own commands come first on PATH, or a job could reach those of another Slurm."""
+    found = {"variables": variables, "end_notices": _notices(subject), "path": "{home}/bin"}
+    return found | {"pid_variable": "SLURM_TASK_PID"} if with_pid else found
+
+
+def _notices(subject: str) -> dict[str, str]:
     """For the end of the error stream. `subject` is like `JOB {own_id}`."""
     lead = "slurmstepd: error: "
     return {
@@ -174,13 +190,16 @@ def _items(export: str) -> list[str]:
     return re.findall(r"""(?:"[^"]*"|'[^']*'|[^,])+""", export) if export else []
 
 
+def names(export: str) -> list[str]:
+    return [item.partition("=")[0] for item in _items(export)]
+
+
 def exported(export: str, available: dict[str, str]) -> dict[str, str]:
     """The variables that --export chooses. Those of the scheduler always pass."""
     if _exports_all(export):
         chosen = dict(available)
     else:
-        # Without this PATH, the job would find no srun, or that of a real Slurm.
-        chosen = {"PATH": f"{os.environ['HEADWAY_HOME']}/bin:{_SYSTEM_PATH}"}
+        chosen = {"PATH": _SYSTEM_PATH}
         chosen |= {k: v for k, v in available.items() if k.startswith(("SLURM_", "SLURMD_"))}
     for item in _items(export):
         name, assigns, value = item.partition("=")
@@ -198,15 +217,6 @@ def appends(given: Given) -> bool:
     return mode[0].lower() == "a"
 
 
-def is_cyclic(given: Given) -> bool:
-    method = re.split("[:,=]", given["distribution"])[0].lower() if "distribution" in given else ""
-    if method in ("plane", "arbitrary"):
-        raise values.unsupported(f"--distribution={method}", "Write block or cyclic.")
-    if method not in ("", "*", "block", "cyclic", "pack", "nopack"):
-        raise values.invalid("--distribution", given["distribution"], "Write block or cyclic.")
-    return method == "cyclic"
-
-
 def path_template(pattern: str, in_array: bool, in_step: bool) -> str:
     """For a pattern such as `%x.%4j.out`. A backslash anywhere turns the fields off."""
     if "\\" in pattern:
@@ -221,6 +231,9 @@ def path_template(pattern: str, in_array: bool, in_step: bool) -> str:
             "%": "%",
             "A": f"{{id{digits}}}",
             "a": f"{{index{digits}}}" if in_array else NO_INDEX,
+            "b": f"{{last_digit{digits}}}" if in_array else NO_INDEX[-1],
+            "r": f"{{reruns{digits}}}",
+            "S": job,
             "J": f"{job}.{{step}}" if in_step else job,
             "j": job,
             "N": "{node}",

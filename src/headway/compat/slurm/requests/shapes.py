@@ -7,6 +7,7 @@ import re
 from headway.compat.options import Given, Table
 from headway.compat.slurm import values
 from headway.compat.slurm.command import Failure, say
+from headway.compat.slurm.requests import distribution, hardware
 from headway.compat.slurm.requests.gpus import (
     Gpus,
     conflict,
@@ -53,6 +54,7 @@ def named_hosts(given: Given) -> list[str]:
 
 def of_job(table: Table, given: Given) -> drafts.Shape:
     """It has at least every amount that the options name. What contradicts itself is refused."""
+    given = distribution.with_listed_hosts(given)
     gpus, named = Gpus(given), named_hosts(given)
     given = with_implied(given, gpus)
     shape = _layout(table, given, len(named))
@@ -64,7 +66,15 @@ def of_job(table: Table, given: Given) -> drafts.Shape:
     shape["exclusive"] = given.last_of("exclusive", "oversubscribe") == "exclusive"
     shape["time"] = values.time_limit(given.get("time", "0"))
     shape["min_time"] = values.time_limit(given.get("time-min", "0"))
-    shape["require"] = requirements(given.get("constraint")) + _of_hardware(given)
+    shape["require"] = requirements(given.get("constraint"))
+    if hardware.SUITABLE in given and "on" not in shape:
+        shape["on"] = given[hardware.SUITABLE].split(",")
+    if (
+        "spread-job" in given
+        and not given.last_of("nodes", "ntasks-per-node")
+        and "nodes" not in shape
+    ):
+        shape["spread"] = "round-robin"
     if shape["exclusive"] and not shape["cpus"] and given.last_of(*MEMORY_OPTIONS) == "mem-per-cpu":
         shape["cpus"] = ALL_CPUS  # the memory is for every CPU that it holds
     return shape
@@ -80,8 +90,6 @@ def _layout(table: Table, given: Given, named: int) -> drafts.Shape:
     if 0 < tasks < least:
         warn_of_spare_nodes(table, given, tasks, least)
         least = tasks
-    if "ntasks-per-socket" in given and not (tasks or each):
-        raise Invalid("Sockets are not counted.", "Give --ntasks-per-node.", "bad-shape")
     if "overcommit" in given:
         least = least or (-(-tasks // each) if tasks and each else max(1, named))
         return {"procs": least, "nodes": least}
@@ -151,6 +159,7 @@ def _narrow(shape: drafts.Shape, wanted: int) -> int:
 
 def widen(given: Given, shape: drafts.Shape) -> bool:
     """Take one more node, where the options leave their number to the amounts that they name."""
+    given = distribution.with_listed_hosts(given)
     gpus, nodes = Gpus(given), shape.get("nodes")
     given = with_implied(given, gpus)
     if given.last_of("nodes", "ntasks-per-node", "overcommit"):
@@ -167,17 +176,6 @@ def widen(given: Given, shape: drafts.Shape) -> bool:
     shape["cpus"] = shape["cpus"] // before * after if before else shape["cpus"]
     shape["nodes"] = shape["procs"] = tasks + 1
     return True
-
-
-def _of_hardware(given: Given) -> list[str]:
-    """A node counts as one socket, so a demand for sockets and cores is one for CPUs."""
-    parts = [each.partition("-")[0] for each in given.get("extra-node-info").split(":")]
-    parts += [given.get("sockets-per-node"), given.get("cores-per-socket")]
-    cpus = 1
-    for part in parts:
-        cpus *= 1 if part in ("", "*") else values.count(part, "sockets and cores")
-    disk = values.memory(given.get("tmp", "0"), "--tmp")
-    return [f"num_proc>={cpus}"] * (cpus > 1) + [f"tmp_total>={disk}B"] * (disk > 0)
 
 
 def needs(given: Given, gpus: int, gpus_per: str) -> list[drafts.Need]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from headway.compat.options import Given, Table
 from headway.compat.slurm import values
 from headway.compat.slurm.command import NEVER_FITS, Failure
-from headway.compat.slurm.requests import binding, shapes
+from headway.compat.slurm.requests import binding, distribution, shapes
 from headway.compat.slurm.requests.gpus import Gpus, with_implied
 
 if TYPE_CHECKING:
@@ -39,6 +39,9 @@ def whole_job(given: Given, job: JobView) -> drafts.Shape:
 def inside(table: Table, given: Given, job: JobView, inherits: bool) -> drafts.Shape:
     """With `inherits`, the job's variables stand in for options that are not given."""
     given = _with_gpu_binding(given)
+    if hosts := distribution.listed_hosts(given):  # `rank_nodes` will place them
+        kept = (p for p in given.pairs if p[0] not in ("nodes", "nodefile", "ntasks-per-node"))
+        given = Given([*kept, ("nodelist", ",".join(hosts)), ("ntasks", str(len(hosts)))])
     gpus = Gpus(given)
     given = with_implied(given, gpus)
     slices = _usable(given, job)
@@ -65,6 +68,20 @@ def inside(table: Table, given: Given, job: JobView, inherits: bool) -> drafts.S
     shape["cpus"] = shape["cpus"] or (1 if exact else shapes.ALL_CPUS)
     shape["time"] = values.time_limit(given.get("time", "0"))
     return shape
+
+
+def rank_nodes(given: Given, job: JobView, shape: drafts.Shape) -> list[str]:
+    """The node of each task, if --distribution has more to say than block or cyclic."""
+    if hosts := distribution.listed_hosts(given):
+        shape["procs"] = len(hosts)
+        return hosts
+    if distribution.method(given) != "plane":
+        return []
+    slices = job["record"]["attempts"][-1]["slices"]
+    rooms = {each["node"]: each["cpus"] // max(1, shape["cpus"]) for each in slices}
+    names = list(dict.fromkeys([*shape.get("include", ()), *(shape.get("on") or rooms)]))
+    rooms = {name: rooms[name] for name in names[: shape.get("nodes")]}
+    return distribution.in_planes(distribution.plane_size(given), shape["procs"], rooms)
 
 
 def _sees_all_gpus(given: Given) -> bool:

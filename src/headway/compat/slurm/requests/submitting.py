@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+import sys
 import time
 from functools import cached_property
 
 from headway.compat.options import Given, Table
-from headway.compat.slurm import KILL_WAIT, USUAL_PRIORITY, values
+from headway.compat.slurm import KILL_WAIT, USUAL_PRIORITY, command, values
 from headway.compat.slurm.command import Failure, listed, say
-from headway.compat.slurm.requests import binding, shapes
+from headway.compat.slurm.requests import binding, environment, shapes
 from headway.model.errors import HeadwayError, Invalid, Refused
 
 TYPE_CHECKING = False
@@ -30,7 +31,10 @@ _KINDS = {
     "afterok": "ok",
 }
 # Options that listings show as they were written. Each is kept as a label of its own name.
-_KEPT = "account qos wckey licenses gres gpus gpus-per-node gpus-per-task reservation mincpus"
+_KEPT = (
+    "account qos wckey licenses gres gpus gpus-per-node gpus-per-task reservation mincpus "
+    "extra prefer tmp"
+)
 
 
 def describe(table: Table, given: Given, name: str, program: drafts.Program) -> drafts.Submission:
@@ -51,6 +55,11 @@ def describe(table: Table, given: Given, name: str, program: drafts.Program) -> 
         "after": after,
         "after_any": after_any,
     }
+    job["labels"].append((".line", _command_line(table)))
+    if "mail-type" in given:
+        from headway.compat.slurm.requests import mail
+
+        job["program"] |= mail.of(given)
     if "deadline" in given:
         from headway.compat.slurm.moments import moment
 
@@ -60,6 +69,27 @@ def describe(table: Table, given: Given, name: str, program: drafts.Program) -> 
 
         job["begin"] = moment(given["begin"], "--begin", time.time())
     return job
+
+
+def tell_options(table: Table, given: Given) -> None:
+    if "verbose" in given:
+        limits = [(key, given[key]) for key in ("time", "time-min") if key in given]
+        spelt = ((key, values.clock_text(values.time_limit(text))) for key, text in limits)
+        command.tell_options(table, Given(spelt).over(given))
+
+
+def _command_line(table: Table) -> str:
+    """Without the values of --export, which may be secrets."""
+    words, exports = [table.command], False
+    for word in sys.argv[1:]:
+        option, equals, value = word.partition("=")
+        is_export = len(option) > 4 and "--export".startswith(option)
+        if exports or (is_export and equals):
+            listed = ",".join(environment.names(word if exports else value))
+            word = listed if exports else f"{option}={listed}"
+        exports = is_export and not equals
+        words.append(word)
+    return " ".join(words)[:1024]
 
 
 def _priority(given: Given) -> int:
@@ -148,6 +178,9 @@ class Submitter:
         for need in shape["needs"]:
             if need["name"] == "memory" and not need["amount"]:
                 self._take_all_memory(need)
+        if features := self._given.get("prefer"):
+            wanted = shapes.requirements(features)
+            shape["prefer"] = self._connection.ask("suits", require=wanted)["nodes"]
         if self._job["program"].get("binding") == "cores":
             binding.book_whole_cores(shape, self._nodes())
         if disk := values.memory(self._given.get("tmp", "0"), "--tmp"):
