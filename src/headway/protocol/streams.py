@@ -80,6 +80,8 @@ class Watch(NodeRequest, frozen=True, tag="watch"):
 class Type(NodeRequest, frozen=True, tag="type"):
     """An onlooker's data goes to standard input. Result: {"closed": it was not taken}."""
 
+    rank: _Number | None = None  # by default, all that read it
+
 
 class WriteFile(NodeRequest, frozen=True, tag="write-file"):
     """A piece of a file for a node of a running job. It gets its name with the `last`. Result: {}.

@@ -48,6 +48,7 @@ class Streams:
         self._past_start = 0
         self._paused = False
         self._sinks: dict[int, int] = {}  # by descriptor: the offset that it has reached
+        self._inputs: dict[int, int] = {}  # those descriptors, by rank
         self._input = bytearray()
         self._taken = 0  # the offset at the end of `_input`
         self._typed = 0  # how much of that came from onlookers
@@ -82,6 +83,7 @@ class Streams:
         if not rank.input and program.input_rank in (None, rank.number):
             ends[0], ours = _pipe(account)
             self._add_sink(ours)
+            self._inputs[rank.number] = ours
         return ends
 
     def started(self) -> None:
@@ -115,7 +117,7 @@ class Streams:
             self._resize((request.rows, request.columns))
             self._reply(Reply(ask.call))
         elif isinstance(request, Type):
-            self._reply(Reply(ask.call, {"closed": not self._type(ask.data)}))
+            self._reply(Reply(ask.call, {"closed": not self._type(ask.data, request.rank)}))
         else:
             self._held.append((now + POLL_SECONDS, ask))
 
@@ -182,7 +184,11 @@ class Streams:
         end = self._finished and reached == self._end
         return Reply(call, {"offset": first, "end": end}, b"".join(chunk))
 
-    def _type(self, data: bytes) -> bool:
+    def _type(self, data: bytes, rank: int | None) -> bool:
+        if rank is not None:  # past the others' input, and only as much as there is room for
+            with contextlib.suppress(KeyError, OSError):
+                return self._inputs[rank] in self._sinks and os.write(self._inputs[rank], data) > 0
+            return False
         if self._input_ends or not self._sinks or len(self._input) >= CHUNK_BYTES:
             return False
         self._input += data

@@ -139,7 +139,7 @@ class Attachment:
         part = {"job": self._job, "attempt": launch, "step": self._step}
         nodes = view["nodes"][:1] if program.get("runs") == "once" else view["nodes"]
         printer = self._printer(view)
-        with _raw_terminal(self._source if program.get("terminal") else None):
+        with raw_terminal(self._source if program.get("terminal") else None):
             self._streams = Streams(self._connection, part, nodes, printer)
             if not program.get("input"):
                 self._streams.send_input(self._source)
@@ -221,7 +221,7 @@ def terminal_size() -> tuple[int, int]:
 
 
 @contextlib.contextmanager
-def _raw_terminal(descriptor: int | None) -> Iterator[None]:
+def raw_terminal(descriptor: int | None) -> Iterator[None]:
     """Keys go straight to the job's terminal, which does the echoing and the signalling."""
     if descriptor is None or not os.isatty(descriptor):
         yield

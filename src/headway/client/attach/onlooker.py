@@ -55,7 +55,8 @@ class Running:
         steps = {each["step"]: each for each in job["steps"] if each["launch"] == launch}
         if step and (step not in steps or steps[step]["state"] != "running"):
             raise NotFound(f"Job {job['label']} has no such step running.", code="unknown-step")
-        self.view: JobView | StepView = steps[step] if step else job
+        self.step = steps.get(step)
+        self.view: JobView | StepView = self.step or job
         self.nodes = self.view["nodes"]
         self._part = {"job": job["id"], "attempt": launch, "step": step}
 
@@ -103,8 +104,8 @@ class Running:
             self._on_each(nodes or self.nodes, refuse_if_there)
         self._on_each(nodes or self.nodes, send)
 
-    def watch(self, printer: Printer, source: int | None) -> None:
-        """Print its recent output and all that follows, and give it our input, until it ends."""
+    def watch(self, printer: Printer, source: int | None, rank: int | None = None) -> None:
+        """Print its recent output and all that follows, and give it or one rank our input."""
 
         def follow(node: str, connection: Connection) -> None:
             offset, is_first = 0, True
@@ -120,18 +121,18 @@ class Running:
                 offset, is_first = result["offset"] + len(data), False
 
         if source is not None:
-            threading.Thread(target=self._type, args=(source,), daemon=True).start()
+            threading.Thread(target=self._type, args=(source, rank), daemon=True).start()
         self._on_each(self.nodes, follow, len(self.nodes))
         printer.finish()
 
-    def _type(self, source: int) -> None:
+    def _type(self, source: int, rank: int | None) -> None:
         connection = self._connection.another()
         with contextlib.suppress(OSError, HeadwayError):
             while in_background(source):
                 time.sleep(0.5)
             while data := os.read(source, 1 << 16):
                 for node in self.nodes:
-                    connection.exchange({"op": "type", "node": node, **self._part}, data)
+                    connection.exchange({"op": "type", "node": node, "rank": rank, **self._part}, data)
 
     def _on_each(
         self,

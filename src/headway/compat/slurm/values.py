@@ -98,6 +98,14 @@ def size_text(size: float, convert: bool = True, unit: str = "M") -> str:
     return f"{number:.{0 if number.is_integer() else 2}f}{_UNITS[place]}"
 
 
+def measured_text(size: float, convert: bool = True) -> str:
+    """Bytes, in the largest unit that leaves no fraction; else in M from a megabyte on."""
+    size = int(size)
+    if not convert or (size < MEBIBYTE and size % 1024) or not size:
+        return str(size)
+    return f"{size / MEBIBYTE:.2f}M" if size % 1024 else size_text(size, unit="K")
+
+
 def clock_text(seconds: float | None, endless: str = "UNLIMITED") -> str:
     """As in 00:05:00 and 1-12:00:00."""
     if seconds is None:

@@ -29,6 +29,11 @@ def widths(text: str) -> dict[str, int]:
     return {name: int(width) for name, width in (each.split(":") for each in text.split())}
 
 
+def list_fields(known: Iterable[str]) -> None:
+    names = [f"{name:19}" for name in known]
+    print("\n".join(" ".join(names[at : at + 4]) for at in range(0, len(names), 4)))
+
+
 def choose(layout: str, known: Mapping[str, int], aliases: Mapping[str, str] = {}) -> list[Column]:
     """A name may be in any case, and cut short: the first field that begins so is meant."""
     by_lower = {name.lower(): name for name in known} | dict(aliases)

@@ -1,0 +1,1 @@
+"""Slurm's smaller commands."""
