@@ -6,6 +6,7 @@ import logging
 import math
 import os
 import resource
+import shutil
 import signal
 import time
 from collections.abc import Coroutine
@@ -106,6 +107,8 @@ class Agent:
         self._pool = SupervisorPool(
             setup, self._spool, self._forks, cpus, self._on_news, self._background
         )
+        with contextlib.suppress(OSError):  # the health check tells of that
+            found = msgspec.structs.replace(found, disk=shutil.disk_usage(self._pool.tmp).total)
         self._gauges = Gauges(node.name, self._cards, self._pool.pids)
         self._session = Session(
             os.urandom(6).hex(),

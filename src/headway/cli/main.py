@@ -36,6 +36,7 @@ _COMMANDS = {
         "update": "jobs.update",
         "comment": "jobs.update",
         "copy": "running.copy",
+        "tell": "running.tell",
     },
     "See the cluster": {
         "nodes": "cluster.nodes",
@@ -44,6 +45,7 @@ _COMMANDS = {
         "host": "cluster.host",
         "top": "cluster.top",
         "web": "cluster.web",
+        "partition": "cluster.partition",
         "reserve": "cluster.reserve",
         "reservations": "cluster.reserve",
     },

@@ -18,4 +18,6 @@ def of_view(view: JobView, step: int = 0) -> fields.Fields:
         slices = view["record"]["attempts"][-1]["slices"]
         held = [(each["node"], each["procs"], each["cpus"]) for each in slices]
         found |= fields.of_allocation(held, held)
+        if parts := view["record"]["shape"]["parts"]:
+            found |= fields.of_parts(held, [each["procs"] for each in parts])
     return found

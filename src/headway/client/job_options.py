@@ -21,6 +21,18 @@ if TYPE_CHECKING:
     from headway.protocol.typed.drafts import Changes, Submission
 
 SPREADS = ("pack", "one-host", "fill", "round-robin")
+_OF_PARTS = [
+    "cpus",
+    "memory",
+    "gpus",
+    "procs_per_node",
+    "nodes",
+    "procs",
+    "partition",
+    "require",
+    "on",
+    "exclude",
+]
 BINDINGS = ("thread", "core", "socket", "numa")
 EVENTS = ("start", "end", "fail", "requeue", "time-50", "time-80", "time-90", "time", "tasks")
 
@@ -180,6 +192,17 @@ def _bind(job: Submission, unit: str) -> None:
     job["program"]["pinning"] = {"unit": unit}
 
 
+def _parts(job: Submission, texts: list[str]) -> None:
+    whole = job["shape"]
+    parts = [whole.copy()]
+    for text in texts:
+        part: Any = {"shape": {}}
+        given = options.pairs(text.split(), "procs=2")
+        fill(part, {name: OF_JOBS[name] for name in _OF_PARTS}, given)
+        parts.append(part["shape"])
+    whole["parts"] = parts
+
+
 def _table(*rows: Option) -> dict[str, Option]:
     return {option.name: option for option in rows}
 
@@ -241,6 +264,8 @@ OF_JOBS = _table(
            "shape.exclude", options.hosts, reach="step"),
     Option("exclusive", "", "Share no node with another job.",
            "shape.exclusive", _on),
+    Option("contiguous", "", "Take nodes that follow each other.",
+           "shape.contiguous", _on),
     Option("reservation", "ID", "Run on this reservation's nodes.",
            "shape.reservation", _reservation, int),
     Option("output", "PATH", "File for output; may use {id} {index} {name} {rank}.",
@@ -260,6 +285,8 @@ OF_JOBS = _table(
            "rules.requeue_on_timeout", _on, reach="submit"),
     Option("no_rerun", "", "Never run it again after a lost node.",
            "rules.rerun", _off),
+    Option("outlive_nodes", "", "Let a script go on when a node other than its own is lost.",
+           "rules.outlives_nodes", _on, reach="submit"),
     Option("no_preempt", "", "Never stop it to make way for another job.",
            "rules.preemptible", _off),
     Option("notify", "COMMAND|URL", "At its end, run this, call a webhook or mailto:ADDRESS.",
@@ -270,6 +297,9 @@ OF_JOBS = _table(
            _bind, json=BINDINGS, reach="step"),
     Option("pmix", "", "Serve PMIx to the processes, as Open MPI needs.",
            "program.pmix", _on, reach="step"),
+    # This one builds on all that the others have made of the shape.
+    Option("part", "'KEY=VALUE ...'", "Further processes, of another size, on nodes of their own.",
+           _parts, options.several, list[str]),
 )
 # fmt: on
 
@@ -310,7 +340,13 @@ OF_UPDATES = _table(
     Option("cpus", "N|all", "CPUs for each process.", "cpus", options.cpus),
     Option("memory", "SIZE", "Memory for each process.", _change_memory, options.size),
     Option("gpus", "[MODEL:]N", "GPUs for each process.", _change_gpus, options.gpus),
-    Option("nodes", "N", "Number of nodes.", "nodes", _count("nodes")),
+    Option(
+        "nodes",
+        "N",
+        "Number of nodes; a running job gives the rest back.",
+        "nodes",
+        _count("nodes"),
+    ),
     Option("procs", "N", "Number of processes.", "procs", _count("procs")),
     Option("on", "HOSTS", "Only these nodes; '' for any.", "on", options.hosts),
     Option("exclude", "HOSTS", "Not these nodes.", "exclude", options.hosts),

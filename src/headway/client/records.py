@@ -16,9 +16,10 @@ _JOB = {
     **{"held": False, "after_any": False, "stranded": False, "array": None},
 }
 _SHAPE = {
-    **dict.fromkeys(("needs", "require", "on", "include", "exclude"), ()),
+    **dict.fromkeys(("needs", "require", "on", "include", "exclude", "alike", "parts"), ()),
     **dict.fromkeys(("max_procs", "nodes", "max_nodes", "procs_per_node", "reservation")),
-    **{"cpus": 0, "gpu_model": "", "procs": 1, "exclusive": False},
+    **{"cpus": 0, "gpu_model": "", "procs": 1, "exclusive": False, "contiguous": False},
+    "partition": "",
 }
 _PROGRAM = {
     **dict.fromkeys(("script", "input", "output", "error"), ""),
@@ -40,18 +41,25 @@ _OUTCOME = {"cause": "exit", "message": "", "stage": ""}
 
 def completed(sent: Any) -> JobRecord:
     job: Any = _JOB | sent
-    shape = job["shape"] = _SHAPE | sent["shape"]
+    job["shape"] = _shape(sent["shape"])
     job["program"] = _PROGRAM | sent.get("program", {})
     job["rules"] = _RULES | sent.get("rules", {})
     job["array"] = job["array"] and _ARRAY | job["array"]
-    if shape["needs"]:
-        shape["needs"] = [_NEED | each for each in shape["needs"]]
     if job["after"]:
         job["after"] = [_DEPENDENCY | each for each in job["after"]]
     if job["attempts"]:
         job["attempts"] = list(map(_attempt, job["attempts"]))
     record: JobRecord = job
     return record
+
+
+def _shape(sent: Any) -> Any:
+    shape = _SHAPE | sent
+    if shape["needs"]:
+        shape["needs"] = [_NEED | each for each in shape["needs"]]
+    if shape["parts"]:
+        shape["parts"] = list(map(_shape, shape["parts"]))
+    return shape
 
 
 def _attempt(sent: Any) -> Any:

@@ -9,6 +9,7 @@ from headway.model.errors import HeadwayError, Refused
 from headway.model.jobs import Job, Shape, State
 from headway.model.nodes import Node
 from headway.model.policy import NORMAL
+from headway.scheduling.resources.inventory import partitions_of
 
 
 def check(cluster: Cluster, config: Config, nodes: Iterable[Node], hint: str) -> None:
@@ -32,9 +33,16 @@ def check(cluster: Cluster, config: Config, nodes: Iterable[Node], hint: str) ->
 
 
 def check_terms(cluster: Cluster, config: Config) -> None:
-    """Refuse to drop a project or a service class that still has jobs."""
+    """Refuse to drop a partition, a project or a service class that still has jobs."""
     projects = cluster.config.projects.keys() - config.projects.keys()
     classes = cluster.config.classes.keys() - config.classes.keys() - {NORMAL}
+    partitions = partitions_of(cluster.config)[0].keys() - partitions_of(config)[0].keys()
+    for job in (job for jobs in cluster.on_node.values() if partitions for job in jobs.values()):
+        if job.shape.partition in partitions:
+            message = (
+                f"This would drop partition {job.shape.partition}, where job {job.label} runs."
+            )
+            raise Refused(message, "Drain it, and wait for its jobs to end.", "in-use")
     for job in cluster.jobs.values() if projects or classes else ():
         shape = job.shape
         if shape.project in projects or shape.service_class in classes:

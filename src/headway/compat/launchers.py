@@ -25,7 +25,8 @@ def commands() -> dict[str, str]:
 
 def install(home: Home) -> None:
     """Launchers that are up to date are left alone, so this needs no right to write then."""
-    for name, module in commands().items():
+    absent = dict.fromkeys(slurm.ABSENT, "headway.compat.slurm.tools.absent")
+    for name, module in (commands() | absent).items():
         text = _launcher(home, name, module)
         _write(f"{home.path}/bin/{name}", text)
         if name == "qrsh":  # MPI launchers look for it there, and not on PATH

@@ -11,9 +11,13 @@ import msgspec.inspect
 
 from headway.model import limits
 from headway.model.errors import Invalid, did_you_mean
+from headway.model.jobs import Limit
 from headway.model.policy import (
     AccountingConfig,
+    AttributeConfig,
     ClassConfig,
+    NodeConfig,
+    PartitionConfig,
     Policy,
     ProjectConfig,
     QueueConfig,
@@ -37,6 +41,7 @@ class ClusterConfig(Section, frozen=True):
     # So that one user's runaway loop cannot fill the controller's memory or disk.
     max_jobs_per_user: Annotated[int, msgspec.Meta(ge=1)] = 2_000_000  # that have not ended
     max_stored_per_user: Bytes = Bytes(20 << 30)
+    node_limits: tuple[Limit, ...] = ()  # resource limits that jobs never bring along
 
     def __post_init__(self) -> None:
         if min(self.node_timeout, self.client_lease, self.leader_timeout) < 1:
@@ -134,6 +139,9 @@ class Config(Policy, frozen=True):
 
 
 _AMENDABLE = {
+    "partitions": PartitionConfig,
+    "attributes": AttributeConfig,
+    "nodes": NodeConfig,
     "projects": ProjectConfig,
     "classes": ClassConfig,
     "users": UserConfig,

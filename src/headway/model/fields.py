@@ -60,6 +60,24 @@ def of_allocation(own: Sequence[Held], of_the_job: Sequence[Held]) -> Fields:
     return fields
 
 
+def in_parts(procs: Sequence[int], sizes: Sequence[int]) -> list[range]:
+    """The places among a job's nodes of each part's. `procs` is by node, and `sizes` by part."""
+    found, end = [], 0
+    for size in sizes:
+        start = end
+        while size > 0 and end < len(procs):
+            size, end = size - procs[end], end + 1
+        found.append(range(start, end))
+    return found
+
+
+def of_parts(held: Sequence[Held], sizes: Sequence[int]) -> Fields:
+    parts = ([held[at] for at in each] for each in in_parts([each[1] for each in held], sizes))
+    found = [of_allocation(part, part) for part in parts if part]
+    names = ("node_list", "node_count", "procs_by_node", "cpus_by_node")
+    return {f"part_{name}": [each[f"job_{name}"] for each in found] for name in names}
+
+
 def ranks_on(
     index: int, nodes: Sequence[str], procs: Sequence[int], cyclic: bool, rank_nodes: Sequence[str]
 ) -> list[int]:

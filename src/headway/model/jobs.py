@@ -15,6 +15,7 @@ from headway.model.indices import Indices
 
 ALL_CPUS = -1
 STAND_INS = 2**61  # the scheduler's copies of a job have its id plus multiples of this
+DISK = "tmp"  # the consumable that stands for the disk under a node's TMPDIR
 WHOLE_GPU = 1000  # GPUs are counted in thousandths, so that fractions add up exactly
 
 
@@ -77,6 +78,11 @@ class Shape(Value, frozen=True, cache_hash=True):
     min_time: float | None = None  # it may start with a limit as short as this, to start sooner
     project: str = ""  # admission fills these two in, where any are configured
     service_class: str = ""
+
+    contiguous: bool = False  # its nodes follow each other in the cluster's order
+    alike: tuple[str, ...] = ()  # requirements, of which all its nodes meet the same one
+    # They start together, each on nodes of its own. Admission then works out `procs` and `cpus`.
+    parts: tuple["Shape", ...] = ()
 
     @property
     def least_time(self) -> float:
@@ -202,6 +208,7 @@ class Rules(Value, frozen=True, cache_hash=True):
     preemptible: bool = True
     attached: bool = False  # it ends when its client vanishes
     outwait_dependencies: bool = False  # stays pending when they can no longer be met
+    outlives_nodes: bool = False  # it goes on without a node that is lost, unless that is its first
     forgiving: bool = False  # for its dependencies, any end counts as success
     requeue_on_exit: int | None = None  # the exit code by which it asks to be run again
     hold_on_exit: int | None = None  # and the one for that, but not until it is released
@@ -303,6 +310,8 @@ class Attempt(Run):
     unique: str = ""  # the value of {unique} in their paths
     time_told: float = 0.0  # the part of its time limit of which its user has been notified
     leaving: tuple[str, ...] = ()  # nodes that it is giving up
+    shed: tuple[tuple[Slice, float], ...] = ()  # what it has given up, and when
+    told: tuple[str, ...] = ()  # messages for its attached client
     longest_limit: float = 0.0  # of the time limits that it had before its present one
     charged: tuple[int, ...] = ()  # to its project, once it has ended; as in `Spending`
     gpu_use: float | None = None  # how busy its cards were, from 0 to 1, if that was measured

@@ -17,6 +17,7 @@ PROCESSES = 1_000_000
 HOSTS = 100_000
 REQUIREMENTS = 256  # of one job, and likewise the consumables that it asks for
 RETRIES = 1000
+PARTS = 32  # of one job
 CONNECTIONS = 4096
 AMOUNT = 2**60
 SECONDS = 100 * 365 * 86400

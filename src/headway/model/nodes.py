@@ -21,6 +21,7 @@ class Hardware(Value, frozen=True):
     cpus: int
     memory: int = 0
     gpus: tuple[Card, ...] = ()
+    disk: int = 0  # the size of the file system for TMPDIR
 
 
 class CardUse(Value, frozen=True):
@@ -86,3 +87,5 @@ class Reservation(Record):
     users: tuple[str, ...] = ()  # who may run jobs in it; nobody, for maintenance
     leased: bool = False  # freed when its client vanishes
     taken: int = 0
+    accounts: tuple[str, ...] = ()  # projects or queues whose jobs may run in it too
+    repeats: float = 0.0  # the seconds after which its window comes again

@@ -142,9 +142,28 @@ class PartitionConfig(Section, frozen=True):
     default_time: Seconds | None = None
     default_memory: Bytes | None = None  # per CPU
     default_cpus_per_gpu: int | None = None
+    # paused: it takes jobs and starts none. draining: the reverse. closed: neither.
+    state: Literal["open", "paused", "draining", "closed"] = "open"
+    submit: tuple[str, ...] | None = None  # users and "@group"; by default everybody
+    accounts: tuple[str, ...] | None = None  # projects or queues, with those beneath them
+    deny_accounts: tuple[str, ...] = ()
+    classes: tuple[str, ...] | None = None
+    min_nodes: int = 0
+    max_nodes: int | None = None
+    hidden: bool = False  # from other schedulers' listings, unless those ask for all
 
     def __post_init__(self) -> None:
-        _at_least(1, default_cpus_per_gpu=self.default_cpus_per_gpu)
+        _at_least(1, default_cpus_per_gpu=self.default_cpus_per_gpu, max_nodes=self.max_nodes)
+        _at_least(0, min_nodes=self.min_nodes)
+
+    @property
+    def restricts(self) -> bool:
+        lists = self.submit, self.accounts, self.classes, self.max_nodes
+        return bool(self.deny_accounts or self.min_nodes) or lists != (None, None, None, None)
+
+    @property
+    def starts_jobs(self) -> bool:
+        return self.state in ("open", "draining")
 
 
 class AttributeConfig(Section, frozen=True):

@@ -55,6 +55,10 @@ FIELDS = {
     "job_node_list": "as node_list, for the whole job",
     "job_procs_by_node": "as procs_by_node, for the whole job",
     "job_cpus_by_node": "CPUs on each node of the job, as in 4(x2)",
+    "part_node_list": "as node_list, for the part of the job's shape that N picks",
+    "part_node_count": "likewise",
+    "part_procs_by_node": "likewise",
+    "part_cpus_by_node": "likewise",
     "home": "the cluster's directory on this node",
     "tmpdir": "the job's own temporary directory",
     "script": "the path of the node's copy of the script; no value without one",
@@ -121,6 +125,8 @@ def fill(template: str, values: Values) -> str:
     filled = ""
     for text, field, digits in _pieces(template):
         value = values.get(field) if field else None
+        if type(value) is list:  # it has a value for each part
+            value, digits = value[digits] if digits < len(value) else None, 0
         filled += text if value is None else text + str(value).zfill(digits)
     return filled
 

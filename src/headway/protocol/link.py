@@ -105,6 +105,7 @@ class Launch(Message, frozen=True, tag="Launch"):
     gpus: int = 0  # thousandths for each process; if 0, each sees all of its slice's cards
     unique: str | None = None  # the value of {unique}, if an earlier attempt has chosen one
     comment: str = ""  # for the hooks
+    part_sizes: tuple[int, ...] = ()  # the processes of each part of the job's shape
 
 
 class Stop(Message, frozen=True, tag="Stop"):

@@ -33,6 +33,9 @@ SignalNumber = Annotated[int, Meta(ge=1, le=64)]
 Patience = Annotated[float, Meta(ge=0, le=60)]  # how long the reply may be held back
 Texts = Annotated[tuple[Text, ...], Meta(max_length=limits.HOSTS)]
 Labels = Annotated[tuple[tuple[Text, Text], ...], Meta(max_length=100)]
+ProgramField = Literal[
+    "directory", "input", "output", "error", "notify_to", "notify_on", "limits", "warn"
+]
 Dependencies = Annotated[tuple[Dependency, ...], Meta(max_length=limits.DEPENDENCIES)]
 
 
@@ -93,6 +96,11 @@ class Changes(Value, frozen=True):
     cap: Id | None = None  # of an array; 0 lifts it
     rerun: bool | None = None
     labels: Labels = ()  # each replaces the label of its name
+    contiguous: bool | None = None
+    reservation: Id | None = None  # 0 for none
+    shape: Shape | None = None  # in place of all that it asks for, before the other changes
+    program: Program = DEFAULT_PROGRAM  # from which only the next are taken
+    program_fields: tuple[ProgramField, ...] = ()
     min_time: Seconds | None = None  # 0 lifts this, and the next
     deadline: Moment | None = None
     project: Text | None = None
@@ -206,7 +214,25 @@ class Update(Action, frozen=True, tag="update"):
     changes: Changes
 
 
+class Tell(Request, frozen=True, tag="tell"):
+    """Show a line to whoever follows a running job: in its error stream, or at its client."""
+
+    job: Text
+    text: Text
+
+
 # Inside a job
+
+
+class Listen(Request, frozen=True, tag="listen"):
+    """For the client of a job that runs nothing. Result: {"told": those after the first `heard`}.
+
+    It is null once the job has ended.
+    """
+
+    job: Text
+    heard: Id = 0
+    patience: Patience = 20
 
 
 class StartStep(Request, frozen=True, tag="start-step"):
@@ -284,6 +310,24 @@ class Reserve(Request, frozen=True, tag="reserve"):
     name: Text = ""
     users: Texts | None = None  # by default the caller; none, for maintenance
     leased: bool = False
+    accounts: Texts = ()
+    repeats: Seconds = 0
+    force: bool = False  # jobs that are on its nodes are no obstacle, and run on
+    overlap: bool = False  # nor are other reservations
+
+
+class ChangeReservation(Request, frozen=True, tag="change-reservation"):
+    """None leaves a setting as it is. Result: its view."""
+
+    reservation: Id
+    count: Count | None = None
+    on: Texts | None = None
+    starts_at: Moment | None = None
+    seconds: Seconds | None = None
+    users: Texts | None = None
+    accounts: Texts | None = None
+    repeats: Seconds | None = None
+    overlap: bool = False
 
 
 class Take(Request, frozen=True, tag="take"):
@@ -443,6 +487,9 @@ AnyRequest = (
     | ReportFailed
     | Renew
     | Reserve
+    | ChangeReservation
+    | Tell
+    | Listen
     | Take
     | Free
     | ListReservations

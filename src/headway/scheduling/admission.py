@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import chain
+from operator import and_
 
 from msgspec.structs import replace
 
@@ -11,14 +13,15 @@ from headway.model.errors import Forbidden, Invalid, Refused, did_you_mean
 from headway.model.jobs import WHOLE_GPU, Allocation, Need, Shape
 from headway.model.policy import Amounts
 from headway.model.text import counted
+from headway.scheduling.placement import arrangements
 from headway.scheduling.queues import access
 from headway.scheduling.queues.gates import BudgetGate
 from headway.scheduling.queues.queue import Queue
 from headway.scheduling.resources import layout
 from headway.scheduling.resources.amounts import CPUS, GPUS, Use, resolve, spelt
 from headway.scheduling.resources.hosts import Host
-from headway.scheduling.resources.request import CompiledRequest
-from headway.scheduling.site import budgets, terms
+from headway.scheduling.resources.request import CompiledRequest, Offer
+from headway.scheduling.site import budgets, entry, terms
 from headway.scheduling.state import SchedulerState
 
 
@@ -32,13 +35,51 @@ def admit(
     else:
         queue, shape = access.place(state.policy, user, groups, asked), complete(state, shape)
     if shape.reservation is not None:
-        check_reservation(state, user, shape, now)
+        check_reservation(state, user, groups, _accounts(state, queue, shape), shape, now)
     request = state.pending.user_request(user, shape).compiled
     if request.admitted[0] != state.inventory.version:
         request.admitted = state.inventory.version, check_fits(state, request)
+    for each in shape.parts or (shape,):
+        if (partition := state.inventory.partitions[each.partition]).restricts:
+            named = replace(each, service_class=shape.service_class)
+            nodes = layout.fewest_nodes(each) or (1 if shape.parts else len(request.admitted[1]))
+            entry.check_partition(
+                partition, user, groups, _accounts(state, queue, shape), named, nodes
+            )
     per_job = granted.max_per_job if granted else []
     check_limits(state, user, state.tree.leaf(queue), shape, request.admitted[1], per_job)
     return queue, shape
+
+
+def _accounts(state: SchedulerState, queue: str, shape: Shape) -> list[str]:
+    """The names under which a partition or a reservation may know it; its own comes first."""
+    names, project = [], shape.project
+    while project:
+        names.append(project)
+        project = state.policy.projects[project].parent or ""
+    words = queue.split(".")
+    return [*names, *(".".join(words[:end]) for end in range(len(words), 0, -1))]
+
+
+def _in_parts(state: SchedulerState, shape: Shape) -> Shape:
+    """They share the time limit. The whole has the figures that hold for every one of them."""
+    parts = [
+        complete(state, replace(each, partition=each.partition or shape.partition, time=shape.time))
+        for each in shape.parts
+    ]
+    if shape.min_time or any(each.parts or layout.most_procs(each) > each.procs for each in parts):
+        raise _bad("A job of several parts needs a fixed size and time limit for each.")
+    time = min((each.time for each in parts if each.time), default=None)
+    return Shape(
+        parts[0].partition,
+        time,
+        min(max(1, each.cpus) for each in parts),
+        procs=sum(each.procs for each in parts),
+        reservation=shape.reservation,
+        project=shape.project,
+        service_class=shape.service_class,
+        parts=tuple(replace(each, time=None) for each in parts),
+    )
 
 
 def _on_terms(
@@ -62,6 +103,8 @@ def _on_terms(
 def complete(state: SchedulerState, shape: Shape) -> Shape:
     """Its numbers are known to be in range. Completing it again changes nothing."""
     inventory = state.inventory
+    if shape.parts:
+        return _in_parts(state, shape)
     _check_needs(state, shape)
     name = shape.partition or inventory.default_partition
     if not (partition := inventory.partitions.get(name)):
@@ -155,7 +198,7 @@ def _check_needs(state: SchedulerState, shape: Shape) -> None:
         if need.name == "gpus" and need.amount > WHOLE_GPU and need.amount % WHOLE_GPU:
             hint = "Ask for whole cards, or for a fraction of one."
             raise _bad(f"A process cannot have {spelt('gpus', need.amount)}.", hint)
-    asked = [catalog.requirement(text).attribute for text in shape.require]
+    asked = [catalog.requirement(text).attribute for text in shape.require + shape.alike]
     asked += [
         catalog.known[n.name]
         for n in shape.needs
@@ -166,12 +209,19 @@ def _check_needs(state: SchedulerState, shape: Shape) -> None:
             raise Refused(f"Jobs may not ask for {attribute.name}.", code="not-requestable")
 
 
-def check_reservation(state: SchedulerState, user: str, shape: Shape, now: float) -> None:
+def check_reservation(
+    state: SchedulerState,
+    user: str,
+    groups: Sequence[str],
+    accounts: list[str],
+    shape: Shape,
+    now: float,
+) -> None:
     found = state.timeline.reservations.get(shape.reservation or 0)
     if found is None or (found.ends_at is not None and found.ends_at <= now):
         hint = "See `headway reservations`."
         raise Refused(f"There is no reservation {shape.reservation}.", hint, "unknown-reservation")
-    if user not in found.users:
+    if not entry.may_use(found, user, groups, accounts):
         message = f"{user} may not run jobs in reservation {found.id}."
         raise Forbidden(message, f"It belongs to {found.owner}.", "reservation-forbidden")
     left = math.inf if found.ends_at is None else found.ends_at - max(now, found.starts_at)
@@ -187,8 +237,10 @@ def check_reservation(state: SchedulerState, user: str, shape: Shape, now: float
 def check_possible(state: SchedulerState, user: str, shape: Shape) -> None:
     """Refuse a completed shape that these nodes could never hold, whoever asks in which queue."""
     _check_needs(state, shape)
-    if shape.partition not in state.inventory.partitions:
-        raise Refused(f"There is no partition {shape.partition!r}.", code="unknown-partition")
+    for name in {each.partition for each in (shape, *shape.parts)} - set(
+        state.inventory.partitions
+    ):
+        raise Refused(f"There is no partition {name!r}.", code="unknown-partition")
     check_fits(state, state.pending.user_request(user, replace(shape, reservation=None)).compiled)
 
 
@@ -214,11 +266,33 @@ def check_fits(state: SchedulerState, request: CompiledRequest) -> Allocation:
         return chain(forced, state.placer.frugal(request, others))
 
     offers = ((host, host.capacity) for host in hosts())
+    if request.special:
+        return _check_arrangement(state, request, list(offers))
     if slices := request.arrange(offers, request.procs, strict=True):
         if request.pooled:
             _check_pool(state, state.inventory.parts(slices)[0][-1][1])
         return slices
     raise _why_not(state, request, list(hosts()))
+
+
+def _check_arrangement(
+    state: SchedulerState, request: CompiledRequest, offers: list[Offer]
+) -> Allocation:
+    inventory, shape = state.inventory, request.shape
+
+    def suits(part: CompiledRequest) -> int:
+        check_fits(state, part)
+        return reduce(and_, map(inventory.able, part.shape.require), state.placer.named_for(part))
+
+    if slices := arrangements.arrange(request, offers, suits, inventory.able, request.procs):
+        return slices
+    if shape.parts:
+        message = "There are too few nodes for each part of this job to have its own."
+        raise _never(message, "Make the parts smaller.")
+    if not request.arrange(offers, request.procs):
+        raise _why_not(state, request, [host for host, _ in offers])
+    kind = "that follow each other" if shape.contiguous else "of one kind"
+    raise _never(f"No nodes {kind} have room for this job.", "Ask for less.")
 
 
 def _check_pool(state: SchedulerState, use: Use) -> None:

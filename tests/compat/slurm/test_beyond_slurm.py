@@ -41,9 +41,9 @@ def test_a_script_saved_on_windows_works_like_a_clean_one(cluster):
 
 
 def test_nothing_is_ignored_silently(cluster):
-    script = cluster.script("#PBS -l nodes=2", "  #SBATCH -N2", "#SBATCH --mail-type=END", "true")
+    script = cluster.script("#PBS -k oe", "  #SBATCH -N2", "#SBATCH --switches=1", "true")
     warnings = cluster.run("sbatch", "-H", "--signal=USR1", "-A", "lab", script).stderr
-    for subject in ("#PBS", "line 3: an indented", "--mail-type", "--signal", "--account"):
+    for subject in ("#PBS -k", "line 3: an indented", "--switches", "--signal", "--account"):
         assert subject in warnings
     assert cluster.queue(cluster.submitted[-1], "%a") == "lab"
     assert "'--container' is not supported" in cluster.rejected("--container=x", script)

@@ -73,9 +73,10 @@ def test_whole_cores_are_taken_and_one_thread_of_each_is_used(monkeypatch):
 @pytest.mark.parametrize(
     "words",
     [
-        *("--no-kill", "-n2 --mpi=pmix", "-n2 --wait=60", "-mplane=2"),
-        *("--cpu-bind=map_cpu:1", "--gpu-bind=map_gpu:0", "--hint=fast", "-l -oout.%t"),
-        *("--tmp=1000000T", "--cores-per-socket=5", "--ntasks-per-socket=2"),
+        *("--mpi=cray_shasta", "--wait=soon", "-mplane", "-marbitrary", "--uid=nobody"),
+        *("--cpu-bind=map_cpu:8000", "--cpu-bind=mask_cpu:0", "--gpu-bind=near", "--hint=fast"),
+        *("--cores-per-socket=5", "--ntasks-per-socket=5", "--mail-type=SOON", "-C[a*0]"),
+        *("--mail-type=END --mail-user=-oQ/tmp", "--wait-for-children", "--het-group=1 --jobid=0"),
     ],
 )
 def test_what_cannot_be_obeyed_is_refused(cluster, site, words):
@@ -91,8 +92,10 @@ def test_only_these_options_are_taken_with_a_warning():
     tables = (import_module(commands()[name]).TABLE for name in ("sbatch", "srun", "qsub", "qrsh"))
     warned = {each.key for t in tables for each in t.options if each.status == "no effect, warns"}
     assert warned <= {
-        *("mail-type", "qos", "ntasks-per-socket", "contiguous", "spread-job", "prefer"),
-        *("cpu-freq", "gpu-freq", "dl", "js", "m"),
+        *("qos", "cpu-freq", "gpu-freq", "dl", "js", "get-user-env", "mem-update", "delay-boot"),
+        *("switches", "segment", "spread-segments", "consolidate-segments", "network", "stepmgr"),
+        *("acctg-freq", "profile", "power", "context", "cluster-constraint", "slurmd-debug"),
+        *("msg-timeout", "threads", "treewidth", "compress", "bcast-exclude", "send-libs"),
     }
 
 

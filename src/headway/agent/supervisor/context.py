@@ -13,7 +13,7 @@ from headway.agent.messages import Setup, Work, ordinal
 from headway.agent.supervisor.accounts import Account
 from headway.agent.supervisor.failure import LaunchFailure
 from headway.model import templates
-from headway.model.fields import Fields, of_allocation, of_job, ranks_on
+from headway.model.fields import Fields, of_allocation, of_job, of_parts, ranks_on
 from headway.model.jobs import ALL_CPUS, Allocation, Slice, Templates
 from headway.model.text import restored
 from headway.model.variables import OF_RANKS, drop_marked, mark
@@ -167,6 +167,11 @@ class Context:
             "main_address": launch.main_address or None,
             "spare_port": 8000 + (job * 97 + step) % 12000,  # below those of MASTER_PORT
         }
+
+        if launch.part_sizes:
+            self.fields |= of_parts(
+                [(s.node, s.procs, s.cpus) for s in job_slices], launch.part_sizes
+            )
 
     def files(self) -> dict[str, bytes]:
         """The contents of the files directory, by name."""

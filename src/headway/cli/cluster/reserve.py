@@ -23,6 +23,14 @@ from headway.model import hostlist
 )
 @click.option("--maintenance", is_flag=True, help="Nobody may; by default this takes every node.")
 @click.option("--name", metavar="TEXT", default="", help="A name for listings.")
+@click.option(
+    "--account", "accounts", metavar="NAME", multiple=True, help="A project or queue that may too."
+)
+@click.option("--repeat", metavar="TIME", help="Open the window again after so long, as in 1d.")
+@click.option("--force", is_flag=True, help="Take nodes that are busy; their jobs run on.")
+@click.option(
+    "--change", metavar="ID", type=click.IntRange(1), help="Change this reservation instead."
+)
 @click.option("--free", metavar="ID", type=click.IntRange(1), help="End this reservation instead.")
 @click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
 def reserve(
@@ -33,6 +41,10 @@ def reserve(
     users: tuple[str, ...],
     maintenance: bool,
     name: str,
+    accounts: tuple[str, ...],
+    repeat: str | None,
+    force: bool,
+    change: int | None,
     free: int | None,
     command: tuple[str, ...],
 ) -> None:
@@ -47,7 +59,7 @@ def reserve(
     if free:
         connection.ask("free", reservation=free)
     elif command:
-        if begin or length or users or maintenance:
+        if begin or length or users or maintenance or accounts or repeat or force or change:
             raise click.UsageError("With a command, only --nodes and --on can be given.")
         with cluster.reserve(count, on=on or ()) as held:
             found = {
@@ -60,15 +72,20 @@ def reserve(
         hosts = options.hosts(on)
         if maintenance and not hosts and not count:
             hosts = [node.name for node in cluster.nodes() if node.cpus]
-        view = connection.ask(
-            "reserve",
-            count=count,
-            on=hosts,
-            starts_at=options.moment(begin) if begin else None,
-            seconds=options.seconds(length) if length else None,
-            users=[] if maintenance else users or None,
-            name=name,
-        )
+        asked = {
+            "count": count,
+            "on": hosts or None,
+            "starts_at": options.moment(begin) if begin else None,
+            "seconds": options.seconds(length) if length else None,
+            "users": [] if maintenance else users or None,
+            "accounts": accounts or None,
+            "repeats": options.seconds(repeat) if repeat else None,
+        }
+        given = {key: value for key, value in asked.items() if value is not None}
+        if change:
+            view = connection.ask("change-reservation", reservation=change, **given)
+        else:
+            view = connection.ask("reserve", name=name, force=force, **given)
         print(view["id"])
 
 

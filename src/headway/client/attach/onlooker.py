@@ -132,7 +132,9 @@ class Running:
                 time.sleep(0.5)
             while data := os.read(source, 1 << 16):
                 for node in self.nodes:
-                    connection.exchange({"op": "type", "node": node, "rank": rank, **self._part}, data)
+                    connection.exchange(
+                        {"op": "type", "node": node, "rank": rank, **self._part}, data
+                    )
 
     def _on_each(
         self,

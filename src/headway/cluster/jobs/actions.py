@@ -1,11 +1,14 @@
 """What users do to their jobs. An action on an array reaches those of its tasks that it suits."""
 
 from headway.cluster.jobs import arrays, attempts, queueing, signals
-from headway.cluster.state import Cluster
+from headway.cluster.state import Cluster, part_of
 from headway.model import indices
 from headway.model.errors import NotFound, Refused, Unreachable
 from headway.model.indices import Indices
 from headway.model.jobs import LIVE, STARTED, Job, Outcome, Run, State, Target
+from headway.protocol.link import Tell
+
+_MOST_TOLD = 100
 
 
 def tasks_of(cluster: Cluster, job: Job, chosen: Indices | None = None) -> list[Job]:
@@ -115,3 +118,15 @@ def finish(cluster: Cluster, job: Job, exit_code: int) -> None:
     attempts.stop(
         cluster, job, Outcome(State.FAILED if exit_code else State.COMPLETED, "exit", message)
     )
+
+
+def tell(cluster: Cluster, job: Job, text: str) -> None:
+    if job.state not in STARTED or job.array is not None:
+        raise Refused(f"Job {job.label} is not running.", code="not-running")
+    attempt = job.attempts[-1]
+    if job.program.runs != "nothing":
+        cluster.out.orders[attempt.slices[0].node].append(Tell(part_of(job, attempt), text))
+    elif len(attempt.told) >= _MOST_TOLD:
+        raise Refused(f"Job {job.label} has had {_MOST_TOLD} messages.", code="too-many-messages")
+    else:
+        attempt.told, cluster.out.jobs[job.id] = (*attempt.told, text), job

@@ -2,7 +2,7 @@
 
 from headway.cluster import notices
 from headway.cluster.jobs import arrays, queueing, runs, steps
-from headway.cluster.nodes import vacancies
+from headway.cluster.nodes import shrinking, vacancies
 from headway.cluster.site import charging
 from headway.cluster.state import Cluster
 from headway.model import limits
@@ -90,6 +90,9 @@ def on_ended(cluster: Cluster, node: str, end: Ended) -> bool:
         _note_logs(attempt, node, end)
     del cluster.on_node[node][job_id]
     cluster.out.jobs[job_id] = job
+    if len(attempt.slices) > 1 and shrinking.goes_on_without(job, attempt, node, end):
+        shrinking.on_left(cluster, job, node, end)
+        return True
     if end.how == "unused" and len(attempt.slices) == 1:
         _take_back(cluster, job, attempt)
         return True

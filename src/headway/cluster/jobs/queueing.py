@@ -25,6 +25,12 @@ def obstacle(cluster: Cluster, job: Job) -> str:
     return ""
 
 
+def is_paused(cluster: Cluster, job: Job) -> bool:
+    """Whether no partition that it waits in starts jobs."""
+    found = map(cluster.config.partitions.get, job.partitions)
+    return all(each and not each.starts_jobs for each in found)
+
+
 def refresh(cluster: Cluster, job: Job) -> None:
     """Call this after any change to whether a job, or an array's waiting tasks, may start."""
     cluster.out.jobs[job.id] = job

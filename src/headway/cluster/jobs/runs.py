@@ -5,7 +5,18 @@ from msgspec.structs import replace
 from headway.cluster.jobs import barriers
 from headway.cluster.state import Cluster, part_of
 from headway.model import limits, units
-from headway.model.jobs import Attempt, Job, Outcome, Program, Run, Shape, State, Step, Warn
+from headway.model.jobs import (
+    ALL_CPUS,
+    Attempt,
+    Job,
+    Outcome,
+    Program,
+    Run,
+    Shape,
+    State,
+    Step,
+    Warn,
+)
 from headway.protocol.link import Ended, Launch, Retime, Stop
 
 COMPLETED = Outcome(State.COMPLETED)
@@ -62,7 +73,7 @@ def launch_of(cluster: Cluster, job: Job, attempt: Attempt) -> Launch:
         job.command,
         job.program,
         attempt.slices,
-        job.shape.cpus,
+        ALL_CPUS if job.shape.parts else job.shape.cpus,
         job.shape.partition,
         job.queue,
         job.array_id,
@@ -74,6 +85,7 @@ def launch_of(cluster: Cluster, job: Job, attempt: Attempt) -> Launch:
         ordinal=0 if ordinal == attempt.number else ordinal,
         slot=attempt.slot,
         comment=job.comment,
+        part_sizes=tuple(each.procs for each in job.shape.parts) if job.shape.parts else (),
         unique=next((each.unique for each in job.attempts if each.logs), None)
         if ordinal > 1
         else None,

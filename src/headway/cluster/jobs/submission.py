@@ -30,12 +30,16 @@ def prepare(
     if asked.program.notify_to:
         letters.check(cluster.config.notify, asked.program.notify_to)
     asked = with_project(cluster, asked)
+    if (own := cluster.config.cluster.node_limits) and asked.program.limits:
+        asked = replace(asked, program=without_limits(asked.program, own))
     shape, choices = checked_shape(asked.shape), tuple[Shape, ...]()
     if can_bend(shape, asked.deadline):
         queue, choices = vacancies.admit_each(cluster, user, groups, asked.queue, [shape])
         shape = choices[0]
     else:
         queue, shape = vacancies.admit(cluster, user, groups, asked.queue, shape)
+    if cluster.config.partitions:
+        check_open(cluster, choices or (shape,))
     job = Job(
         0,
         user,
@@ -73,6 +77,19 @@ def with_project(cluster: Cluster, asked: Submission) -> Submission:
     if asked.queue in cluster.config.projects and not asked.shape.project:
         return replace(asked, queue="", shape=replace(asked.shape, project=asked.queue))
     return asked
+
+
+def without_limits(program: Program, names: Sequence[str]) -> Program:
+    return replace(program, limits=tuple(each for each in program.limits if each[0] not in names))
+
+
+def check_open(cluster: Cluster, shapes: Sequence[Shape]) -> None:
+    for name in (each.partition for shape in shapes for each in shape.parts or (shape,)):
+        if (found := cluster.config.partitions.get(name)) and found.state in ("draining", "closed"):
+            hint = "Choose another with --partition."
+            raise Refused(
+                f"Partition {name} is {found.state}, and takes no jobs.", hint, "partition-closed"
+            )
 
 
 def can_bend(shape: Shape, deadline: float | None) -> bool:
@@ -120,6 +137,12 @@ def checked_shape(shape: Shape) -> Shape:
         _within(f"The amount of {need.name[:40]}", need.amount, 0, limits.AMOUNT)
     _within("The number of requirements", len(shape.require), 0, limits.REQUIREMENTS)
     _within("The number of amounts", len(shape.needs), 0, limits.REQUIREMENTS)
+    _within("The number of parts", len(shape.parts), 0, limits.PARTS)
+    _within("The number of kinds of node", len(shape.alike), 0, limits.PARTS)
+    for part in shape.parts:
+        if part.parts or "," in part.partition + shape.partition:
+            raise Invalid("A part of a job has one partition, and no parts.", code="bad-shape")
+        checked_shape(part)
     _within("The time that a node must have left", shape.least_stay, 0, limits.SECONDS)
     for text in (
         shape.partition,
@@ -127,6 +150,7 @@ def checked_shape(shape: Shape) -> Shape:
         shape.project,
         shape.service_class,
         *shape.require,
+        *shape.alike,
     ):
         _check_text(text)
     return shape

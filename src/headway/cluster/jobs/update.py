@@ -5,20 +5,34 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from headway.cluster import letters
 from headway.cluster.jobs import actions, dependencies, queueing, runs, submission
-from headway.cluster.nodes import vacancies
+from headway.cluster.nodes import shrinking, vacancies
 from headway.cluster.site import charging
 from headway.cluster.state import Cluster
 from headway.model.errors import Forbidden, Refused
-from headway.model.jobs import STARTED, Job, Shape, State
+from headway.model.jobs import STARTED, Job, Program, Shape, State
 from headway.protocol.requests import Changes
 
-_SHAPE = ("partition", "cpus", "procs", "nodes", "gpu_model", "require", "on", "include", "exclude")
+_SHAPE = (
+    "partition",
+    "cpus",
+    "procs",
+    "nodes",
+    "gpu_model",
+    "require",
+    "on",
+    "include",
+    "exclude",
+    "contiguous",
+)
 _TERMS = ("project", "service_class")
 _WHILE_PENDING = (
     *_SHAPE,
     *_TERMS,
     "needs",
+    "shape",
+    "reservation",
     "begin",
     "after",
     "after_any",
@@ -43,8 +57,15 @@ def update(
         raise Refused(f"Job {job.label} is about to start.", "Try again.", "already-running")
     if changes.cap is not None and job.array is None:
         raise Refused(f"Job {job.label} is not an array, so it has no cap.", code="not-an-array")
+    dropped = []
+    if running and (changes.nodes or changes.include):
+        dropped = shrinking.to_drop(job, changes.nodes, changes.include)
+        changes = replace(changes, nodes=None, include=None)
     if running:
         _check_running(cluster, job, changes, by_operator)
+    if changes.partition is not None:
+        submission.check_open(cluster, [Shape(name) for name in changes.partition.split(",")])
+    _check_program(cluster, job, changes, running)
     tasks = actions.tasks_of(cluster, job) if job.array else []
     jobs = [job, *(task for task in tasks if task.state is State.PENDING and not task.assigned)]
     admitted = [_admit(cluster, each, changes, groups, by_operator and running) for each in jobs]
@@ -76,6 +97,8 @@ def update(
             if shape.project:
                 charging.retime(cluster, each, before)
         queueing.refresh(cluster, each)
+    if dropped:
+        shrinking.begin(cluster, job, dropped)
     if job.array and changes.cap is not None:
         job.array.cap = changes.cap or None
         queueing.recap(cluster, job)
@@ -93,13 +116,27 @@ def with_project(cluster: Cluster, changes: Changes) -> Changes:
     return changes
 
 
+def _with_fields(program: Program, changes: Changes) -> Program:
+    given = {name: getattr(changes.program, name) for name in changes.program_fields}
+    return submission.checked_program(replace(program, **given))
+
+
+def _check_program(cluster: Cluster, job: Job, changes: Changes, running: bool) -> None:
+    if not changes.program_fields:
+        return
+    if running and (fixed := set(changes.program_fields) - {"notify_to", "notify_on"}):
+        message = f"Job {job.label} is running, so its {min(fixed)} cannot change."
+        raise Refused(message, code="already-running")
+    letters.check(cluster.config.notify, _with_fields(job.program, changes).notify_to)
+
+
 def _check_running(cluster: Cluster, job: Job, changes: Changes, by_operator: bool) -> None:
     for name in _WHILE_PENDING:
         if getattr(changes, name) is not None and (name != "needs" or changes.needs):
             what = changes.needs[0].name if name == "needs" else name
             raise Refused(
                 f"Job {job.label} is running, so its {what} cannot change.",
-                "Only its time limit, queue, priority, name and comment can.",
+                "Only its time limit, queue, priority, name, comment and notices can.",
                 "already-running",
             )
     limit = job.shape.time
@@ -157,6 +194,14 @@ def changed(shape: Shape, changes: Changes) -> Shape:
     fields: dict[str, Any] = {
         name: value for name in (*_SHAPE, *_TERMS) if (value := getattr(changes, name)) is not None
     }
+    if changes.shape is not None:
+        shape = replace(changes.shape, project=shape.project, service_class=shape.service_class)
+    if shape.parts and (changes.needs or not fields.keys().isdisjoint(_SHAPE)):
+        raise Refused(
+            "A job of several parts keeps what they ask for.", "Submit it afresh.", "bad-shape"
+        )
+    if changes.reservation is not None:
+        fields["reservation"] = changes.reservation or None
     if changes.nodes is not None and changes.procs is None:
         fields["procs"] = changes.nodes if shape.procs == (shape.nodes or 1) else shape.procs
     if changes.needs:
@@ -177,5 +222,7 @@ def _apply(job: Job, changes: Changes) -> None:
             setattr(job, name, value)
     if changes.rerun is not None:
         job.rules = replace(job.rules, rerun=changes.rerun)
+    if changes.program_fields:
+        job.program = _with_fields(job.program, changes)
     if changes.labels:
         job.labels = tuple(dict(job.labels + changes.labels).items())

@@ -4,7 +4,7 @@ from headway.cluster import notices, rewind
 from headway.cluster.jobs import attempts, barriers, runs, signals
 from headway.cluster.nodes import health, leases, service
 from headway.cluster.state import Cluster, part_of
-from headway.model.jobs import Job, Run, Step
+from headway.model.jobs import Attempt, Job, Run, Step
 from headway.model.nodes import Node
 from headway.model.text import printable
 from headway.protocol import link
@@ -79,7 +79,10 @@ def _on_hello(cluster: Cluster, node: Node, hello: link.Hello) -> None:
     cluster.node_changed(node)
     for job, run in _runs_on(cluster, node.name):
         part = part_of(job, run)
-        if part in known:
+        if isinstance(run, Attempt) and node.name in run.leaving and not (restarted or restored):
+            known.discard(part)
+            orders.append(link.Stop(part))
+        elif part in known:
             known.remove(part)
             orders += _reminders(cluster, job, run)
         elif restored:

@@ -6,15 +6,15 @@ A charge is stored in the same commit as that end, so no crash can lose it or re
 from headway.cluster.state import Cluster
 from headway.model import limits
 from headway.model.errors import Refused
-from headway.model.jobs import STARTED, Attempt, Job, Shape
+from headway.model.jobs import STARTED, Allocation, Attempt, Job, Shape
 from headway.model.site import periods
 from headway.scheduling.resources.amounts import CPUS, GPUS, MEMORY, Use
 from headway.scheduling.site.budgets import Cost, spelt
 
 
-def _held(attempt: Attempt) -> Use:
+def _held(slices: Allocation) -> Use:
     cpus = memory = gpus = 0
-    for each in attempt.slices:
+    for each in slices:
         cpus, memory = cpus + each.cpus, memory + each.memory
         for _, share in each.gpus:
             gpus += share
@@ -30,7 +30,17 @@ def _longest(cluster: Cluster, shape: Shape, attempt: Attempt) -> float | None:
 
 def _most(cluster: Cluster, shape: Shape, attempt: Attempt) -> Cost:
     seconds = _longest(cluster, shape, attempt) or 0
-    return cluster.scheduler.budgets.cost(shape, _held(attempt), seconds)
+    return _cost(cluster, shape, attempt, seconds)
+
+
+def _cost(cluster: Cluster, shape: Shape, attempt: Attempt, seconds: float) -> Cost:
+    """A node that it has given back counts until then."""
+    price = cluster.scheduler.budgets.cost
+    cost = price(shape, _held(attempt.slices), seconds)
+    for held, at in attempt.shed:
+        more = price(shape, _held((held,)), min(seconds, max(0.0, at - attempt.started_at)))
+        cost = cost[0] + more[0], cost[1] + more[1], cost[2] + more[2]
+    return cost
 
 
 def keep(cluster: Cluster, job: Job, attempt: Attempt) -> None:
@@ -61,7 +71,7 @@ def charge(cluster: Cluster, job: Job, attempt: Attempt) -> None:
         seconds = min(seconds, cluster.now - (cluster.steady - heard) - attempt.started_at)
     seconds = max(0.0, min(seconds, _longest(cluster, job.shape, attempt) or seconds))
     budgets = cluster.scheduler.budgets
-    attempt.charged = budgets.cost(job.shape, _held(attempt), seconds)
+    attempt.charged = _cost(cluster, job.shape, attempt, seconds)
     turn(cluster)
     for balance in budgets.chains.get(job.shape.project, ()):
         balance.spending.add(attempt.charged, attempt.started_at, attempt.ended_at)

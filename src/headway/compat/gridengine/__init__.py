@@ -15,3 +15,4 @@ COMMANDS = {
         "qconf",
     ]
 }
+COMMANDS["qalter"] = f"{__name__}.altering.qalter"

@@ -23,10 +23,10 @@ _WORDS = {
     code: words
     for codes, words in (
         ("unknown-job bad-job-id unknown-step", NO_SUCH_JOB),
-        ("unknown-partition partition-exists", "Invalid partition name specified"),
+        ("unknown-partition", "Invalid partition name specified"),
         ("partition-closed", "Required partition not available (inactive or drain)"),
         ("partition-forbidden", "User's group not permitted to use this partition"),
-        ("partition-in-use", "Partition is in use"),
+        ("node-count", "Node count specification invalid"),
         ("too-few-nodes", "Requested nodes are busy"),
         ("unknown-node bad-hosts bad-node-name", "Invalid node name specified"),
         ("unknown-dependency bad-dependency", "Job dependency problem"),

@@ -8,7 +8,7 @@ import time
 from binascii import a2b_base64
 
 from headway.compat.entry import connect
-from headway.compat.options import Given, Table, harmless, honoured, refused
+from headway.compat.options import Given, Table, honoured, refused, warned
 from headway.compat.slurm import command, values
 from headway.compat.slurm.command import Failure
 from headway.compat.slurm.listings import account_fields, jobs, report
@@ -61,16 +61,17 @@ TABLE = Table(
         *report.options(),
         *command.common_options("-h --usage --help"),
         *command.federation_options("-L --allclusters", "--federation", "--local"),
-        harmless("-c --completion", "", "There is one history."),
-        harmless("--use-local-uid", "", "Users are known by name."),
-        harmless("-v --verbose", "", "There is no more to tell."),
-        harmless("--whole-hetjob", "[yes|no]", "There are no heterogeneous jobs."),
+        *command.json_options(),
+        command.verbose_option(),
+        honoured("--array", "", "One line for each task of an array, even if it waits."),
+        honoured("--expand-patterns", "", "File names are shown filled in, as they always are."),
+        honoured("--use-local-uid", "", "Ids are those of this host, as they always are."),
+        honoured("--whole-hetjob", "[yes|no]", "All components are shown, as they always are."),
+        warned("-c --completion", "", "There is one history."),
         refused("-x --associations", "IDS", _NOT_KEPT),
         refused("-F --flags", "FLAGS", _NOT_KEPT),
         refused("-f --file", "FILE", "History is in the controller's store."),
         refused("--env-vars", "", "Environments may hold secrets, and are not shown."),
-        refused("--json", "", "Use `headway jobs --all --json`."),
-        refused("--yaml", "", "Use `headway jobs --all --json`."),
     ],
 )
 complain = command.complainer("sacct")
@@ -80,11 +81,11 @@ _EARLIER = {"requeued": "REQUEUED", "preempted": "PREEMPTED"}
 
 def main(argv: list[str]) -> None:
     given = command.parse(TABLE, argv)
+    command.tell_options(TABLE, given)
     if given.operands:
         raise Failure(f"Unknown arguments: {' '.join(given.operands)}")
     if "helpformat" in given:
-        names = [f"{name:19}" for name in account_fields.WIDTHS]
-        print("\n".join(" ".join(names[at : at + 4]) for at in range(0, len(names), 4)))
+        report.list_fields(account_fields.WIDTHS)
         return
     named = jobs.references(given.every("jobs"))
     for each in named:
@@ -100,7 +101,15 @@ def main(argv: list[str]) -> None:
     of_jobs, of_steps = account_fields.tables(unit, "noconvert" not in given)
     wants_steps = "allocations" not in given
     detail = wants_steps or "duplicates" in given or "DerivedExitCode" in dict(chosen)
-    found = _history(connection, given, named, detail)
+    as_json = given.last_of("json", "yaml")
+    found = list(jobs.with_components(_history(connection, given, named, detail or bool(as_json))))
+    if as_json:
+        from headway.compat.slurm.listings import documents
+
+        documents.show(
+            given, "sacct", "jobs", (documents.of_history(j, wants_steps) for j in found)
+        )
+        return
 
     def rows() -> Iterator[list[object]]:
         for job in found:
@@ -171,7 +180,8 @@ def _history(connection: Connection, given: Given, named: list[str], detail: boo
     tests = _tests(given, since, until)
     found = []
     for job in sorted(
-        jobs.fetch(connection, select, ended_since=since, detail=detail), key=jobs.in_order
+        jobs.fetch(connection, select, "array" in given, ended_since=since, detail=detail),
+        key=jobs.in_order,
     ):
         for each in [*(_earlier(job) if "duplicates" in given else ()), job]:
             each.state = "RUNNING" if each.state == "COMPLETING" else each.state

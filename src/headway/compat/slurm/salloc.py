@@ -14,7 +14,13 @@ from headway.compat.entry import connect
 from headway.compat.options import Given, Table
 from headway.compat.slurm import command, values
 from headway.compat.slurm.command import Failure, say
-from headway.compat.slurm.requests import distribution, job_options, spellings, submitting
+from headway.compat.slurm.requests import (
+    components,
+    distribution,
+    job_options,
+    spellings,
+    submitting,
+)
 from headway.compat.slurm.requests.allocation import Allocation
 from headway.model import hostlist
 
@@ -31,13 +37,12 @@ _VARIABLES = {"SLURM_CLUSTERS": "--clusters", "SLURM_HINT": "--hint"} | job_opti
 
 def main(argv: list[str]) -> int:
     given = command.parse(TABLE, argv, _VARIABLES, mixed=False)
-    submitting.refuse_components(given.operands[:1])
+    given, *others = (spellings.plain(TABLE, each) for each in components.parsed(TABLE, given))
     submitting.tell_options(TABLE, given)
-    given = spellings.plain(TABLE, given)
     distribution.method(given)  # steps act on it, but a mistake should show now
     stop_signal = _stop_signal(given)
     name = "no-shell" if "no-shell" in given else "interactive"
-    allocation = Allocation(TABLE, given, connect("salloc"), name)
+    allocation = Allocation(TABLE, given, connect("salloc"), name, others)
     asked_at = time.monotonic()
     with allocation.held() as view:
         allocation.tell(f"Granted job allocation {allocation.id}")

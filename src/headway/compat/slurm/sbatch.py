@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from itertools import zip_longest
 
 from headway.client import payloads
 from headway.compat import inheritance, login
@@ -12,6 +13,7 @@ from headway.compat.slurm import CLUSTER, command, values
 from headway.compat.slurm.command import Failure
 from headway.compat.slurm.requests import (
     binding,
+    components,
     directives,
     environment,
     hardware,
@@ -41,20 +43,25 @@ _VARIABLES = {"SLURM_CLUSTERS": "--clusters", "SLURM_HINT": "--hint"} | job_opti
 
 def main(argv: list[str]) -> int:
     given = command.parse(TABLE, argv, mixed=False)
-    submitting.refuse_components(given.operands[:1])
-    script, name = _script(given)
+    typed = components.parsed(TABLE, given)
+    script, name = _script(
+        Given((pair for each in typed for pair in each.pairs), typed[0].operands)
+    )
     inherited = command.from_environment(TABLE, _VARIABLES)
-    written = Given()
-    if "wrap" not in given:
-        written = directives.read(TABLE, script, name, "ignore-pbs" in given.over(inherited))
-    for source in (given, inherited, written):
+    written = [Given()]
+    if not any("wrap" in each for each in typed):
+        ignores = "ignore-pbs" in given.over(inherited)
+        written = components.split(directives.read(TABLE, script, name, ignores))
+    for source in (*typed, inherited, *written):
         shapes.check_memory_options(source)
-    given = given.over(inherited).over(written)
-    command.check_cluster(given)
-    submitting.tell_options(TABLE, given)
+    sources = zip_longest(typed, written, fillvalue=Given())
+    merged = [own.over(inherited).over(lines) for own, lines in sources]
+    command.check_cluster(merged[0])
+    submitting.tell_options(TABLE, merged[0])
     connection = connect("sbatch")
-    given = hardware.settled(connection, spellings.plain(TABLE, given))
-    submitter = submitting.Submitter(TABLE, given, connection, *_submission(given, script, name))
+    given, *others = (hardware.settled(connection, spellings.plain(TABLE, each)) for each in merged)
+    submission = _submission(given, others, script, name)
+    submitter = submitting.Submitter(TABLE, given, connection, *submission)
     if "test-only" in given:
         submitter.rehearse()
         return 0
@@ -89,9 +96,11 @@ def _script(given: Given) -> tuple[bytes, str]:
 
 
 def _submission(
-    given: Given, script: bytes, name: str
+    given: Given, others: list[Given], script: bytes, name: str
 ) -> tuple[drafts.Submission, dict[str, bytes]]:
     array = given.get("array").removesuffix("%0").replace("[", "").replace("]", "")
+    if array and others:
+        raise Failure("A heterogeneous job cannot be an array.")
     here, in_array = payloads.working_directory(), bool(array)
     default_output = "slurm-{id}_{index}{unique}.out" if in_array else "slurm-{own_id}{unique}.out"
     program: drafts.Program = {
@@ -110,15 +119,16 @@ def _submission(
         pattern = os.devnull if pattern.lower() == "none" else pattern
         program[stream] = environment.path_template(pattern, in_array, in_step=False)
     program["output"] = program["output"] or default_output
-    job = submitting.describe(TABLE, given, name, program)
+    job = submitting.describe(TABLE, given, name, program, others)
     job["command"], job["array"] = given.operands[1:], array
     job["rules"] = {
         "rerun": given.last_of("requeue", "no-requeue") != "no-requeue",
+        "outlives_nodes": submitting.outlives_nodes(given),
         "outwait_dependencies": not _kills_on_invalid_dependency(given),
     }
     if given.operands:
         job["labels"].append(("script", os.path.join(here, given.operands[0])))
-    variables = environment.of_job(given, here) | environment.of_batch(given, array)
+    variables = environment.of_job(given, here, others) | environment.of_batch(given, array)
     # Knowing its own id costs a process a fork, which an array of short tasks would feel.
     with_pid = not in_array or b"SLURM_TASK_PID" in script
     templates = environment.templates(variables, "JOB {own_id}", with_pid)

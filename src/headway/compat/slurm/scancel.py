@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 from headway.compat.entry import connect
-from headway.compat.options import Given, Table, harmless, honoured
+from headway.compat.options import Given, Table, honoured, warned
 from headway.compat.slurm import command, values
 from headway.compat.slurm.command import Failure, listed, say
 from headway.compat.slurm.listings import jobs
@@ -37,9 +37,11 @@ TABLE = Table(
         honoured("-v --verbose", "", "Name each job, and those that have ended."),
         honoured("--wckey", "KEY", "Only jobs with this key."),
         *command.common_options(),
-        harmless("--ctld", "", "Requests always go to the controller."),
-        harmless("-H --hurry", "", "There are no burst buffers."),
-        harmless("--sibling", "NAME", "There is one cluster."),
+        honoured("--ctld", "", "Through the controller, as all requests go."),
+        honoured("--admin-comment", "TEXT", "The reason that is recorded."),
+        warned("-H --hurry", "", "There are no burst buffers."),
+        warned("-c --cron", "", "There is no scrontab."),
+        warned("--sibling", "NAME", "There is one cluster."),
     ],
 )
 complain = command.complainer("scancel")
@@ -129,7 +131,9 @@ def _act(
 ) -> list[dict[str, str]]:
     target = {"batch": "main", "full": "all"}.get(given.last_of("batch", "full") or "", "steps")
     if number is None or (number == _KILL and target != "main"):
-        reply = connection.ask("cancel", select=select, grace=0 if number else None)
+        reply = connection.ask(
+            "cancel", select=select, grace=0 if number else None, reason=given.get("admin-comment")
+        )
     else:
         reply = connection.ask("signal", select=select, signal=number, target=target)
     for job in reply["jobs"] if "verbose" in given else ():

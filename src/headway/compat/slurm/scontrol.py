@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import os
 import sys
-import time
 from binascii import a2b_base64
 
 from headway.compat.entry import connect
-from headway.compat.options import Given, Table, harmless, honoured
-from headway.compat.slurm import MIN_JOB_AGE, RELEASE, command
-from headway.compat.slurm.command import NO_SUCH_JOB, Failure
-from headway.compat.slurm.listings import columns, jobs, showing
-from headway.compat.slurm.listings.nodes import Node
-from headway.compat.slurm.requests import updating
+from headway.compat.options import Given, Table, honoured, refused
+from headway.compat.slurm import RELEASE, command
+from headway.compat.slurm.command import NO_SUCH_JOB, Failure, say
+from headway.compat.slurm.control import records
+from headway.compat.slurm.listings import documents, jobs, showing
+from headway.compat.slurm.requests import directives, shapes, updating
 from headway.compat.slurm.values import host_name
-from headway.model import hostlist
-from headway.model.errors import Unreachable
+from headway.model.errors import HeadwayError, Unreachable
 from headway.model.text import printable
+from headway.protocol.home import Home
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,21 +25,20 @@ if TYPE_CHECKING:
     from headway.client.wire import Connection
     from headway.protocol.typed.drafts import Selector
 
-    Records = Iterable[list[str]]
-
 TABLE = Table(
     "scontrol",
-    "[OPTION...] show|update|hold|uhold|release|requeue|requeuehold|suspend|resume|write|ping|"
-    "version ...",
+    "[OPTION...] [show|update|create|delete|hold|release|requeue|top|notify|...]",
     [
         honoured("-o --oneliner", "", "One line for each record."),
+        honoured("-d --details", "", "With a job, what it holds on each node."),
+        honoured("-a --all", "", "Hidden partitions too, as always."),
+        honoured("--hide", "", "Undoes --all."),
+        honoured("-Q --quiet", "", "Print no warnings."),
+        honoured("-F --future", "", "Future nodes too, of which there are none."),
+        refused("-u --uid", "USER", "Nobody acts as another user."),
+        command.verbose_option(),
+        *command.json_options(),
         *command.common_options("-h --usage --help"),
-        harmless("-a --all", "", "No partition is hidden."),
-        harmless("--hide", "", "No partition is hidden."),
-        harmless("-d --details", "", "There is no more to tell."),
-        harmless("-v --verbose", "", "There is no more to tell."),
-        harmless("-Q --quiet", "", "Only errors are printed."),
-        harmless("-F --future", "", "There are no future nodes."),
         *command.federation_options("--federation", "--local", "--sibling"),
     ],
 )
@@ -48,18 +46,22 @@ complain = command.complainer("scontrol", "slurm_load_jobs error: ")
 
 REQUEUE_DELAY = 10  # seconds
 _UNSUPPORTED = {
-    "create delete": "Use `headway reserve`, or edit headway.toml.",
-    "reconfigure": "Use `headway config apply`.",
     "shutdown abort takeover": "Use `headway down` and `headway up`.",
-    "top": "Use `scontrol update JobId=ID Priority=N`.",
-    "notify listpids pidinfo reboot setdebug setdebugflags schedloglevel token": "",
+    "token": "Use `headway token`.",
+    "setdebug setdebugflags schedloglevel fsdampeningfactor errnumstr power": "",
 }
+_SWITCHES = ("all", "details", "hide", "oneliner", "quiet", "verbose")  # commands that set options
+_ALONE = ("ping", "version", "completing", "listpids", "reconfigure", "reboot", "help")
 
 
 def main(argv: list[str]) -> int:
     given = command.parse(TABLE, argv)
-    if not given.operands:
-        raise Failure("Give a command, as in `scontrol show job`. There is no interactive mode.")
+    command.tell_options(TABLE, given)
+    connection = connect("scontrol")
+    return _obey(connection, given) if given.operands else _converse(connection, given)
+
+
+def _obey(connection: Connection, given: Given) -> int:
     verb, *words = given.operands
     keyword = _keyword(verb, _VERBS)
     if keyword is None:
@@ -67,9 +69,30 @@ def main(argv: list[str]) -> int:
             if known := _keyword(verb, verbs.split()):
                 raise Failure(f"'{known}' is not supported. {hint}".strip())
         raise Failure(f"invalid keyword: {verb}", bare=True)
-    if not words and keyword not in ("ping", "version", "completing"):
+    if not words and keyword not in _ALONE:
         raise Failure(f"too few arguments for keyword:{verb}", bare=True)
-    return _VERBS[keyword](connect("scontrol"), given, words) or 0
+    return _VERBS[keyword](connection, given, words) or 0
+
+
+def _converse(connection: Connection, given: Given) -> int:
+    """Commands from standard input, until its end. The exit code is 1 if any has failed."""
+    status, words = 0, list[str]()
+    while True:
+        print("scontrol: ", end="", flush=True)
+        line = sys.stdin.buffer.readline(1 << 20).decode(errors="surrogateescape")
+        if not (line and os.isatty(0)):
+            print(printable(line.strip()), flush=True)
+        try:
+            words = words if line.strip() == "!!" else directives.split(line)
+            if not line or (words and words[0].lower() in ("exit", "quit")):
+                return status
+            if words and words[0].lower() in _SWITCHES:
+                given = Given([(words[0].lower(), "")]).over(given)
+            elif words:
+                status |= _obey(connection, Given(given.pairs, words))
+        except HeadwayError as error:
+            sys.stdout.flush()
+            status |= bool(complain(error))
 
 
 def _keyword(word: str, known: Iterable[str]) -> str | None:
@@ -90,7 +113,8 @@ def _select(words: list[str]) -> Selector:
 def _hold(connection: Connection, given: Given, words: list[str]) -> int:
     reply = connection.ask("hold", select=_select(words))
     for error in [each for each in reply["errors"] if each["code"] == "already-running"]:
-        TABLE.warn(f"job {error['id']} is already running, so a hold has no effect.")
+        if "quiet" not in given:
+            TABLE.warn(f"job {error['id']} is already running, so a hold has no effect.")
         reply["errors"].remove(error)
     return updating.report(reply)
 
@@ -139,7 +163,11 @@ def _ping(connection: Connection, given: Given, words: list[str]) -> int:
         connection.ask("status")
     except Unreachable:
         state = "DOWN"
-    print(f"Slurmctld(primary) at {host_name()} is {state}")
+    if given.last_of("json", "yaml"):
+        ping = {"hostname": host_name(), "pinged": state, "responding": state == "UP"}
+        documents.show(given, "scontrol", "pings", [ping | {"mode": "primary", "primary": True}])
+    else:
+        print(f"Slurmctld(primary) at {host_name()} is {state}")
     return int(state != "UP")
 
 
@@ -160,101 +188,125 @@ def _completing(connection: Connection, given: Given, words: list[str]) -> None:
 def _show(connection: Connection, given: Given, words: list[str]) -> None:
     word, _, joined = words[0].partition("=")
     name = joined or ",".join(words[1:])
-    entity = _keyword(word, [*_RECORDS, "config", "hostlist", "hostlistsorted", "hostnames"])
+    others = ("config", "hostlist", "hostlistsorted", "hostnames", "daemons", "aliases", "topology")
+    entity = _keyword(word, [*records.ENTITIES, *others])
     if entity is None:
         raise Failure(f"invalid entity:{word} for keyword:show", bare=True)
     if entity == "config":
         lines = showing.configuration(connection.ask("config")["settings"])
         print("\n".join(map(printable, lines)), end="\n\n")
-        _ping(connection, given, [])
+        _ping(connection, Given(), [])
+    elif entity == "daemons":
+        home = Home()
+        print(
+            *["slurmctld"] * os.path.isdir(home.controller), *["slurmd"] * bool(home.node_names())
+        )
+    elif entity == "aliases":
+        print(*(Home().node_names() if name in ("", host_name()) else shapes.hosts(name)))
+    elif entity == "topology":
+        say("scontrol: error: No topology information available")
     elif entity.startswith("host"):
-        _show_hosts(entity, name)
+        records.show_hosts(entity, name)
     else:
-        list_records, noun = _RECORDS[entity]
-        records = [list(map(printable, each)) for each in list_records(connection, name)]
-        if name and not records:
-            raise Failure(noun.format(name), bare=True)
-        if not records:
-            print(f"No {entity.replace('name', 's').replace('jobid', 'jobs')} in the system")
-        for lines in records:
-            print(" ".join(lines) if "oneliner" in given else "\n   ".join(lines) + "\n")
+        records.show(connection, given, entity, name)
 
 
-def _show_hosts(entity: str, text: str) -> None:
-    if entity == "hostnames":
-        text = text or os.environ.get("SLURM_NODELIST") or os.environ.get("SLURM_JOB_NODELIST", "")
-    if not text:
-        raise Failure("host list is empty")
-    if text.startswith("/"):
-        with open(text, encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(1 << 23)
-    names = hostlist.expand(text)
-    if entity == "hostlistsorted":
-        names.sort(key=columns.natural)
-    print("\n".join(names) if entity == "hostnames" else hostlist.fold(names))
+def _entity(words: list[str]) -> str | None:
+    """Whether these words are about a reservation or a partition. A job may name either."""
+    keys = [word.partition("=")[0].lower() for word in words]
+    if {"job", "jobid", "jobname", "nodename", "stepid"}.intersection(keys):
+        return None
+    named = (
+        e
+        for e in ("reservation", "partition")
+        for k in keys
+        if len(k) > 2 and f"{e}name".startswith(k)
+    )
+    return next(named, None)
 
 
-def _jobs(connection: Connection, name: str) -> Records:
-    ids = jobs.references([name])
-    if not all(map(jobs.is_reference, ids)):
-        return []
-    found = jobs.fetch(connection, {"ids": ids}, ended_since=time.time() - MIN_JOB_AGE)
-    # As in Slurm, what still waits of an array comes before its other tasks.
-    return map(showing.job_lines, sorted(found, key=lambda job: job.id))
+def _change(connection: Connection, given: Given, words: list[str]) -> int:
+    from headway.compat.slurm.control import partitions, reservations
+
+    verb, entity = _keyword(given.operands[0], ("update", "create", "delete")), _entity(words)
+    if entity is None and verb == "update":
+        return updating.update(connection, words)
+    if entity is None:
+        raise Failure(
+            f"Invalid {verb} entity: {words[0]}. Name a partition or a reservation.", bare=True
+        )
+    if entity == "reservation":
+        acts = {"update": reservations.update, "create": reservations.create}
+        acts.get(verb or "", reservations.delete)(connection, words)
+    elif verb == "delete":
+        partitions.delete(connection, words)
+    else:
+        partitions.change(connection, words, verb == "create")
+    return 0
 
 
-def _steps(connection: Connection, name: str) -> Records:
-    job, _, number = name.partition(".")
-    if job and not jobs.is_reference(job):
-        return []
-    found = jobs.fetch(connection, {"ids": [job] if job else []}, detail=True)
-    running = (step for each in found for step in each.steps() if step.state == "RUNNING")
-    return [showing.step_lines(step) for step in running if number in ("", step.number)]
+def _top(connection: Connection, given: Given, words: list[str]) -> int:
+    """Each gets a priority above those of its user's other waiting jobs, the first the highest."""
+    status = 0
+    for reference in reversed(_select(words).get("ids", ())):
+        if not (job := next(jobs.fetch(connection, {"ids": [reference]}), None)):
+            raise Failure(f"{NO_SUCH_JOB} for job {reference}", bare=True)
+        if job.state != "PENDING":
+            raise Failure(f"Job is no longer pending execution for job {reference}", bare=True)
+        waiting = jobs.fetch(connection, {"users": [job.view["user"]], "states": ["pending"]})
+        highest = max(
+            (each.view["priority"] for each in waiting if each.id != job.id), default=None
+        )
+        if highest is not None and highest >= job.view["priority"]:
+            changes = {"priority": min(2**31, highest + 1)}
+            status |= updating.report(
+                connection.ask("update", select={"ids": [reference]}, changes=changes)
+            )
+    return status
 
 
-def _nodes(connection: Connection, name: str) -> Records:
-    known = {view["name"]: view for view in connection.ask("nodes")["nodes"]}
-    names = hostlist.expand(name) or sorted(known, key=columns.natural)
-    if missing := [each for each in names if each not in known]:
-        raise Failure(f"Node {missing[0]} not found", bare=True)
-    return [showing.node_lines(Node(known[each])) for each in names]
+def _notify(connection: Connection, given: Given, words: list[str]) -> None:
+    if not words[1:]:
+        raise Failure("too few arguments for keyword:notify", bare=True)
+    connection.ask("tell", job=words[0], text=" ".join(words[1:]))
 
 
-def _partitions(connection: Connection, name: str) -> Records:
-    nodes, found = connection.ask("nodes")["nodes"], connection.ask("partitions")["partitions"]
-    return [showing.partition_lines(each, nodes) for each in found if name in ("", each["name"])]
+def _processes(connection: Connection, given: Given, words: list[str]) -> None:
+    from headway.compat.slurm.control import processes
+
+    is_listing = given.operands[0].lower().startswith("l")
+    (processes.list_pids if is_listing else processes.pid_info)(connection, words)
 
 
-def _reservations(connection: Connection, name: str) -> Records:
-    found = connection.ask("reservations")["reservations"]
-    return [showing.reservation_lines(r) for r in found if name in ("", r["name"], str(r["id"]))]
+def _reconfigure(connection: Connection, given: Given, words: list[str]) -> None:
+    if os.path.exists(path := Home().config):
+        with open(path, encoding="utf-8-sig") as file:
+            connection.ask("apply-config", text=file.read())
 
 
-def _licenses(connection: Connection, name: str) -> Records:
-    reply = connection.ask("attributes")
-    return [
-        showing.license_lines(each["name"], total, total - reply["cluster"].get(each["name"], 0))
-        for each in reply["attributes"]
-        if (total := each["total"]) and name in ("", each["name"])
-    ]
+def _reboot(connection: Connection, given: Given, words: list[str]) -> None:
+    pairs = {
+        key.lower(): value for key, equals, value in (w.partition("=") for w in words) if equals
+    }
+    named = [word for word in words if "=" not in word and word.upper() != "ASAP"]
+    if pairs.get("nextstate", "resume").lower() != "resume":
+        raise Failure("A node resumes after its reboot. Drain it afterwards.")
+    if not named:
+        raise Failure("Missing node list. Specify ALL or the nodes.")
+    everyone = named[0].upper() == "ALL"
+    names = (
+        [v["name"] for v in connection.ask("nodes")["nodes"]]
+        if everyone
+        else shapes.hosts(",".join(named))
+    )
+    connection.ask("node", names=names, action="reboot", reason=pairs.get("reason", ""))
 
 
-_NO_JOB = f"slurm_load_jobs error: {NO_SUCH_JOB}"
-_RECORDS: dict[str, tuple[Callable[[Connection, str], Records], str]] = {
-    "jobs": (_jobs, _NO_JOB),
-    "jobid": (_jobs, _NO_JOB),
-    "licenses": (_licenses, "License {} not found"),
-    "nodes": (_nodes, ""),
-    "nodename": (_nodes, ""),
-    "partitions": (_partitions, "Partition {} not found"),
-    "partitionname": (_partitions, "Partition {} not found"),
-    "reservations": (_reservations, "Reservation {} not found"),
-    "reservationname": (_reservations, "Reservation {} not found"),
-    "steps": (_steps, "Job step {} not found"),
-}
 _VERBS: dict[str, Callable[[Connection, Given, list[str]], int | None]] = {
     "show": _show,
-    "update": lambda connection, given, words: updating.update(connection, words),
+    "update": _change,
+    "create": _change,
+    "delete": _change,
     "hold": _hold,
     "holdu": _hold,
     "uhold": _hold,
@@ -267,5 +319,12 @@ _VERBS: dict[str, Callable[[Connection, Given, list[str]], int | None]] = {
     "wait_job": _wait_job,
     "ping": _ping,
     "completing": _completing,
+    "top": _top,
+    "notify": _notify,
+    "listpids": _processes,
+    "pidinfo": _processes,
+    "reconfigure": _reconfigure,
+    "reboot": _reboot,
+    "help": lambda connection, given, words: print(TABLE.help_text()),
     "version": lambda connection, given, words: print(f"slurm {RELEASE}"),
 }

@@ -5,10 +5,10 @@ from __future__ import annotations
 import time
 
 from headway.compat.entry import connect
-from headway.compat.options import Given, Table, harmless, honoured, refused
+from headway.compat.options import Given, Table, honoured
 from headway.compat.slurm import CLUSTER, RELEASE, command, values
 from headway.compat.slurm.command import Failure, listed
-from headway.compat.slurm.listings import columns, jobs
+from headway.compat.slurm.listings import columns, jobs, showing
 from headway.compat.slurm.listings.nodes import STATES, Node
 from headway.compat.slurm.listings.queue_fields import NULL, constants
 from headway.model import hostlist
@@ -43,18 +43,23 @@ TABLE = Table(
         honoured("-t --states", "STATES", "Only nodes in these states."),
         honoured("-s --summarize", "", "One line for each partition."),
         *command.common_options(),
-        harmless("-a --all", "", "No partition is hidden."),
-        harmless("--hide", "", "No partition is hidden."),
-        harmless("--noconvert", "", "Sizes are in megabytes."),
-        harmless("-v --verbose", "", "There is no more to tell."),
+        honoured("-a --all", "", "Hidden partitions too."),
+        honoured("--hide", "", "Not those, as is usual."),
+        honoured("-F --future", "", "Future nodes too, of which there are none."),
+        honoured("--noconvert", "", "Sizes in megabytes, as they always are."),
+        command.verbose_option(),
+        *command.json_options(),
         *command.federation_options("--federation", "--local"),
-        refused("--json", "", "Use `headway nodes --json`."),
-        refused("--yaml", "", "Use `headway nodes --json`."),
     ],
 )
 complain = command.complainer("sinfo", "slurm_load_partitions: ")
 
-_VARIABLES = {"SINFO_FORMAT": "--format", "SINFO_PARTITION": "--partition", "SINFO_SORT": "--sort"}
+_VARIABLES = {
+    "SINFO_ALL": "--all",
+    "SINFO_FORMAT": "--format",
+    "SINFO_PARTITION": "--partition",
+    "SINFO_SORT": "--sort",
+}
 _LAYOUTS = {  # the short one and the long one
     "summarize": ("%#P %.5a %.10l %.16F %N",) * 2,
     "Node": ("%#N %.6D %.#P %6t", "%#N %.6D %.#P %.11T %4c %.8z %.6m %.8d %.6w %.8f %20E"),
@@ -104,12 +109,30 @@ def _partition(line: Line) -> str:
     return str(line.partition["name"] + "*" * line.partition["default"])
 
 
+def _availability(line: Line) -> str:
+    return jobs.PARTITION_STATES[line.partition["state"]].lower()[:5]
+
+
+def _job_size(line: Line) -> str:
+    least, most = max(1, line.partition["min_nodes"]), line.partition["max_nodes"]
+    return str(least) if least == most else f"{least}-{most or 'infinite'}"
+
+
+def _topology(line: Line) -> str:
+    found = zip(*(node.topology for node in line.nodes), strict=True) if line.nodes else [[0]] * 3
+    return ":".join(f"{min(each)}{'+' * (len(set(each)) > 1)}" for each in found)
+
+
 def _limit(line: Line, key: Literal["max_time", "default_time"], endless: str) -> str:
     return values.short_clock_text(line.partition[key], endless)
 
 
 # Nodes share a line if they agree in all of these that are shown.
 _DIVIDING: list[Field[Line]] = [
+    ("a", "Available", "AVAIL", _availability),
+    ("g", "Groups", "GROUPS", lambda x: ",".join(showing.groups_of(x.partition) or ["all"])),
+    ("r", "Root", "ROOT", lambda x: "yes" if x.partition["submit"] == ["root"] else "no"),
+    ("s", "Size", "JOB_SIZE", _job_size),
     ("b", "features_act", "ACTIVE_FEATURES", lambda x: x.first(lambda n: n.features or NULL)),
     ("E", "Reason", "REASON", lambda x: x.first(lambda n: n.reason or "none")),
     ("f", "Features", "AVAIL_FEATURES", lambda x: x.first(lambda n: n.features or NULL)),
@@ -131,8 +154,11 @@ _DIVIDING_IF_EXACT: list[Field[Line]] = [
     ("e", "FreeMem", "FREE_MEM", lambda x: x.span(lambda n: n.free_memory or "N/A")),
     ("m", "Memory", "MEMORY", lambda x: x.least(lambda n: n.memory)),
     ("O", "CPUsLoad", "CPU_LOAD", lambda x: x.span(lambda n: n.load)),
-    ("Y", "Cores", "CORES", lambda x: x.least(lambda n: n.cpus)),
-    ("z", "SocketCoreThread", "S:C:T", lambda x: f"1:{x.least(lambda n: n.cpus)}:1"),
+    ("d", "Disk", "TMP_DISK", lambda x: x.least(lambda n: n.disk)),
+    ("X", "Sockets", "SOCKETS", lambda x: x.least(lambda n: n.topology[0])),
+    ("Y", "Cores", "CORES", lambda x: x.least(lambda n: n.topology[1])),
+    ("Z", "Threads", "THREADS", lambda x: x.least(lambda n: n.topology[2])),
+    ("z", "SocketCoreThread", "S:C:T", _topology),
 ]
 _FIELDS: list[Field[Line]] = [
     *_DIVIDING,
@@ -143,13 +169,13 @@ _FIELDS: list[Field[Line]] = [
     ("F", "NodeAIOT", "NODES(A/I/O/T)", lambda x: x.node_counts(4)),
     ("N", "NodeList", "NODELIST", lambda x: jobs.fold([node.name for node in x.nodes])),
     *constants(
-        "a Available AVAIL up,B MaxCPUsPerNode MAX_CPUS_PER_NODE UNLIMITED,d Disk TMP_DISK 0,"
-        "g Groups GROUPS all,h OverSubscribe OVERSUBSCRIBE NO,H TimeStamp TIMESTAMP Unknown,"
+        "B MaxCPUsPerNode MAX_CPUS_PER_NODE UNLIMITED,"
+        "h OverSubscribe OVERSUBSCRIBE NO,H TimeStamp TIMESTAMP Unknown,"
         "I PriorityJobFactor PRIO_JOB_FACTOR 1,M PreemptMode PREEMPT_MODE OFF,"
-        "p PriorityTier PRIO_TIER 1,r Root ROOT no,s Size JOB_SIZE 1-infinite,"
+        "p PriorityTier PRIO_TIER 1,"
         "S AllocNodes ALLOCNODES all,u User USER Unknown,U UserLong USER Unknown,"
-        f"v Version VERSION {RELEASE},V Cluster CLUSTER N/A,w Weight WEIGHT 1,X Sockets SOCKETS 1,"
-        "Z Threads THREADS 1, Comment COMMENT (null), Extra EXTRA (null), Port PORT 0"
+        f"v Version VERSION {RELEASE},V Cluster CLUSTER N/A,w Weight WEIGHT 1,"
+        " Comment COMMENT (null), Extra EXTRA (null), Port PORT 0"
     ),
 ]
 
@@ -158,6 +184,7 @@ def main(argv: list[str]) -> None:
     given = command.parse(TABLE, argv, _VARIABLES)
     if given.operands:
         raise Failure(f"Unrecognized option: {given.operands[0]}")
+    command.tell_options(TABLE, given)
     connection = connect("sinfo")
     show = _show_reservations if "reservation" in given else _show
     columns.repeat(given, lambda: show(connection, given))
@@ -180,6 +207,14 @@ def _show(connection: Connection, given: Given) -> None:
         places = list(dict.fromkeys(map(_partition, lines)))
         keys["P"] = lambda line: places.index(_partition(line))
     columns.sort(lines, order, keys)
+    if given.last_of("json", "yaml"):
+        from headway.compat.slurm.listings import documents
+
+        found = (
+            documents.of_nodes_alike(each.partition, each.nodes) for each in lines if each.nodes
+        )
+        documents.show(given, "sinfo", "sinfo", found)
+        return
     heading = "noheader" not in given
     if heading and given.last_of("long", "iterate"):
         print(time.ctime())
@@ -197,6 +232,12 @@ def _lines(connection: Connection, given: Given, chosen: list[Column]) -> list[L
     lines: dict[tuple[object, ...], Line] = {}
     for partition in connection.ask("partitions")["partitions"]:
         if "partition" in given and partition["name"] not in listed(given, "partition"):
+            continue
+        if (
+            partition["hidden"]
+            and "partition" not in given
+            and given.last_of("all", "hide") != "all"
+        ):
             continue
         members = [node for node in nodes if partition["name"] in node.view["partitions"]]
         if not members and keeps_empty and "list-reasons" not in given:
@@ -233,7 +274,13 @@ def _node_filter(given: Given) -> Callable[[Node], bool]:
 
 
 def _show_reservations(connection: Connection, given: Given) -> None:
-    if not (found := connection.ask("reservations")["reservations"]):
+    found = connection.ask("reservations")["reservations"]
+    if given.last_of("json", "yaml"):
+        from headway.compat.slurm.listings import documents
+
+        documents.show(given, "sinfo", "reservations", map(documents.of_reservation, found))
+        return
+    if not found:
         print("No reservations in the system")
         return
     fields: list[Field[ReservationView]] = [

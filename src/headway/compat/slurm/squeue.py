@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from headway.compat.entry import connect
-from headway.compat.options import Given, Table, harmless, honoured, refused
+from headway.compat.options import Given, Table, honoured
 from headway.compat.slurm import CLUSTER, MIN_JOB_AGE, command, values
 from headway.compat.slurm.command import NO_SUCH_JOB, Failure, listed
 from headway.compat.slurm.listings import columns, jobs, queue_fields
@@ -44,14 +44,18 @@ TABLE = Table(
         honoured("-s --steps", "[IDS]", "Running steps in place of jobs."),
         honoured("-u --users --user", "NAMES", "Only jobs of these users."),
         *command.common_options(),
-        harmless("-a --all", "", "No partition is hidden."),
-        harmless("--hide", "", "No partition is hidden."),
-        harmless("--array-unique", "", "Waiting tasks share a line already."),
-        harmless("-P --priority", "", "A job is in one partition."),
-        harmless("-v --verbose", "", "There is no more to tell."),
+        honoured("-a --all", "", "Jobs in hidden partitions too, as is usual."),
+        honoured("--hide", "", "Not those."),
+        honoured("--array-unique", "", "Waiting tasks share a line, as is usual."),
+        honoured("--expand-patterns", "", "File names are shown filled in, as they always are."),
+        honoured("--notme", "", "Only the jobs of others."),
+        honoured("--only-job-state", "", "Only ids and states."),
+        honoured("-P --priority", "", "A line for each partition that a job waits in."),
+        honoured("--running-over", "TIME", "Only jobs that have run for longer."),
+        honoured("--running-under", "TIME", "Only jobs that have run for less."),
+        command.verbose_option(),
+        *command.json_options(),
         *command.federation_options("--federation", "--local", "--sibling"),
-        refused("--json", "", "Use `headway jobs --json`."),
-        refused("--yaml", "", "Use `headway jobs --json`."),
     ],
 )
 complain = command.complainer("squeue", "slurm_load_jobs error: ")
@@ -60,6 +64,8 @@ _VARIABLES = {
     "SLURM_CLUSTERS": "--clusters",
     "SQUEUE_ACCOUNT": "--account",
     "SQUEUE_ARRAY": "--array",
+    "SQUEUE_ALL": "--all",
+    "SQUEUE_PRIORITY": "--priority",
     "SQUEUE_LICENSES": "--licenses",
     "SQUEUE_NAMES": "--name",
     "SQUEUE_PARTITION": "--partition",
@@ -74,14 +80,17 @@ _LAYOUTS = {
     "": "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R",
     "long": "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R",
     "start": "%.18i %.9P %.8j %.8u %.2t %.19S %.6D %20Y %R",
+    "only-job-state": "%.18i %.2t",
     "steps": "%.15i %.8j %.9P %.8u %.9M %N",
 }
+_RARE = ("notme", "running-over", "running-under", "priority", "hide")
 
 
 def main(argv: list[str]) -> None:
     given = command.parse(TABLE, argv, _VARIABLES)
     if given.operands and not given.last_of("jobs", "steps"):
         raise Failure(f"Unrecognized option: {given.operands[0]}")
+    command.tell_options(TABLE, given)
     connection = connect("squeue")
     columns.repeat(given, lambda: _show(connection, given))
 
@@ -101,6 +110,12 @@ def _show(connection: Connection, given: Given) -> None:
             rows.sort(key=jobs.in_order)
             keys |= {"i": jobs.in_order, "m": lambda job: job.memory[0], "p": keys["Q"]}
         columns.sort(rows, given.get("sort", order), keys)
+    if given.last_of("json", "yaml"):
+        from headway.compat.slurm.listings import documents
+
+        found = (documents.of_running_step(r) if of_steps else documents.of_job(r) for r in rows)
+        documents.show(given, "squeue", "steps" if of_steps else "jobs", found)
+        return
     heading = "noheader" not in given
     if heading and given.last_of("long", "iterate"):
         print(time.ctime())
@@ -110,7 +125,9 @@ def _show(connection: Connection, given: Given) -> None:
     if (choice := given.last_of("format", "Format", "long")) == "Format":
         chosen = columns.by_names(given["Format"], fields, complaint)
     else:
-        usual = next((key for key in ("steps", "start", "long") if key in given), "")
+        usual = next(
+            (key for key in ("steps", "only-job-state", "start", "long") if key in given), ""
+        )
         layout = given["format"] if choice == "format" else _LAYOUTS[usual]
         chosen = columns.by_letters(layout, fields, complaint)
     columns.show(chosen, rows, heading)
@@ -142,7 +159,31 @@ def _jobs(connection: Connection, given: Given, named: list[str]) -> list[Job]:
     if len(ids) == 1 and not recent and not _is_recent(connection, ids[0], since):
         raise Failure(f"slurm_load_jobs error: {NO_SUCH_JOB}", bare=True)
     shown = (job for job in recent if job.state in states and not _is_gap(job))
-    return [job for job in shown if _suits(given, job)]
+    rows = list(jobs.with_components(job for job in shown if _suits(given, job)))
+    return _narrowed(connection, given, rows) if given.last_of(*_RARE) else rows
+
+
+def _narrowed(connection: Connection, given: Given, rows: list[Job]) -> list[Job]:
+    if "notme" in given:
+        rows = [job for job in rows if job.view["user"] != values.own_name()]
+    for key, sign in (("running-over", 1), ("running-under", -1)):
+        if key in given:
+            bound = values.time_limit(given[key], f"--{key}") or 0
+            rows = [j for j in rows if j.state == "RUNNING" and sign * (j.elapsed - bound) >= 0]
+    if "priority" in given:
+        rows = [
+            jobs.Job(connection, job.view | {"partition": name}, job.tasks)
+            if "," in job.view["partition"]
+            else job
+            for job in rows
+            for name in job.view["partition"].split(",")
+        ]
+    if given.last_of("all", "hide") == "hide":
+        hidden = [
+            each["name"] for each in connection.ask("partitions")["partitions"] if each["hidden"]
+        ]
+        rows = [job for job in rows if job.view["partition"] not in hidden]
+    return rows
 
 
 def _is_gap(job: Job) -> bool:

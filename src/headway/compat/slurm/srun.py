@@ -14,11 +14,12 @@ from headway.compat.entry import connect
 from headway.compat.options import Given, Table
 from headway.compat.slurm import CLUSTER, KILL_WAIT, command
 from headway.compat.slurm.command import NO_SUCH_JOB, Failure, say
-from headway.compat.slurm.launching import wrapping
+from headway.compat.slurm.launching import groups, wrapping
 from headway.compat.slurm.launching.output import Routes
 from headway.compat.slurm.launching.tasks import Tasks
 from headway.compat.slurm.requests import (
     binding,
+    components,
     distribution,
     environment,
     hardware,
@@ -34,6 +35,8 @@ from headway.model.errors import Invalid, NotFound, Refused
 if TYPE_CHECKING:
     from headway.protocol.typed import drafts
     from headway.protocol.typed.views import JobView
+
+    Plan = tuple[drafts.Shape, list[str], list[str]]  # with the node of each task, and the command
 
 
 TABLE = Table("srun", "[OPTION...] COMMAND [ARGUMENT...]", job_options.for_srun())
@@ -67,9 +70,10 @@ def main(argv: list[str]) -> int:
     if given.get("mpi") == "list":
         print("MPI plugin types are...\n\tnone\n\tpmi2\n\tpmix")
         return 0
+    given, *others = components.parsed(TABLE, given, with_commands=True)
     if not given.operands:
         raise Failure("srun: fatal: No command given to execute.", bare=True)
-    submitting.refuse_components(given.operands[:-1])
+    others = [spellings.plain(TABLE, each) for each in others]
     enclosing = _enclosing_job()
     reference = given.get("jobid", enclosing)
     if not reference and "SLURM_JOB_ID" not in os.environ:
@@ -79,15 +83,18 @@ def main(argv: list[str]) -> int:
     connection = connect("srun")
     given = hardware.settled(connection, spellings.plain(TABLE, given))
     if reference:
-        return _in_job(connection, given, reference, inherits=reference == enclosing)
-    allocation = Allocation(TABLE, given, connection, os.path.basename(given.operands[0]))
+        return _in_job(connection, given, others, reference, inherits=reference == enclosing)
+    allocation = Allocation(TABLE, given, connection, os.path.basename(given.operands[0]), others)
     if "test-only" in given:
         allocation.submitter.rehearse()
         return 0
     with allocation.held() as job:
         variables = inheritance.inherited() | allocation.variables(job)
-        shape = step_shapes.whole_job(given, job)
-        allocation.exit_code = _run(connection, given, job, shape, variables)
+        if others:
+            plan = groups.plan(TABLE, [given, *others], job)
+        else:
+            plan = _plain(given, job, step_shapes.whole_job(given, job))
+        allocation.exit_code = _run(connection, given, job, plan, variables)
     return allocation.exit_code
 
 
@@ -98,7 +105,13 @@ def _enclosing_job() -> str:
     return os.environ.get("SLURM_JOB_ID") or os.environ.get("SLURM_JOBID", "")
 
 
-def _in_job(connection: Connection, given: Given, reference: str, inherits: bool) -> int:
+def _plain(given: Given, job: JobView, shape: drafts.Shape) -> Plan:
+    return shape, step_shapes.rank_nodes(given, job, shape), given.operands
+
+
+def _in_job(
+    connection: Connection, given: Given, others: list[Given], reference: str, inherits: bool
+) -> int:
     if inherits and "immediate" not in given:
         connection.outwait()
     try:
@@ -115,29 +128,33 @@ def _in_job(connection: Connection, given: Given, reference: str, inherits: bool
     for key in _ONLY_FOR_JOBS.split():
         if key in given:
             TABLE.warn(f"--{key} has no effect on a step of job {job['id']}.")
-    shape = step_shapes.inside(TABLE, given, job, inherits)
+    if others or "het-group" in given or components.is_heterogeneous(job):
+        plan = groups.plan(TABLE, [given, *others], job)
+    else:
+        plan = _plain(given, job, step_shapes.inside(TABLE, given, job, inherits))
     if "test-only" in given:
         raise Failure("--test-only is for new jobs, and this would be a step.")
     variables = inheritance.for_a_step() if inherits else inheritance.inherited()
-    return _run(connection, given, job, shape, variables)
+    return _run(connection, given, job, plan, variables)
 
 
 def _run(
     connection: Connection,
     given: Given,
     job: JobView,
-    shape: drafts.Shape,
+    plan: Plan,
     variables: dict[str, str],
 ) -> int:
+    shape, rank_nodes, words = plan
     if "verbose" in given:
         fields = of_view(job)
         where = f"nodes({len(job['nodes'])}):`{fields['job_node_list']}'"
         say(f"srun: jobid {job['id']}: {where}, cpu counts: {fields['job_cpus_by_node']}")
-    program = _program(given, job, shape)
+    program = _program(given, job) | {"rank_nodes": rank_nodes}
     tasks = Tasks(connection, given, job, Routes(given, job, program))
     if program.get("terminal"):
         program["input_rank"] = 0
-    words = _command(connection, given, job, shape, program)
+    words = _command(connection, Given(given.pairs, words), job, shape, program)
     (main_node,) = connection.ask("nodes", names=job["nodes"][:1])["nodes"]
     chosen = environment.exported(given.get("export"), variables)
     own = environment.of_step(given, program["umask"], main_node["address"], chosen)
@@ -182,7 +199,7 @@ def _command(
     return wrapping.around_each_task(given, words)
 
 
-def _program(given: Given, job: JobView, shape: drafts.Shape) -> drafts.Program:
+def _program(given: Given, job: JobView) -> drafts.Program:
     program: drafts.Program = {
         "directory": payloads.working_directory(given.get("chdir") or None),
         "environment": "environment",
@@ -195,7 +212,6 @@ def _program(given: Given, job: JobView, shape: drafts.Shape) -> drafts.Program:
         "grace": KILL_WAIT,
         "fail_together": given.get("kill-on-bad-exit", "0") != "0",
         "cyclic": distribution.method(given) == "cyclic",
-        "rank_nodes": step_shapes.rank_nodes(given, job, shape),
         "limits": binding.passed_limits(given),
         "pmix": wrapping.needs_pmix(given),
         **binding.of(given, job["record"]["program"]["binding"]),

@@ -4,7 +4,7 @@ from collections.abc import Generator
 
 from msgspec.structs import replace
 
-from headway.cluster.jobs import suspension
+from headway.cluster.jobs import queueing, suspension
 from headway.cluster.state import Cluster
 from headway.controller.context import Context
 from headway.controller.handlers import submit
@@ -54,6 +54,9 @@ def _explain(context: Context, job: Job) -> Generator[None, None, dict[str, obje
         node = job.assigned.slices[0].node
         causes.append(Cause("resources", f"It is next in line for a busy slot on {node}."))
         return _view(Forecast(start=cluster.now, slices=job.assigned.slices), causes)
+    if queueing.is_paused(cluster, job):
+        message = f"Partition {','.join(job.partitions)} starts no jobs until an operator opens it."
+        return _view(Forecast(), [*causes, Cause("partition-paused", message)])
     forecast = yield from cluster.scheduler.forecast(job, cluster.now)
     if not context.sees_all:
         forecast = replace(forecast, causes=tuple(map(privacy.public_cause, forecast.causes)))

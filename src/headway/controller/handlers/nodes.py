@@ -56,6 +56,18 @@ def list_nodes(context: Context, request: ListNodes) -> Generator[None, None, ob
     return {"nodes": listed}
 
 
+_OF_PARTITIONS = [
+    "state",
+    "submit",
+    "accounts",
+    "deny_accounts",
+    "classes",
+    "min_nodes",
+    "max_nodes",
+    "hidden",
+]
+
+
 def list_partitions(context: Context, request: ListPartitions) -> object:
     cluster, listed = context.cluster, []
     for name, members in cluster.scheduler.partitions().items():
@@ -68,6 +80,7 @@ def list_partitions(context: Context, request: ListPartitions) -> object:
                 "max_time": settings.max_time and float(settings.max_time),
                 "default_time": settings.default_time and float(settings.default_time),
                 "default_memory": settings.default_memory and int(settings.default_memory),
+                **{key: getattr(settings, key) for key in _OF_PARTITIONS},
             }
         )
     return {"partitions": listed}

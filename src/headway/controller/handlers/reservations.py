@@ -4,17 +4,24 @@ from headway.cluster.nodes import reservations, service
 from headway.controller.context import Context
 from headway.model.errors import Forbidden
 from headway.model.nodes import Reservation
-from headway.protocol.requests import Free, ListReservations, Reserve, Take
+from headway.protocol.requests import ChangeReservation, Free, ListReservations, Reserve, Take
 
 
 def reserve(context: Context, request: Reserve) -> object:
-    if not request.leased or request.starts_at or request.users is not None:
+    is_special = request.accounts or request.repeats or request.force or request.overlap
+    if not request.leased or request.starts_at or request.users is not None or is_special:
         context.check_operator("reserve nodes for a window of time, or for others")
     elif not context.is_operator and not context.cluster.config.cluster.users_may_reserve:
         hint = "An operator can set users_may_reserve under [cluster] in headway.toml."
         raise Forbidden("Only operators can reserve nodes on this cluster.", hint, "not-operator")
     reservation = reservations.reserve(context.cluster, context.user, request)
     return _view(reservation) | {"lease": float(context.cluster.config.cluster.client_lease)}
+
+
+def change(context: Context, request: ChangeReservation) -> object:
+    reservation = reservations.find(context.cluster, request.reservation)
+    reservations.change(context.cluster, reservation, request)
+    return _view(reservation)
 
 
 def take(context: Context, request: Take) -> object:
@@ -68,4 +75,6 @@ def _view(reservation: Reservation) -> dict[str, object]:
         "starts_at": reservation.starts_at,
         "ends_at": reservation.ends_at,
         "leased": reservation.leased,
+        "accounts": reservation.accounts,
+        "repeats": reservation.repeats,
     }

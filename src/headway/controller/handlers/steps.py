@@ -12,13 +12,16 @@ from headway.controller.views import privacy
 from headway.controller.views.jobs import step_view
 from headway.model.errors import Forbidden, NotFound
 from headway.model.jobs import STARTED, Job, Outcome, State
+from headway.model.text import printable
 from headway.protocol.requests import (
     Comment,
     Finish,
+    Listen,
     Renew,
     ReportFailed,
     StartStep,
     StopStep,
+    Tell,
     WaitStep,
 )
 
@@ -36,6 +39,7 @@ def start_step(context: Context, request: StartStep) -> object:
     shape = submission.checked_shape(request.shape)
     program = submission.checked_program(blobs.by_digest(request.program))
     submission.check_command(request.command, program)
+    program = submission.without_limits(program, cluster.config.cluster.node_limits)
     how = request.overlap, request.overcommit
     if program.rank_nodes:
         slices = steps.place_ranks(cluster, job, shape, program.rank_nodes, *how)
@@ -87,6 +91,25 @@ def finish(context: Context, request: Finish) -> object:
 def comment(context: Context, request: Comment) -> object:
     actions.comment(context.cluster, _own(context, request.job), request.rank, request.text)
     return {}
+
+
+def tell(context: Context, request: Tell) -> object:
+    job = context.state.find(request.job)
+    context.check_may_change(job)
+    actions.check_live(job)
+    actions.tell(context.cluster, job, printable(request.text))
+    return {}
+
+
+def listen(context: Context, request: Listen) -> object:
+    job = context.state.find(request.job)
+    context.check_owns(job)
+    if job.state not in STARTED or not job.attempts:
+        return {"told": None}
+    attempt = job.attempts[-1]
+    if context.patient and len(attempt.told) <= request.heard:
+        raise Later(lambda: len(attempt.told) > request.heard or not attempt.live, request.patience)
+    return {"told": attempt.told[request.heard :]}
 
 
 def report_failed(context: Context, request: ReportFailed) -> object:

@@ -8,11 +8,12 @@ from msgspec.structs import replace
 from headway.cluster.jobs import dependencies, submission
 from headway.controller.context import Context
 from headway.controller.rules import ruling
+from headway.controller.site import amending
 from headway.controller.state import digest_of, unknown
 from headway.controller.store import quota
 from headway.model import limits, templates, units
 from headway.model.errors import Invalid, Refused
-from headway.model.jobs import Dependency, Job, Program, Templates
+from headway.model.jobs import DISK, Dependency, Job, Program, Templates
 from headway.model.text import counted
 from headway.protocol.requests import Submission, Submit
 
@@ -22,7 +23,13 @@ def submit(context: Context, request: Submit) -> object:
     _check_job_count(context, len(request.jobs))
     known = referents(context, (each for asked in request.jobs for each in asked.after))
     ruled = ruling.on_submit(context, request.jobs, request.blobs)
-    jobs = [prepare(context, asked, blobs, known) for asked, _ in ruled]
+    try:
+        jobs = [prepare(context, asked, blobs, known) for asked, _ in ruled]
+    except Invalid as error:
+        if (error.code, error.subject) != ("unknown-attribute", DISK):
+            raise
+        amending.count_disks(context)
+        jobs = [prepare(context, asked, blobs, known) for asked, _ in ruled]
     if context.cluster.headcount:
         context.cluster.headcount.check(jobs)
     blobs.save(context, sum(map(quota.row_bytes, jobs)), later=sum(map(quota.bulk_of_tasks, jobs)))

@@ -10,13 +10,15 @@ from headway.cluster import drive
 from headway.controller.context import Context
 from headway.model import config
 from headway.model.errors import Forbidden, Invalid, NotFound, Refused, did_you_mean
-from headway.model.policy import NORMAL
+from headway.model.jobs import DISK
+from headway.model.policy import DEFAULT_PARTITION, NORMAL
 from headway.model.site import amendments
 from headway.model.site.amendments import Edit, Path
 from headway.scheduling import scheduler
+from headway.scheduling.resources.inventory import partitions_of
 
-_NOUNS = {"projects": "project", "classes": "class"}
-_LISTS = ("members", "coordinators", "preempts", "operators")
+_NOUNS = {"projects": "project", "classes": "class", "partitions": "partition"}
+_LISTS = ("members", "coordinators", "preempts", "operators", "submit", "accounts")
 _QUOTA = r"max|max\0[^\0]+|max_running|max_jobs"
 # A coordinator divides what the project has been given, and cannot add to it.
 _BY_COORDINATORS = re.compile(
@@ -24,6 +26,7 @@ _BY_COORDINATORS = re.compile(
 )
 _MOST_EDITS = 20_000  # kept of one project or class
 _MOST_TEXT = 4096
+_OF_DISKS = {"consumable": True, "type": "size", "per": "node"}
 
 
 def amend(context: Context, asked: Sequence[Edit]) -> None:
@@ -53,6 +56,13 @@ def amend(context: Context, asked: Sequence[Edit]) -> None:
         state.audit(context.user, "change", subject, "; ".join(lines))
 
 
+def count_disks(context: Context) -> None:
+    """Declare that consumable at its first use. Until then no job pays for another resource."""
+    edits = [Edit("set", ("attributes", DISK, key), value) for key, value in _OF_DISKS.items()]
+    written = config.amended(context.state.written, edits)
+    _put_in_force(context, written, {f"attributes/{DISK}": edits})
+
+
 def _put_in_force(context: Context, written: config.Config, changed: dict[str, list[Edit]]) -> None:
     state = context.state
     applied = config.in_force(written, state.settings.shared)
@@ -66,14 +76,18 @@ def _put_in_force(context: Context, written: config.Config, changed: dict[str, l
 
 def _check_form(edit: Edit) -> None:
     path, op = edit.path, edit.op
-    is_known = path[:1] in (("projects",), ("classes",), ("users",)) and len(path) >= 2
+    is_known = (
+        path[:1] in (("projects",), ("classes",), ("users",), ("partitions",)) and len(path) >= 2
+    )
+    # Not a node's other settings: its sensors run as its agent.
+    is_known |= path[:1] == ("nodes",) and path[2:3] == ("attributes",) and len(path) == 4
     is_known |= path == ("cluster", "operators") or (path[:1] == ("accounting",) and len(path) > 1)
     if (
         not is_known
         or len(path) > 6
         or not all(0 < len(k) <= 256 and k.isprintable() for k in path)
     ):
-        hint = "They change projects, classes, users, accounting and cluster.operators."
+        hint = "They change projects, classes, users, partitions, nodes' attributes and accounting."
         raise Invalid(f"Commands cannot change {'.'.join(path)[:80]!r}.", hint, "bad-change")
     is_list = len(path) == len(edit.entity) + 1 and path[-1] in _LISTS
     if (path == edit.entity) != (op in ("create", "delete")) or (
@@ -111,6 +125,8 @@ def _check_exists(written: config.Config, edit: Edit, exists: dict[Path, bool]) 
         return
     known, name = getattr(written, edit.path[0]), edit.path[1]
     is_there = exists.get(edit.entity, name in known) or edit.entity == ("classes", NORMAL)
+    if edit.path[0] == "partitions":
+        is_there = exists.get(edit.entity, name in partitions_of(written)[0])
     if is_there and edit.op == "create":
         raise Refused(f"There is a {noun} {name} already.", code="already-exists")
     if not is_there and edit.op != "create":
@@ -141,7 +157,8 @@ def apply_file(context: Context, text: str, overrule: bool) -> list[str]:
     state, parsed, raw = context.state, config.parse(text), tomllib.loads(text)
     edits = [edit for some in state.amendments.values() for edit in some]
     made = {edit.entity for edit in edits if edit.op in ("create", "delete")} | {
-        ("classes", NORMAL)
+        ("classes", NORMAL),
+        ("partitions", DEFAULT_PARTITION),
     }
     orphans = [
         edit

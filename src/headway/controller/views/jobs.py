@@ -99,6 +99,8 @@ def reason(cluster: Cluster, job: Job) -> str | None:
         return found
     if job.assigned is not None:
         return "resources"
+    if cluster.config.partitions and queueing.is_paused(cluster, job):
+        return "partition-paused"
     live = cluster.jobs.get(job.id, job)
     if tasks := cluster.tasks.get(job.array_id or job.id):
         cap = live.array.cap if live.array else None
@@ -108,6 +110,11 @@ def reason(cluster: Cluster, job: Job) -> str | None:
 
 
 def _not_run(shape: Shape) -> View:
+    if shape.parts:
+        views = list(map(_not_run, shape.parts))
+        return views[0] | {
+            key: sum(v[key] for v in views) for key in ("procs", "cpus", "memory", "gpus")
+        }
     cpus = shape.procs * max(1, shape.cpus)
     nodes = shape.nodes or -(-shape.procs // (shape.procs_per_node or shape.procs))
     times = {"cpu": cpus, "process": shape.procs, "node": nodes, "job": 1}

@@ -50,6 +50,13 @@ class Figures(Record):
         paused = attempt.paused + (now - attempt.suspension.since if attempt.suspension else 0)
         cpus = seconds * max(0.0, 1 - paused / whole) * sum(each.cpus for each in attempt.slices)
         gpus = seconds * sum(share for each in attempt.slices for _, share in each.gpus) / WHOLE_GPU
+        for held, at in attempt.shed:  # each counts for the part of the run that it was there
+            own = seconds * min(1.0, max(0.0, at - attempt.started_at) / whole)
+            cpus, gpus = (
+                cpus + own * held.cpus,
+                gpus + own * sum(dict(held.gpus).values()) / WHOLE_GPU,
+            )
+            self.memory += own * held.memory
         self.cpus += cpus
         self.gpus += gpus
         self.memory += seconds * sum(each.memory for each in attempt.slices)

@@ -35,6 +35,9 @@ class Shape(TypedDict, total=False):
     exclude: list[str]
     reservation: int | None
     min_time: float | None
+    contiguous: bool
+    alike: list[str]
+    parts: list["Shape"]
     project: str
     service_class: str
 
@@ -96,6 +99,7 @@ class Rules(TypedDict, total=False):
     preemptible: bool
     attached: bool
     outwait_dependencies: bool
+    outlives_nodes: bool
     forgiving: bool
     requeue_on_exit: int | None
     hold_on_exit: int | None
@@ -159,6 +163,11 @@ class Changes(TypedDict, total=False):
     after: list[Dependency]
     after_any: bool
     cap: int
+    shape: Shape
+    program: Program
+    program_fields: list[str]
+    reservation: int
+    contiguous: bool
     project: str
     service_class: str
     rerun: bool

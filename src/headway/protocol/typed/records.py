@@ -29,6 +29,10 @@ class ShapeRecord(TypedDict):
     include: list[str]
     exclude: list[str]
     reservation: int | None
+    partition: str
+    contiguous: bool
+    alike: list[str]
+    parts: list["ShapeRecord"]
 
 
 class ProgramRecord(TypedDict):

@@ -220,6 +220,14 @@ class PartitionView(TypedDict):
     max_time: float | None
     default_time: float | None
     default_memory: int | None
+    state: str
+    submit: list[str] | None
+    accounts: list[str] | None
+    deny_accounts: list[str]
+    classes: list[str] | None
+    min_nodes: int
+    max_nodes: int | None
+    hidden: bool
 
 
 class Partitions(TypedDict):
@@ -273,6 +281,8 @@ class ReservationView(TypedDict):
     starts_at: float
     ends_at: float | None
     leased: bool
+    accounts: list[str]
+    repeats: float
 
 
 class Reservations(TypedDict):

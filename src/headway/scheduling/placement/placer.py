@@ -1,11 +1,13 @@
 """Which hosts a job may use, and which of them it gets."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
 from itertools import accumulate, chain
-from operator import attrgetter
+from operator import attrgetter, or_
 
 from headway.model.errors import Invalid
 from headway.model.jobs import Allocation, Slice
+from headway.scheduling.placement import arrangements
 from headway.scheduling.placement.selection import HostSelection
 from headway.scheduling.resources.amounts import CPUS, GPUS, MEMORY, UNBOUNDED, covers
 from headway.scheduling.resources.hosts import Host
@@ -28,6 +30,8 @@ class Placer:
     def named_for(self, request: CompiledRequest) -> int:
         """The hosts that suit it, apart from its requirements and from their state."""
         inventory, shape = self.inventory, request.shape
+        if request.parts:
+            return reduce(or_, map(self.named_for, request.parts))
         mask = inventory.partition(shape.partition) & inventory.for_user(request.user)
         if shape.on:
             mask &= inventory.by_name(shape.on + shape.include)
@@ -64,6 +68,8 @@ class Placer:
                     mask &= inventory.meeting(text)
             except Invalid:  # the attribute has left the configuration
                 mask = 0
+            if inventory.paused and request.shape.partition in inventory.paused:
+                mask = 0
             request.mask, request.version, request.possible = mask, inventory.version, {}
         return request.mask
 
@@ -74,7 +80,7 @@ class Placer:
             if len(request.possible) > 8:
                 request.possible.clear()
             hosts = self.frugal(request, mask) if request.pooled else self.inventory.each(mask)
-            if request.nodes or request.pooled or request.shape.include:
+            if request.nodes or request.pooled or request.shape.include or request.special:
                 known = self.arrange(request, hosts, mask, when_empty, request.procs) is not None
             else:  # any hosts will do, so the first few settle it
                 rooms = (request.room(host, host.usable(host.capacity)) for host in hosts)
@@ -97,10 +103,20 @@ class Placer:
         pool = inventory.pool.usable(view(inventory.pool)) if request.pooled else None
         if pool and not covers(pool, request.pooled):
             return None
-        slices = request.arrange(((host, host.usable(view(host))) for host in hosts), most)
+        offers = ((host, host.usable(view(host))) for host in hosts)
+        if request.special:
+            slices = arrangements.arrange(request, list(offers), self.mask, self._meeting, most)
+        else:
+            slices = request.arrange(offers, most)
         if slices and pool and not covers(pool, inventory.parts(slices)[0][-1][1]):
             return None
         return slices
+
+    def _meeting(self, text: str) -> int:
+        try:
+            return self.inventory.meeting(text)
+        except Invalid:
+            return 0
 
     def place(
         self,

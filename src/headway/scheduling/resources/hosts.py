@@ -5,7 +5,7 @@ A set of hosts is a *mask*: an integer with one bit for each host.
 
 import re
 
-from headway.model.jobs import WHOLE_GPU, Allocation
+from headway.model.jobs import DISK, WHOLE_GPU, Allocation
 from headway.model.nodes import Hardware, Scalar
 from headway.scheduling.resources.amounts import CPUS, MEMORY, UNBOUNDED, Use
 from headway.scheduling.resources.attributes import Catalog
@@ -56,7 +56,8 @@ class Host:
             if not self.name:
                 capacity.append(int(totals.get(name, UNBOUNDED)))
             else:
-                capacity.append(int(self.settings.values.get(name, UNBOUNDED * (name in totals))))
+                usual = UNBOUNDED if name in totals else hardware.disk * (name == DISK)
+                capacity.append(int(self.settings.values.get(name, usual)))
         capacity += [WHOLE_GPU] * len(hardware.gpus)
         self.widen(len(capacity))
         capacity += [0] * (len(self.free) - len(capacity))

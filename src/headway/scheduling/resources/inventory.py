@@ -34,6 +34,7 @@ class Inventory:
     def __init__(self, policy: Policy, catalog: Catalog, now: float, scores: bool) -> None:
         self.catalog = catalog
         self.partitions, self.default_partition = partitions_of(policy)
+        self.paused = {name for name, each in self.partitions.items() if not each.starts_jobs}
         self.now = now
         self.hosts: list[Host] = []  # by index; a removed one stays, outside `known`
         self.named: dict[str, Host] = {}

@@ -11,7 +11,7 @@ Place = TypeVar("Place")
 
 def cpus_of_ranks(shape: Shape, held: Slice) -> list[int]:
     """The CPUs of each process on one node, in rank order."""
-    if shape.cpus != ALL_CPUS:
+    if shape.cpus != ALL_CPUS and not shape.parts:
         return [max(shape.cpus, 1)] * held.procs
     each, rest = divmod(held.cpus, held.procs)
     return [each + (rank < rest) for rank in range(held.procs)]

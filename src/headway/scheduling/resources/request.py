@@ -50,6 +50,7 @@ class CompiledRequest:
         "node_size",
         "nodes",
         "on_node",
+        "parts",
         "pooled",
         "possible",
         "predictions",
@@ -57,6 +58,7 @@ class CompiledRequest:
         "shape",
         "shares_memory",
         "simple",
+        "special",
         "total_cpus",
         "user",
         "version",
@@ -84,7 +86,7 @@ class CompiledRequest:
             if need.amount and need.name in indexes
         ]
         # It asks for no memory, and gets the same part of each host's as it has of its CPUs.
-        self.shares_memory = bool(config.book_memory) and MEMORY not in (
+        self.shares_memory = bool(config.book_memory and not shape.parts) and MEMORY not in (
             need.resource for need in self.needs
         )
         self.on_node = self.on(self.node_procs)
@@ -97,9 +99,18 @@ class CompiledRequest:
             (CPUS, self.total_cpus),
             *((need.resource, self._in_all(need)) for need in self.needs),
         )
+        # Then `placement.arrangements` lays it out, and the figures here are only lower bounds.
+        self.special = bool(shape.parts or shape.alike or shape.contiguous)
+        self.parts: tuple[CompiledRequest, ...] = ()
+        if shape.parts:
+            self.parts = tuple(CompiledRequest(each, user, indexes, config) for each in shape.parts)
+            totals: dict[int, int] = {}
+            for index, amount in (pair for part in self.parts for pair in part.least):
+                totals[index] = totals.get(index, 0) + amount
+            self.least = tuple(totals.items())
         self.pooled: Use = tuple(pair for pair in self.least if pair[0] > GPUS)
         # Whether one host that has room for everything is what it wants most.
-        self.compact = not shape.include and (
+        self.compact = not (shape.include or self.special) and (
             self.most == 1
             or (self.nodes is None and shape.spread == "pack")
             or (shape.nodes == 1 and not shape.max_nodes)
@@ -114,6 +125,7 @@ class CompiledRequest:
         self.elastic = (
             self.whole
             or self.shares_memory
+            or self.special
             or self.most > self.procs
             or any(need.per == "node" for need in self.needs)
         )

@@ -40,14 +40,14 @@ class Request:
         home = os.environ.get("HOME") or self.account.pw_dir
         files = (common_file("sge_request"), f"{home}/.sge_request", f"{self.here}/.sge_request")
         defaults = [] if "inherit" in line else directives.of_defaults(table, files)
-        self.given = _merged([*defaults, line])
+        self.given = merged([*defaults, line])
         self._check()  # first: a value that took the script's place would leave us reading input
         self.words = line.operands
         self.script: bytes | None = None
         if not self.says("b", interactive):
             self.words = self.words or ["-"]
             self.script = _read_script(self.words[0])
-            self.given = _merged([*defaults, self._embedded(self.script), line])
+            self.given = merged([*defaults, self._embedded(self.script), line])
         elif not self.words and not interactive:
             raise BadOption("command required for a binary job", status=2)
         self._check()
@@ -104,7 +104,7 @@ class Request:
         return dict(pair for text in self.given.every(key) for pair in values.assignments(text))
 
 
-def _merged(sources: list[Given]) -> Given:
+def merged(sources: list[Given]) -> Given:
     """From the weakest source to the strongest. A source's queues replace those before it."""
     pairs: list[tuple[str, str]] = []
     for source in sources:

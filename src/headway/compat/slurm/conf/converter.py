@@ -4,29 +4,35 @@ Each setting is taken out of its line as it is carried over, so whatever remains
 """
 
 import math
+import os
 import re
+import shlex
+from typing import get_args
 
 from headway.compat.conversion import Conversion, Remark, Table, duration, mistake
 from headway.compat.slurm.command import Failure
+from headway.compat.slurm.conf.gres import Resources
 from headway.compat.slurm.conf.lines import Line, Reader, Setting
+from headway.compat.slurm.control.partitions import KEYS
 from headway.compat.slurm.values import time_limit
 from headway.model import hostlist, limits
 from headway.model.errors import Invalid
+from headway.model.jobs import Limit
 
 _MOST_NAMES = 10 * limits.HOSTS  # of hosts, over all the lists in a file
+_LIMITS: tuple[str, ...] = get_args(Limit)
 _NEVER = ("infinite", "unlimited", "none", "-1")
 _ALIASES = {"feature": "features", "procs": "cpus", "socketsperboard": "sockets"}
 _ADVICE = {
-    r"allow(groups|accounts)|denyaccounts|rootonly": "Every user may use every partition; "
-    "restrict queues with their `submit` lists.",
+    r"mailprog": "Mail goes through sendmail or SMTP: see [notify].",
+    r"mpidefault": "srun serves PMIx to programs of Open MPI; for others set SLURM_MPI_TYPE.",
+    r"(task|srun)(prolog|epilog)": "Set the variable that stands for that option of srun.",
     r".*qos|accountingstorageenforce": "Accounts, QOS and their limits are in Slurm's database; "
     "write them as [queues] and [users].",
     r"defmemper(node|gpu)": "A partition's default_memory is per CPU.",
-    r"max(nodes|mem.*|cpus.*)|minnodes": "Limit the size of jobs with a queue's max_per_job.",
+    r"max(mem.*|cpus.*)": "Limit the size of jobs with a queue's max_per_job.",
     r"priority.*": "Jobs go by their queue's share, then by --priority.",
     r"preempt.*|gracetime": "Queues preempt for their shares: see [preemption].",
-    r"prolog|epilog|healthcheckprogram": "Put it under [hooks], once it does without Slurm's "
-    "variables.",
     r"state|downnodes": "Take nodes out of service with `headway node`.",
 }
 
@@ -68,24 +74,36 @@ class _Converter:
     def convert(self, data: bytes, directory: str) -> Conversion:
         settings: Line = {}
         sections: dict[str, list[Line]] = {"nodename": [], "nodeset": [], "partitionname": []}
-        for line in Reader(directory, self.result).lines(data):
+        reader, of_resources = Reader(directory, self.result), []
+        for line in reader.lines(data):
             line = {_ALIASES.get(key, key): setting for key, setting in line.items()}
             kind = next(iter(line))
-            if kind in sections:
+            if line.keys() & {"name", "autodetect"}:
+                of_resources.append(line)
+            elif kind in sections:
                 sections[kind].append(line)
             elif kind in ("downnodes", "frontendname"):
                 self._drop_all({kind: line[kind]})
             else:
                 settings |= line
-        if not (settings or any(sections.values()) or self.result.dropped):
+        if not (settings or any(sections.values()) or of_resources or self.result.dropped):
             raise mistake("line 1", "The file holds no settings.")
-        for line in self._with_defaults(sections["nodename"], "nodename"):
-            self._node(line)
+        if not of_resources and os.path.isfile(os.path.join(directory, "gres.conf")):
+            of_resources = list(reader.beside("gres.conf"))
+        resources = Resources(of_resources, self._hosts, self.result)
+        nodes = self._with_defaults(sections["nodename"], "nodename")
+        if not nodes and resources.first and resources.named:  # a gres.conf by itself
+            nodes = [{"nodename": resources.first._replace(value=hostlist.fold(resources.named))}]
+        for line in nodes:
+            for each in self._by_resources(line, resources) if of_resources else [line]:
+                self._node(each)
         for line in sections["nodeset"]:
             self._node_set(line)
         self._partitions(self._with_defaults(sections["partitionname"], "partitionname"), settings)
         self._scheduling(settings)
         self._licences(settings)
+        self._hooks(settings)
+        self._site(settings)
         self._drop_all(settings)
         return self.result
 
@@ -114,6 +132,42 @@ class _Converter:
         if self.names > _MOST_NAMES:
             raise mistake(setting.place, f"The lists of hosts come to over {_MOST_NAMES:,} names.")
 
+    def _by_resources(self, line: Line, resources: Resources) -> list[Line]:
+        """A line for each set of its hosts that gres.conf gives the same."""
+        named, groups = line["nodename"], dict[tuple[str, ...], list[str]]()
+        for host in self._hosts(named):
+            groups.setdefault(resources.of(host, _items(line.get("gres"))), []).append(host)
+        return [
+            line
+            | {"nodename": named._replace(value=hostlist.fold(hosts))}
+            | ({"gres": Setting(named.place, "Gres", ",".join(items))} if items else {})
+            for items, hosts in groups.items()
+        ] or [line]
+
+    def _hooks(self, settings: Line) -> None:
+        for key, name in (
+            ("prolog", "prolog"),
+            ("epilog", "epilog"),
+            ("healthcheckprogram", "health_check"),
+        ):
+            if (setting := settings.pop(key, None)) and (path := setting.value):
+                if not re.fullmatch(r"/[\w./*?+-]*", path) or not {"*", "?"} & set(path):
+                    self.result.table("hooks")[name] = shlex.quote(path)
+                else:  # Slurm runs those that match from the last to the first
+                    loop = f'for each in $(ls -dr {path} 2>/dev/null); do "$each" || exit; done'
+                    self.result.table("hooks")[name] = loop
+        if "hooks" in self.result.tables and (setting := settings.pop("prologepilogtimeout", None)):
+            self.result.table("hooks")["timeout"] = duration(max(1, _count(setting)))
+
+    def _site(self, settings: Line) -> None:
+        if (setting := settings.pop("maildomain", None)) and setting.value.isprintable():
+            self.result.table("notify")["domain"] = setting.value
+        for key in ("propagateresourcelimits", "propagateresourcelimitsexcept"):
+            if names := {each.lower() for each in _items(settings.pop(key, None))}:
+                named = [each for each in _LIMITS if names & {each, "all"}]
+                kept = named if key.endswith("except") else [e for e in _LIMITS if e not in named]
+                self.result.table("cluster")["node_limits"] = kept
+
     def _node(self, line: Line) -> None:
         named = line.pop("nodename")
         hosts = self._hosts(named)
@@ -136,6 +190,9 @@ class _Converter:
             self._spend(named, len(hosts) * len(features) // 100)
             for feature in features:
                 self.features.setdefault(feature, []).extend(hosts)
+        if "tmpdisk" in line and (disk := _count(line.pop("tmpdisk"))):
+            attributes["tmp"] = f"{disk}M"
+            self.result.table("attributes", "tmp").update(consumable=True, type="size", per="node")
         if "gres" in line:
             self._resources(line.pop("gres"), size, attributes)
         table = self.result.table("nodes", hostlist.fold(hosts))
@@ -219,12 +276,34 @@ class _Converter:
             if (flag := line.pop("default", None)) and flag.value.lower() in ("yes", "true", "1"):
                 default = table
             self._limits(named, line, table)
+            self._access(line, table)
             self._drop_all(line)
         if default is not None:
             default["default"] = True
         elif lines and "main" not in self.result.table("partitions"):
             why = "No partition is the default, so jobs go to main: all nodes, without limits."
             self.result.notes.append(Remark(named.place, named.name, why))
+
+    def _access(self, line: Line, table: Table) -> None:
+        for key in [
+            "allowgroups",
+            "rootonly",
+            "allowaccounts",
+            "denyaccounts",
+            "allowqos",
+            "minnodes",
+            "maxnodes",
+            "hidden",
+            "state",
+        ]:
+            if setting := line.pop(key, None):
+                name, read = KEYS[key]
+                try:
+                    value = read(setting.value)
+                except Failure as error:
+                    raise mistake(setting.place, error.message) from None
+                if value and value != "open":
+                    table[name] = value
 
     def _limits(self, named: Setting, line: Line, table: Table) -> None:
         longest, usual = (

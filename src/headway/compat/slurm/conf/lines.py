@@ -47,6 +47,10 @@ class Reader:
                     self.cluster_name = line["clustername"].value.lower()[:64]
                 yield line
 
+    def beside(self, name: str) -> Iterator[Line]:
+        """Those of another file in the same directory."""
+        return self._include(name, name, 1)
+
     def _include(self, place: str, name: str, depth: int) -> Iterator[Line]:
         self.files += 1
         if depth > _DEEPEST or self.files > _MOST_FILES:

@@ -6,7 +6,14 @@ import time
 
 from headway.compat.slurm import CLUSTER
 from headway.compat.slurm.listings import jobs, report
-from headway.compat.slurm.values import clock_text, group_name, moment_text, size_text, user_ids
+from headway.compat.slurm.values import (
+    clock_text,
+    group_name,
+    measured_text,
+    moment_text,
+    size_text,
+    user_ids,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,7 +44,10 @@ WIDTHS = report.widths(
     "TRESUsageInMinNode:18 TRESUsageInMinTask:18 TRESUsageInTot:14 TRESUsageOutAve:15 "
     "TRESUsageOutMax:15 TRESUsageOutMaxNode:19 TRESUsageOutMaxTask:19 TRESUsageOutMin:15 "
     "TRESUsageOutMinNode:19 TRESUsageOutMinTask:19 TRESUsageOutTot:15 UID:6 User:9 UserCPU:10 "
-    "WCKey:10 WCKeyID:10 WorkDir:20"
+    "WCKey:10 WCKeyID:10 WorkDir:20 "
+    # Those of later releases come last, so that a name that is cut short means what it did.
+    "Extra:14 FailedNode:10 Licenses:10 Planned:10 PlannedCPU:10 PlannedCPURAW:10 Restarts:8 "
+    "StdErr:20 StdIn:20 StdOut:20"
 )
 USUAL = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode"
 BRIEF = "JobID,State,ExitCode"
@@ -79,6 +89,19 @@ def _asked_cpus(job: Job) -> int:
     return int(job.view["procs"]) * job.cpus_per_task
 
 
+def _memory(step: Step) -> int:
+    """At most: only the peak of the node that used most is kept."""
+    return step.view["peak_memory"] * len(step.view["nodes"])
+
+
+def _only_node(step: Step) -> str:
+    return step.node_list if len(step.view["nodes"]) == 1 else ""
+
+
+def _only_task(step: Step) -> str:
+    return "0" if step.view["procs"] == 1 else ""
+
+
 def _limit(job: Job) -> float | None:
     limit: float | None = job.view["time_limit"]
     return limit
@@ -100,7 +123,9 @@ _OF_BOTH: Values[Run] = {
     "Start": lambda r: moment_text(r.started_at, "Unknown" if r.state == "PENDING" else "None"),
     "State": _state,
     "Suspended": lambda r: clock_text(round(r.view["suspended_seconds"])),
+    "SystemCPU": lambda r: _cpu_text(r.view["system_seconds"]),
     "TotalCPU": lambda r: _cpu_text(r.view["cpu_seconds"]),
+    "UserCPU": lambda r: _cpu_text(max(0, r.view["cpu_seconds"] - r.view["system_seconds"])),
 }
 _OF_JOBS: Values[Job] = {
     "Account": lambda j: j.account,
@@ -127,6 +152,17 @@ _OF_JOBS: Values[Job] = {
     "ResvCPU": lambda j: clock_text(_waited(j) * _asked_cpus(j)),
     "ResvCPURAW": lambda j: _waited(j) * _asked_cpus(j),
     "Submit": lambda j: moment_text(j.view["submitted_at"]),
+    "SubmitLine": lambda j: j.labels.get(".line", j.command),
+    "Extra": lambda j: j.labels.get("extra", ""),
+    "FailedNode": lambda j: j.node_list if j.state == "NODE_FAIL" and j.node_count == 1 else "",
+    "Licenses": lambda j: j.labels.get("licenses", ""),
+    "Planned": lambda j: clock_text(_waited(j)),
+    "PlannedCPU": lambda j: clock_text(_waited(j) * _asked_cpus(j)),
+    "PlannedCPURAW": lambda j: _waited(j) * _asked_cpus(j),
+    "Restarts": lambda j: j.restarts,
+    "StdErr": lambda j: j.path("error"),
+    "StdIn": lambda j: j.path("input"),
+    "StdOut": lambda j: j.path("output"),
     "Timelimit": lambda j: clock_text(_limit(j)),
     "TimelimitRaw": lambda j: int(-(-limit // 60)) if (limit := _limit(j)) else "UNLIMITED",
     "UID": lambda j: user_ids(j.view["user"])[0],
@@ -166,9 +202,30 @@ def tables(unit: str, convert: bool) -> tuple[Values[Job], Values[Step]]:
         "ReqTRES": lambda j: tres(j, j.node_count, billing=_asked_cpus(j), cpu=_asked_cpus(j)),
         "ReqMem": lambda j: size(j.view["memory"], "M"),
     }
+
+    def moved(amount: float) -> str:
+        return size(amount, "K") if unit else measured_text(amount, convert)
+
+    def usage(step: Step, side: str, parts: int = 1) -> str:
+        view = step.view
+        if side == "Out":
+            return f"fs/disk={int(view['written_bytes'] / parts)}"
+        cpu, memory = clock_text(view["cpu_seconds"] / parts), size(_memory(step) / parts, "K")
+        return f"cpu={cpu},fs/disk={int(view['read_bytes'] / parts)},mem={memory}"
+
     of_steps: Values[Step] = {
+        "AveDiskRead": lambda s: moved(s.view["read_bytes"] / s.view["procs"]),
+        "AveDiskWrite": lambda s: moved(s.view["written_bytes"] / s.view["procs"]),
+        "AveRSS": lambda s: size(_memory(s) / s.view["procs"], "K"),
+        "MaxDiskRead": lambda s: moved(s.view["most_read_bytes"]),
+        "MaxDiskWrite": lambda s: moved(s.view["most_written_bytes"]),
+        "TRESUsageInAve": lambda s: usage(s, "In", s.view["procs"]),
+        "TRESUsageInTot": lambda s: usage(s, "In"),
+        "TRESUsageOutAve": lambda s: usage(s, "Out", s.view["procs"]),
+        "TRESUsageOutTot": lambda s: usage(s, "Out"),
+        **dict.fromkeys(("MaxDiskReadNode", "MaxDiskWriteNode", "MaxRSSNode"), _only_node),
+        **dict.fromkeys(("MaxDiskReadTask", "MaxDiskWriteTask", "MaxRSSTask"), _only_task),
         "AllocTRES": lambda s: tres(s, len(s.view["nodes"])),
         "MaxRSS": lambda s: size(s.view["peak_memory"], "K"),
-        "MaxRSSNode": lambda s: s.node_list if len(s.view["nodes"]) == 1 else "",
     }
     return {**_OF_BOTH, **_OF_JOBS, **of_jobs}, {**_OF_BOTH, **_OF_STEPS, **of_steps}

@@ -9,7 +9,7 @@ import time
 
 from headway.compat.slurm import CLUSTER, RELEASE, values
 from headway.compat.slurm.command import Failure
-from headway.compat.slurm.listings import jobs
+from headway.compat.slurm.listings import jobs, showing
 from headway.compat.slurm.values import MEBIBYTE
 
 TYPE_CHECKING = False
@@ -127,6 +127,8 @@ def of_job(job: Job) -> Document:
         "gres_detail": [f"gpu:{len(each['gpus'])}" for each in slices if each["gpus"]],
         "group_id": gid,
         "group_name": values.group_name(view["user"]),
+        "het_job_id": number(0 if job.component is None else job.id),
+        "het_job_offset": number(job.component or 0),
         "hold": job.record["held"],
         "job_id": job.id,
         "job_resources": {"cpus": view["cpus"], "nodes": held} if slices else {},
@@ -203,6 +205,7 @@ def of_history(job: Job, with_steps: bool) -> Document:
     """As sacct has it."""
     view, labels, (memory, per) = job.view, job.labels, job.memory
     held = _tres(_held(job, job.node_count) | {"billing": view["cpus"]})
+    runs: list[Run] = [job, *job.steps()]
     moments = {"submission": view["submitted_at"], "eligible": job.eligible_at}
     moments |= {"start": job.started_at, "end": job.ended_at}
     return {
@@ -217,7 +220,7 @@ def of_history(job: Job, with_steps: bool) -> Document:
         "cluster": CLUSTER,
         "comment": {"administrator": "", "job": view["comment"], "system": ""},
         "constraints": job.features,
-        "derived_exit_code": _exit(max(job.steps() or [job], key=lambda run: run.exit)),
+        "derived_exit_code": _exit(max(runs, key=lambda run: run.exit)),
         "exit_code": _exit(job),
         "extra": labels.get("extra", ""),
         "flags": [],
@@ -238,13 +241,18 @@ def of_history(job: Job, with_steps: bool) -> Document:
         },
         "reservation": {"id": job.shape["reservation"] or 0, "name": labels.get("reservation", "")},
         "restart_cnt": job.restarts,
-        "state": {"current": [job.state], "reason": job.reason if job.state == "PENDING" else "None"},
+        "state": {
+            "current": [job.state],
+            "reason": job.reason if job.state == "PENDING" else "None",
+        },
         "stderr": job.path("error"),
         "stdin": job.path("input"),
         "stdout": job.path("output"),
         "steps": list(map(_of_past_step, job.steps())) if with_steps else [],
         "submit_line": labels.get(".line", ""),
-        "time": _times(job) | {k: int(v or 0) for k, v in moments.items()} | {"limit": _minutes(view["time_limit"])},
+        "time": _times(job)
+        | {k: int(v or 0) for k, v in moments.items()}
+        | {"limit": _minutes(view["time_limit"])},
         "tres": {"allocated": held if view["nodes"] else [], "requested": held},
         "user": view["user"],
         "wckey": {"wckey": labels.get("wckey", ""), "flags": []},
@@ -262,10 +270,14 @@ def _of_past_step(step: Step) -> Document:
         "state": [step.state],
         "step": {"id": f"{step.job.id}.{step.number}", "name": step.name},
         "tasks": {"count": view["procs"]},
-        "time": _times(step) | {"start": number(step.started_at), "end": number(step.ended_at or 0)},
+        "time": _times(step)
+        | {"start": number(step.started_at), "end": number(step.ended_at or 0)},
         "tres": {
             "allocated": _tres(_held(step, len(nodes))),
-            "requested": {"max": _tres(most), "total": _tres(cpu | {"fs/disk": view["read_bytes"]})},
+            "requested": {
+                "max": _tres(most),
+                "total": _tres(cpu | {"fs/disk": view["read_bytes"]}),
+            },
             "consumed": {
                 "max": _tres({"fs/disk": view["most_written_bytes"]}),
                 "total": _tres({"fs/disk": view["written_bytes"]}),
@@ -315,10 +327,16 @@ def of_partition(view: PartitionView, nodes: list[NodeView]) -> Document:
         "cluster": CLUSTER,
         "nodes": {"configured": jobs.fold(view["nodes"]), "total": len(members)},
         "cpus": {"total": sum(each["cpus"] for each in members)},
-        "accounts": {"allowed": ",".join(view["accounts"] or ()), "deny": ""},
-        "groups": {"allowed": ",".join(view["groups"] or ())},
+        "accounts": {
+            "allowed": ",".join(view["accounts"] or ()),
+            "deny": ",".join(view["deny_accounts"]),
+        },
+        "groups": {"allowed": ",".join(showing.groups_of(view) or ())},
         "flags": ["DEFAULT"] * view["default"] + ["HIDDEN"] * view["hidden"],
-        "defaults": {"time": _minutes(view["default_time"], False), "partition_memory_per_cpu": number(per_cpu)},
+        "defaults": {
+            "time": _minutes(view["default_time"], False),
+            "partition_memory_per_cpu": number(per_cpu),
+        },
         "maximums": {"time": _minutes(view["max_time"]), "nodes": number(view["max_nodes"], True)},
         "minimums": {"nodes": view["min_nodes"]},
         "partition": {"state": [jobs.PARTITION_STATES[view["state"]]]},
@@ -342,14 +360,19 @@ def of_nodes_alike(view: PartitionView, nodes: list[Node]) -> Document:
         | {"total": len(nodes), "hostnames": names, "nodes": names},
         "cpus": {"allocated": used, "idle": free, "other": total - used - free, "total": total}
         | span([each.cpus for each in nodes]),
-        **{k: span([n.topology[at] for n in nodes]) for at, k in enumerate(("sockets", "cores", "threads"))},
+        **{
+            k: span([n.topology[at] for n in nodes])
+            for at, k in enumerate(("sockets", "cores", "threads"))
+        },
         "disk": span([each.disk for each in nodes]),
-        "memory": span([each.memory for each in nodes]) | {"allocated": sum(each.used_memory for each in nodes)},
+        "memory": span([each.memory for each in nodes])
+        | {"allocated": sum(each.used_memory for each in nodes)},
         "features": {"total": first.features, "active": first.features},
         "gres": {"total": first.gres(), "used": first.gres(used=True)},
         "cluster": CLUSTER,
         "reason": {"description": first.reason},
-        "partition": of_partition(view, [each.view for each in nodes]) | {"nodes": {"configured": jobs.fold(view["nodes"]), "total": len(view["nodes"])}},
+        "partition": of_partition(view, [each.view for each in nodes])
+        | {"nodes": {"configured": jobs.fold(view["nodes"]), "total": len(view["nodes"])}},
     }
 
 
@@ -361,7 +384,7 @@ def of_reservation(view: ReservationView) -> Document:
         "flags": jobs.reservation_flags(view),
         "node_count": len(view["nodes"]),
         "node_list": jobs.fold(view["nodes"]),
-        "users": ",".join(each for each in view["users"] if each[0] != "@"),
-        "groups": ",".join(each[1:] for each in view["users"] if each[0] == "@"),
+        "users": ",".join(each for each in view["users"] if each[:1] != "@"),
+        "groups": ",".join(each[1:] for each in view["users"] if each[:1] == "@"),
         "accounts": ",".join(view["accounts"]),
     }

@@ -15,7 +15,13 @@ if TYPE_CHECKING:
 
     from headway.client.wire import Connection
     from headway.protocol.typed.drafts import Selector
-    from headway.protocol.typed.views import Explanation, JobView, RunView, StepView
+    from headway.protocol.typed.views import (
+        Explanation,
+        JobView,
+        ReservationView,
+        RunView,
+        StepView,
+    )
 
 
 _CODES = (
@@ -38,6 +44,7 @@ _REASONS = {
     "queue-limit": "AssociationResourceLimit",
     "user-limit": "AssociationResourceLimit",
     "reservation": "Reservation",
+    "partition-paused": "PartitionDown",
     "nodes-down": "ReqNodeNotAvail",
     "nodes-leaving": "ReqNodeNotAvail",
     "no-node": "BadConstraints",
@@ -58,6 +65,8 @@ _DEPENDENCY_WORDS = {
     "started": "after",
     "same-index": "aftercorr",
 }
+PARTITION_STATES = {"open": "UP", "paused": "DOWN", "draining": "DRAIN", "closed": "INACTIVE"}
+REPEATS = {"HOURLY": 3600, "DAILY": 86400, "WEEKLY": 604800}
 _MOST_FORESEEN = 200  # since each forecast has the controller walk the queue
 _MOST_NAMED = 1000  # in one request
 
@@ -75,14 +84,14 @@ def is_reference(text: str) -> bool:
 
 
 def references(words: Iterable[str]) -> list[str]:
-    """Commas and blanks part jobs, except within the brackets of one array."""
+    """Commas and blanks part jobs, except within an array's brackets. `12+0` is job 12."""
     found = []
     for word in words:
         if "[" in word:
             found += re.findall(r"(?:\[[^]]*\]|[^,\s])+", word)
         else:
             found += word.replace(",", " ").split()
-    return found
+    return [re.sub(r"\+0(?=\.|$)", "", each) if "+" in each else each for each in found]
 
 
 def fold(names: Sequence[str]) -> str:
@@ -140,6 +149,7 @@ class Job(Run):
         self.labels: dict[str, str] = dict(self.record["labels"])
         self.tasks = tasks
         self.foreseeable = True
+        self.component: int | None = None  # its place, if it is one of a heterogeneous job's
         self._why: Explanation | None = None
         self.id: int = view["id"]
         self.array_id: int = view["array_id"] or view["id"]
@@ -177,7 +187,8 @@ class Job(Run):
     def node_count(self) -> int:
         shape = self.shape
         packed = -(-shape["procs"] // (shape["procs_per_node"] or shape["procs"]))
-        asked = shape["nodes"] or max(packed, len(shape["include"]))
+        in_parts = sum(each["nodes"] or 1 for each in shape["parts"])
+        asked = shape["nodes"] or max(packed, len(shape["include"]), in_parts)
         return len(self.view["nodes"]) or int(asked)
 
     @property
@@ -246,6 +257,8 @@ class Job(Run):
 
     @property
     def features(self) -> str:
+        if written := self.labels.get("constraint"):  # with counts or brackets
+            return written
         required = self.shape["require"]
         return "&".join(each[9:] for each in required if each.startswith("features="))
 
@@ -265,6 +278,20 @@ class Job(Run):
         ending = "(failed)" if self.record["stranded"] else "(unfulfilled)"
         return ("?" if self.record["after_any"] else ",").join(i + ending for i in items)
 
+    @property
+    def disk(self) -> int:
+        return sum(need["amount"] for need in self.shape["needs"] if need["name"] == "tmp")
+
+    @property
+    def mail(self) -> tuple[str, list[str]]:
+        """To whom, and when."""
+        from headway.compat.slurm.requests.mail import EVENTS
+
+        program = self.record["program"]
+        mailed = [each[7:] for each in program["notify_to"] if each.startswith("mailto:")]
+        events = [word for word, event in EVENTS.items() if event in program["notify_on"]]
+        return ",".join(each or self.view["user"] for each in mailed), events if mailed else []
+
     def gres(self, per: str) -> str:
         """Its GPUs, and other consumables of nodes, if they are counted per `per`."""
         model = f":{self.shape['gpu_model']}" if self.shape["gpu_model"] else ""
@@ -273,7 +300,7 @@ class Job(Run):
             if need["name"] == "gpus"
             else f"gres:{need['name']}:{need['amount']}"
             for need in self.shape["needs"]
-            if need["per"] == per and need["name"] != "memory"
+            if need["per"] == per and need["name"] not in ("memory", "tmp")
             if need["name"] == "gpus" or per != "job"
         )
 
@@ -300,7 +327,7 @@ class Job(Run):
 
     def steps(self) -> list[Step]:
         """Those of its present attempt; the view must be a detailed one."""
-        if self.started_at is None:
+        if self.started_at is None or self.component:
             return []
         attempt = self.record["attempts"][self.view["attempt"] - 1]
         views = [each for each in self.view["steps"] if each["launch"] == attempt["number"]]
@@ -312,6 +339,9 @@ class Job(Run):
             each["cpu_seconds"] for each in views if each["ended_at"]
         )
         own: Any = {**self.view, "name": "batch", "cpu_seconds": max(0.0, used), "highest_code": 0}
+        own["system_seconds"] = max(
+            0.0, own["system_seconds"] - sum(v["system_seconds"] for v in views if v["ended_at"])
+        )
         if self.record["program"]["runs"] == "once":
             own |= {"nodes": [first["node"]], "procs": 1, "cpus": first["cpus"]}
             own |= {"memory": first["memory"], "gpus": len(first["gpus"])}
@@ -341,6 +371,25 @@ def tres(view: Mapping[str, Any], nodes: int, convert: bool = True) -> dict[str,
         "gres/gpu": view["gpus"],
     }
     return {name: str(amount) for name, amount in amounts.items() if amount}
+
+
+def reservation_flags(view: ReservationView) -> list[str]:
+    repeats = [word for word, seconds in REPEATS.items() if seconds == view["repeats"]]
+    return ["MAINT"] * (not (view["users"] or view["accounts"])) + [*repeats, "SPEC_NODES"]
+
+
+def with_components(found: Iterable[Job]) -> Iterator[Job]:
+    """A heterogeneous job is one job here, which Slurm's listings show as several."""
+    for job in found:
+        if "components" not in job.labels:
+            yield job
+            continue
+        from headway.compat.slurm.requests.components import view_of
+
+        for place in range(len(job.shape["parts"])):
+            part = Job(job.connection, view_of(job.view, place))
+            part.component, part.label = place, f"{job.id}+{place}"
+            yield part
 
 
 def joined(amounts: Iterable[tuple[str, object]]) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
+from headway.compat.slurm.listings import jobs
 from headway.compat.slurm.values import MEBIBYTE
 
 TYPE_CHECKING = False
@@ -72,6 +73,14 @@ class Node:
         flags += ["drain"] * self.state.startswith("drain")
         flags += ["reserved"] * bool(self.view["reservation"])
         return flags + ["not_responding"] * (not self.responds)
+
+    def tres(self, used: bool = False) -> str:
+        view = self.view
+        if not used:
+            return jobs.joined((jobs.tres(view, 0) | {"billing": str(self.cpus)}).items())
+        amounts: dict[str, float] = {"cpus": self.used_cpus, "memory": self.used_memory * MEBIBYTE}
+        amounts["gpus"] = view["gpus"] - view["free_gpus"] if view["jobs"] else 0
+        return jobs.joined(jobs.tres(amounts, 0).items())
 
     def gres(self, used: bool = False) -> str:
         counts: Counter[str] = Counter()

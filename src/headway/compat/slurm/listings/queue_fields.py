@@ -25,19 +25,18 @@ NULL = "(null)"
 
 # What no job here has: the letter, name, heading and value, with blanks between them.
 _CONSTANTS = (
-    "d MinTmpDisk MIN_TMP_DISK 0,H Sockets SOCKETS_PER_NODE *,I Cores CORES_PER_SOCKET *,"
-    "J Threads THREADS_PER_CORE *,O Contiguous CONTIGUOUS 0,X CoreSpec CORE_SPEC N/A,"
+    "H Sockets SOCKETS_PER_NODE *,I Cores CORES_PER_SOCKET *,"
+    "J Threads THREADS_PER_CORE *,X CoreSpec CORE_SPEC N/A,"
     "z SCT S:C:T *:*:*,s SelectJobInfo  , admin_comment ADMIN_COMMENT (null),"
     " system_comment SYSTEM_COMMENT (null), AllocSID ALLOC_SID 0, AssocID ASSOC_ID 0,"
     " BoardsPerNode BOARDS_PER_NODE 0, BurstBuffer BURST_BUFFER (null),"
     " BurstBufferState BURST_BUFFER_STATE (null), ClusterFeature CLUSTER_FEATURES (null),"
     " Container CONTAINER (null), cpus-per-tres CPUS_PER_TRES N/A,"
-    " DelayBoot DELAY_BOOT 0:00, DerivedEC DERIVED_EC 0, HetJobID HET_JOB_ID N/A,"
-    " HetJobIDSet HET_JOB_ID_SET N/A, HetJobOffset HET_JOB_OFFSET N/A,"
+    " DelayBoot DELAY_BOOT 0:00, DerivedEC DERIVED_EC 0, HetJobIDSet HET_JOB_ID_SET N/A,"
     " LastSchedEval LAST_SCHED_EVAL N/A, MCSLabel MCSLABEL (null), mem-per-tres MEM_PER_TRES N/A,"
     " Network NETWORK (null), NTPerBoard NTASKS_PER_BOARD 0,"
     " NTPerCore NTASKS_PER_CORE N/A, NTPerSocket NTASKS_PER_SOCKET N/A, Origin ORIGIN NA,"
-    " OriginRaw ORIGIN_RAW NA, PreemptTime PREEMPT_TIME N/A, Prefer PREFER (null),"
+    " OriginRaw ORIGIN_RAW NA, PreemptTime PREEMPT_TIME N/A,"
     " Profile PROFILE NotSet, Reboot REBOOT 0, ReqSwitch REQ_SWITCH 0, ResizeTime RESIZE_TIME N/A,"
     " SiblingsActive ACTIVE_SIBLINGS NA, SiblingsActiveRaw ACTIVE_SIBLINGS_RAW NA,"
     " SiblingsViable VIABLE_SIBLINGS NA, SiblingsViableRaw VIABLE_SIBLINGS_RAW NA,"
@@ -88,6 +87,11 @@ _OF_JOBS: list[Field[Job]] = [
     ("B", "BatchHost", "EXEC_HOST", lambda j: [*j.view["nodes"], "n/a"][0]),
     ("c", "MinCPUs", "MIN_CPUS", lambda j: j.least_cpus),
     ("C", "NumCPUs", "CPUS", lambda j: j.view["cpus"]),
+    ("d", "MinTmpDisk", "MIN_TMP_DISK", lambda j: size_text(j.disk)),
+    ("O", "Contiguous", "CONTIGUOUS", lambda j: int(j.shape["contiguous"])),
+    ("", "Prefer", "PREFER", lambda j: j.labels.get("prefer", NULL)),
+    ("", "HetJobID", "HET_JOB_ID", lambda j: "N/A" if j.component is None else j.id),
+    ("", "HetJobOffset", "HET_JOB_OFFSET", lambda j: "N/A" if j.component is None else j.component),
     ("D", "NumNodes", "NODES", lambda j: j.node_count),
     ("e", "EndTime", "END_TIME", lambda j: _when(j.expected_end)),
     ("E", "Dependency", "DEPENDENCY", lambda j: j.dependency or NULL),
@@ -152,7 +156,7 @@ OF_STEPS: list[Field[Step]] = [
     ("b", "tres-per-step", "TRES_PER_JOB", lambda s: s.job.gres("job") or NULL),
     ("i", "StepID", "STEPID", lambda s: s.label),
     ("j", "StepName Name", "NAME", lambda s: s.view["name"]),
-    ("l", "TimeLimit", "TIME_LIMIT", lambda s: "UNLIMITED"),
+    ("l", "TimeLimit", "TIME_LIMIT", lambda s: short_clock_text(s.view.get("time_limit"))),
     ("M", "TimeUsed", "TIME", lambda s: short_clock_text(s.elapsed)),
     ("N", "Nodes NodeList", "NODELIST", lambda s: s.node_list),
     ("P", "Partition", "PARTITION", lambda s: s.job.view["partition"]),

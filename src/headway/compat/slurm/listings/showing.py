@@ -27,13 +27,20 @@ _STREAMS: tuple[tuple[str, Literal["input", "output", "error"]], ...] = (
 _NULL = "(null)"
 
 
-def job_lines(job: Job) -> list[str]:
+def job_lines(job: Job, details: bool = False) -> list[str]:
     view, labels = job.view, job.labels
     user, (uid, gid) = view["user"], values.user_ids(view["user"])
     array = f"ArrayJobId={job.array_id} ArrayTaskId={job.index} " if job.index else ""
     if job.tasks and view["array"]["cap"]:
         array += f"ArrayTaskThrottle={view['array']['cap']} "
-    start = job.forecast()[0]
+    if job.component is not None:
+        array = f"HetJobId={job.id} HetJobOffset={job.component} "
+    start, (mail_user, mail_types) = job.forecast()[0], job.mail
+    derived = (
+        max([(0, 0), *(step.exit for step in job.steps() if step.number != "batch")])
+        if details and "steps" in view
+        else None
+    )
     return [
         f"JobId={job.id} {array}JobName={view['name']}",
         f"UserId={user}({uid}) GroupId={values.group_name(user)}({gid}) MCS_label=N/A",
@@ -43,6 +50,7 @@ def job_lines(job: Job) -> list[str]:
         f"JobState={job.state} Reason={job.reason} Dependency={job.dependency or _NULL}",
         f"Requeue={int(job.requeues)} Restarts={job.restarts} BatchFlag={int(job.is_batch)} "
         f"Reboot=0 ExitCode={job.exit[0]}:{job.exit[1]}",
+        *([f"DerivedExitCode={derived[0]}:{derived[1]}"] if derived else []),
         f"RunTime={clock_text(job.elapsed)} TimeLimit={clock_text(view['time_limit'])} "
         f"TimeMin={clock_text(view['min_time']) if view['min_time'] else 'N/A'}",
         f"SubmitTime={moment_text(view['submitted_at'])} "
@@ -52,12 +60,14 @@ def job_lines(job: Job) -> list[str]:
         f"Deadline={moment_text(view['deadline'], 'N/A')}",
         "SuspendTime=None SecsPreSuspend=0 Scheduler=Main",
         f"Partition={view['partition']} AllocNode:Sid={labels.get('host', _NULL)}:0",
-        *_resource_lines(job),
+        *_resource_lines(job, details),
         f"Command={job.command or _NULL}",
         f"WorkDir={job.directory or _NULL}",
         *([f"Comment={view['comment']} "] if view["comment"] else []),
         *(f"Std{short}={job.path(stream)}" for short, stream in _STREAMS if job.is_batch),
+        *([f"Extra={labels['extra']}"] if "extra" in labels else []),
         "Power=",
+        *([f"MailUser={mail_user} MailType={','.join(mail_types)}"] if mail_types else []),
         *(
             f"TresPer{name}={amounts}"
             for name, per in (("Job", "job"), ("Node", "node"), ("Task", "process"))
@@ -67,7 +77,19 @@ def job_lines(job: Job) -> list[str]:
     ]
 
 
-def _resource_lines(job: Job) -> list[str]:
+def _held_lines(job: Job) -> list[str]:
+    """Which of its CPUs a job has, only the node knows: the ids here just count them."""
+    slices = job.record["attempts"][-1]["slices"] if job.view["nodes"] else []
+    lines = [f"JOB_GRES={'gpu:' + str(job.view['gpus']) if job.view['gpus'] else _NULL}"]
+    for each in slices:
+        cards = ",".join(str(card) for card, _ in each["gpus"])
+        gres = cards and f"gpu:{len(each['gpus'])}(IDX:{cards})"
+        ids, memory = f"0-{each['cpus'] - 1}".removesuffix("-0"), each["memory"] // values.MEBIBYTE
+        lines.append(f"  Nodes={each['node']} CPU_IDs={ids} Mem={memory} GRES={gres}")
+    return lines
+
+
+def _resource_lines(job: Job, details: bool) -> list[str]:
     view, shape, (memory, per) = job.view, job.shape, job.memory
     nodes = str(job.node_count)
     if job.state == "PENDING" and shape["nodes"]:
@@ -82,11 +104,14 @@ def _resource_lines(job: Job) -> list[str]:
         f"CPUs/Task={job.cpus_per_task} ReqB:S:C:T=0:0:*:*",
         f"TRES={jobs.joined(job.tres().items())}",
         f"Socks/Node=* NtasksPerN:B:S:C={shape['procs_per_node'] or 0}:0:*:* CoreSpec=*",
+        *(_held_lines(job) if details else []),
         f"MinCPUsNode={job.least_cpus} MinMemory{'CPU' if per == 'cpu' else 'Node'}="
-        f"{size_text(memory)} MinTmpDiskNode=0",
+        f"{size_text(memory)} MinTmpDiskNode={size_text(job.disk)}",
         f"Features={job.features or _NULL} DelayBoot=00:00:00",
+        *([f"Prefer={job.labels['prefer']}"] if "prefer" in job.labels else []),
         *([f"Reservation={reservation}"] if reservation else []),
-        f"OverSubscribe={'NO' if shape['exclusive'] else 'OK'} Contiguous=0 "
+        f"OverSubscribe={'NO' if shape['exclusive'] else 'OK'} "
+        f"Contiguous={int(shape['contiguous'])} "
         f"Licenses={job.labels.get('licenses', _NULL)} Network={_NULL}",
     ]
 
@@ -95,7 +120,7 @@ def step_lines(step: Step) -> list[str]:
     view, owner = step.view, step.job.view
     return [
         f"StepId={step.label} UserId={values.user_ids(owner['user'])[0]} "
-        f"StartTime={moment_text(step.started_at)} TimeLimit=UNLIMITED",
+        f"StartTime={moment_text(step.started_at)} TimeLimit={clock_text(view['time_limit'])}",
         f"State={step.state} Partition={owner['partition']} NodeList={step.node_list}",
         f"Nodes={len(view['nodes'])} CPUs={view['cpus']} Tasks={view['procs']} "
         f"Name={view['name']} Network={_NULL}",
@@ -105,26 +130,32 @@ def step_lines(step: Step) -> list[str]:
 
 def node_lines(node: Node) -> list[str]:
     view = node.view
-    used: dict[str, float] = {"cpus": node.used_cpus, "memory": node.used_memory * values.MEBIBYTE}
-    used["gpus"] = view["gpus"] - view["free_gpus"] if view["jobs"] else 0
-    whole = jobs.tres(view, 0) | {"billing": str(node.cpus)}
+    sockets, cores, threads = node.topology
     return [
         f"NodeName={node.name} Arch={view['attributes'].get('arch', 'unknown')} "
-        f"CoresPerSocket={node.cpus} ",
+        f"CoresPerSocket={cores} ",
         f"CPUAlloc={node.used_cpus} CPUEfctv={node.cpus} CPUTot={node.cpus} CPULoad={node.load}",
         f"AvailableFeatures={node.features or _NULL}",
         f"ActiveFeatures={node.features or _NULL}",
         f"Gres={node.gres() or _NULL}",
         f"NodeAddr={view['address'] or node.name} NodeHostName={node.name} Version={RELEASE}",
         f"RealMemory={node.memory} AllocMem={node.used_memory} "
-        f"FreeMem={node.free_memory or 'N/A'} Sockets=1 Boards=1",
-        f"State={'+'.join(node.flags).upper()} ThreadsPerCore=1 TmpDisk=0 Weight=1 Owner=N/A "
-        "MCS_label=N/A",
+        f"FreeMem={node.free_memory or 'N/A'} Sockets={sockets} Boards=1",
+        f"State={'+'.join(node.flags).upper()} ThreadsPerCore={threads} TmpDisk={node.disk} "
+        "Weight=1 Owner=N/A MCS_label=N/A",
         f"Partitions={','.join(view['partitions'])} ",
-        f"CfgTRES={jobs.joined(whole.items())}",
-        f"AllocTRES={jobs.joined(jobs.tres(used, 0).items())}",
+        f"CfgTRES={node.tres()}",
+        f"AllocTRES={node.tres(used=True)}",
         *([f"Reason={node.reason}"] if node.reason else []),
     ]
+
+
+def groups_of(partition: PartitionView) -> list[str] | None:
+    return [each[1:] for each in partition["submit"] or () if each[:1] == "@"] or None
+
+
+def _or_all(names: list[str] | None) -> str:
+    return "ALL" if names is None else ",".join(names)
 
 
 def partition_lines(partition: PartitionView, nodes: list[NodeView]) -> list[str]:
@@ -132,18 +163,26 @@ def partition_lines(partition: PartitionView, nodes: list[NodeView]) -> list[str
     total = {key: sum(node[key] for node in members) for key in ("cpus", "memory", "gpus")}
     amounts = jobs.tres(total, len(members)) | {"billing": str(total["cpus"])}
     per_cpu = (partition["default_memory"] or 0) // values.MEBIBYTE
+    groups, denied = groups_of(partition), ",".join(partition["deny_accounts"])
+    accounts = (
+        f"DenyAccounts={denied}" if denied else f"AllowAccounts={_or_all(partition['accounts'])}"
+    )
     return [
         f"PartitionName={partition['name']}",
-        "AllowGroups=ALL AllowAccounts=ALL AllowQos=ALL",
+        f"AllowGroups={_or_all(groups)} {accounts} AllowQos={_or_all(partition['classes'])}",
         f"AllocNodes=ALL Default={'YES' if partition['default'] else 'NO'} QoS=N/A",
         f"DefaultTime={clock_text(partition['default_time'], 'NONE')} DisableRootJobs=NO "
-        "ExclusiveUser=NO GraceTime=0 Hidden=NO",
-        f"MaxNodes=UNLIMITED MaxTime={clock_text(partition['max_time'])} MinNodes=0 LLN=NO "
+        f"ExclusiveUser=NO GraceTime=0 Hidden={'YES' if partition['hidden'] else 'NO'}",
+        f"MaxNodes={partition['max_nodes'] or 'UNLIMITED'} "
+        f"MaxTime={clock_text(partition['max_time'])} MinNodes={partition['min_nodes']} LLN=NO "
         "MaxCPUsPerNode=UNLIMITED",
         f"Nodes={jobs.fold(partition['nodes']) or _NULL}",
-        "PriorityJobFactor=1 PriorityTier=1 RootOnly=NO ReqResv=NO OverSubscribe=NO",
+        "PriorityJobFactor=1 PriorityTier=1 "
+        f"RootOnly={'YES' if partition['submit'] == ['root'] else 'NO'} "
+        "ReqResv=NO OverSubscribe=NO",
         "OverTimeLimit=NONE PreemptMode=OFF",
-        f"State=UP TotalCPUs={total['cpus']} TotalNodes={len(members)} SelectTypeParameters=NONE",
+        f"State={jobs.PARTITION_STATES[partition['state']]} "
+        f"TotalCPUs={total['cpus']} TotalNodes={len(members)} SelectTypeParameters=NONE",
         f"JobDefaults={_NULL}",
         (f"DefMemPerCPU={per_cpu}" if per_cpu else "DefMemPerNode=UNLIMITED")
         + " MaxMemPerNode=UNLIMITED",
@@ -153,12 +192,15 @@ def partition_lines(partition: PartitionView, nodes: list[NodeView]) -> list[str
 
 def reservation_lines(view: ReservationView) -> list[str]:
     start, end = view["starts_at"], view["ends_at"]
+    users = ",".join(each for each in view["users"] if each[:1] != "@")
+    groups = ",".join(each[1:] for each in view["users"] if each[:1] == "@")
     return [
         f"ReservationName={view['name'] or view['id']} StartTime={moment_text(start)} "
         f"EndTime={moment_text(end)} Duration={clock_text(end and end - start)}",
         f"Nodes={jobs.fold(view['nodes'])} NodeCnt={len(view['nodes'])} Features={_NULL} "
-        f"PartitionName={_NULL} Flags={'SPEC_NODES' if view['users'] else 'MAINT,SPEC_NODES'}",
-        f"Users={','.join(view['users']) or _NULL} Groups={_NULL} Accounts={_NULL} "
+        f"PartitionName={_NULL} Flags={','.join(jobs.reservation_flags(view))}",
+        f"Users={users or _NULL} Groups={groups or _NULL} "
+        f"Accounts={','.join(view['accounts']) or _NULL} "
         f"Licenses={_NULL} State={'ACTIVE' if start <= time.time() else 'INACTIVE'}",
     ]
 
@@ -179,10 +221,12 @@ def configuration(settings: dict[str, Any]) -> list[str]:
         "Epilog": settings["hooks"]["epilog"] or _NULL,
         "FirstJobId": 1,
         "GresTypes": "gpu",
+        "JobAcctGatherType": "jobacct_gather/linux",
         "JobFileAppend": 0,
         "JobRequeue": 1,
         "KillOnBadExit": 0,
         "KillWait": f"{KILL_WAIT} sec",
+        "MailProg": settings["notify"]["sendmail"],
         "MaxArraySize": limits.ARRAY_TASKS + 1,
         "MaxJobCount": limits.ARRAY_TASKS,
         "MaxMemPerNode": "UNLIMITED",
@@ -191,11 +235,17 @@ def configuration(settings: dict[str, Any]) -> list[str]:
         "OverTimeLimit": "0 min",
         "PreemptMode": "REQUEUE" if settings["preemption"]["enabled"] else "OFF",
         "Prolog": settings["hooks"]["prolog"] or _NULL,
+        "PriorityType": "priority/multifactor",
+        "PropagateResourceLimits": "ALL",
+        "PropagateResourceLimitsExcept": ",".join(settings["cluster"]["node_limits"]).upper()
+        or _NULL,
         "SchedulerType": "sched/backfill" if backfills else "sched/builtin",
         "SelectType": "select/cons_tres",
         "SelectTypeParameters": "CR_CPU_MEMORY",
         "SLURM_VERSION": RELEASE,
         "StateSaveLocation": os.environ["HEADWAY_HOME"],
+        "TaskPlugin": "task/affinity",
+        "WaitTime": "0 sec",
     }
     lines = [f"{key:23} = {value}" for key, value in keys.items()]
     return [f"Configuration data as of {moment_text(time.time())}", *lines]

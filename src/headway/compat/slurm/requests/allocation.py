@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import math
 import signal
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from headway.client import payloads
@@ -19,7 +20,7 @@ from headway.compat.slurm import values
 from headway.compat.slurm.command import Failure, say
 from headway.compat.slurm.requests import environment, hardware, shapes, submitting
 from headway.model import templates
-from headway.model.errors import Refused
+from headway.model.errors import HeadwayError, Refused
 
 if TYPE_CHECKING:
     from headway.protocol.typed.views import JobView
@@ -28,15 +29,26 @@ if TYPE_CHECKING:
 class Allocation:
     """Submits the job, waits for its start, and ends it when its command has."""
 
-    def __init__(self, table: Table, given: Given, connection: Connection, name: str) -> None:
+    def __init__(
+        self,
+        table: Table,
+        given: Given,
+        connection: Connection,
+        name: str,
+        others: Sequence[Given] = (),
+    ) -> None:
         shapes.check_memory_options(given)
         given = hardware.settled(connection, given)
         self._command, self._given, self._connection = table.command, given, connection
+        self._others = others
         self._patient = connection.another(math.inf)
         directory = payloads.working_directory(given.get("chdir") or None)
-        job = submitting.describe(table, given, name, {"runs": "nothing", "directory": directory})
+        job = submitting.describe(
+            table, given, name, {"runs": "nothing", "directory": directory}, others
+        )
         self._attached = "no-shell" not in given
         job["rules"] = {"attached": self._attached, "rerun": False}
+        job["rules"]["outlives_nodes"] = submitting.outlives_nodes(given)
         self.submitter = submitting.Submitter(table, given, connection, job, {})
         self.id = 0
         self.exit_code = 1  # with which the job is recorded
@@ -59,11 +71,25 @@ class Allocation:
                 self._connection.ask("cancel", select={"ids": [str(self.id)]})
                 self.tell(f"Job allocation {self.id} has been revoked.")
                 raise
+            # Most allocations end within a second, and are spared the request.
+            listener = threading.Timer(1, self._listen)
+            listener.daemon = True
+            listener.start()
             try:
                 yield view
             finally:
                 if self._attached:
                     self._finish()
+
+    def _listen(self) -> None:
+        connection, heard = self._connection.another(math.inf), 0
+        with contextlib.suppress(HeadwayError):
+            while (
+                told := connection.ask("listen", job=str(self.id), heard=heard)["told"]
+            ) is not None:
+                heard += len(told)
+                for text in told:
+                    say(f"{self._command}: {text}")
 
     def wait(self, until: str, patience: float = 20) -> JobView:
         named = [str(self.id)]
@@ -97,7 +123,7 @@ class Allocation:
     def variables(self, view: JobView) -> dict[str, str]:
         """What a process of this job finds in its environment."""
         fields = of_view(view)
-        found = environment.of_job(self._given, payloads.working_directory())
+        found = environment.of_job(self._given, payloads.working_directory(), self._others)
         filled = {name: templates.fill(text, fields) for name, text in found.items()}
         return inheritance.marked(filled) | {"HEADWAY_JOB_ID": str(view["id"])}
 

@@ -7,6 +7,7 @@ import re
 
 from headway.compat.options import Given, Table
 from headway.compat.slurm.command import Failure
+from headway.compat.slurm.requests import components
 from headway.model.errors import Invalid
 
 _MARKS = (b"#SBATCH", b"#SLURM ")
@@ -62,7 +63,7 @@ def _options(table: Table, line: bytes, place: str) -> list[tuple[str, str]]:
     except Invalid as error:
         raise Invalid(f"{place}: {error.message}", error.hint, error.code) from None
     if given.operands in (["hetjob"], ["packjob"]):
-        raise Failure(f"{place}: heterogeneous jobs are not supported. Submit each part.", 255)
+        return [*given.pairs, (components.MARK, "")]
     if given.operands:
         message = f"Invalid directive found in batch script: {given.operands[0][:60]} ({place})"
         raise Failure(message, 255)

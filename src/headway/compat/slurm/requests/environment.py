@@ -7,12 +7,13 @@ import re
 
 from headway.compat.options import Given
 from headway.compat.slurm import CLUSTER, values
-from headway.compat.slurm.requests import binding, distribution, shapes
+from headway.compat.slurm.requests import binding, components, distribution, shapes
 from headway.model.templates import literal
 from headway.model.variables import OF_RANKS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import Any, Final
 
 STREAMS: Final = ("input", "output", "error")
@@ -88,8 +89,17 @@ def _echoed(given: Given) -> dict[str, str]:
     return {name: literal(text) for name, text in found.items()}
 
 
-def of_job(given: Given, directory: str) -> dict[str, str]:
-    """Templates of what sbatch, salloc and srun all tell a job."""
+def of_job(given: Given, directory: str, others: Sequence[Given] = ()) -> dict[str, str]:
+    """Templates of what sbatch, salloc and srun all tell a job. `others` are its components."""
+    if others:
+        own = [of_job(each, directory) for each in (given, *others)]
+        for each, variables in zip((given, *others), own, strict=True):
+            if tasks := values.number(each, "ntasks"):
+                variables |= dict.fromkeys(("SLURM_NTASKS", "SLURM_NPROCS"), str(tasks))
+            else:
+                variables.pop("SLURM_NTASKS", None)
+                variables.pop("SLURM_NPROCS", None)
+        return components.variables(own)
     found = _echoed(given) | {
         "JOB_ACCOUNT": literal(given.get("account")) or "{queue}",
         "JOB_QOS": literal(given.get("qos", "normal")),

@@ -66,7 +66,11 @@ def of_job(table: Table, given: Given) -> drafts.Shape:
     shape["exclusive"] = given.last_of("exclusive", "oversubscribe") == "exclusive"
     shape["time"] = values.time_limit(given.get("time", "0"))
     shape["min_time"] = values.time_limit(given.get("time-min", "0"))
-    shape["require"] = requirements(given.get("constraint"))
+    shape["require"] = []
+    if "contiguous" in given:
+        shape["contiguous"] = True
+    if disk := "tmp" in given and values.memory(given["tmp"], "--tmp"):
+        shape["needs"].append(_need("tmp", disk, "node"))
     if hardware.SUITABLE in given and "on" not in shape:
         shape["on"] = given[hardware.SUITABLE].split(",")
     if (
@@ -77,7 +81,11 @@ def of_job(table: Table, given: Given) -> drafts.Shape:
         shape["spread"] = "round-robin"
     if shape["exclusive"] and not shape["cpus"] and given.last_of(*MEMORY_OPTIONS) == "mem-per-cpu":
         shape["cpus"] = ALL_CPUS  # the memory is for every CPU that it holds
-    return shape
+    if {"[", "*"} & set(constraint := given.get("constraint")):
+        from headway.compat.slurm.requests import constraints
+
+        return constraints.applied(constraint, shape)
+    return shape | {"require": requirements(constraint)}
 
 
 def _layout(table: Table, given: Given, named: int) -> drafts.Shape:
@@ -214,6 +222,9 @@ def requirements(constraint: str) -> list[str]:
     if not constraint:
         return []
     if re.search(r"[][*?!]", constraint):
-        hint = "Join features with & and |, without counts or brackets."
-        raise Invalid(f"{constraint[:60]!r} is not supported.", hint, "bad-feature")
+        raise Invalid(
+            f"{constraint[:60]!r} is not supported here.",
+            "Join features with & and |.",
+            "bad-feature",
+        )
     return ["features=" + constraint.replace(",", "&")]

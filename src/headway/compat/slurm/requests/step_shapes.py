@@ -24,6 +24,9 @@ def cannot_create(job: JobView, why: str) -> Failure:
 def whole_job(given: Given, job: JobView) -> drafts.Shape:
     """For the one step of a job that srun has made for it."""
     shape = job["record"]["shape"]
+    shape = min(
+        shape["parts"], key=lambda each: each["cpus"], default=shape
+    )  # for counts of features
     tasks, nodes = job["procs"], None
     if "overcommit" in given:
         nodes = len(job["nodes"])

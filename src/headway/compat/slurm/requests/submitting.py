@@ -9,12 +9,13 @@ from functools import cached_property
 
 from headway.compat.options import Given, Table
 from headway.compat.slurm import KILL_WAIT, USUAL_PRIORITY, command, values
-from headway.compat.slurm.command import Failure, listed, say
+from headway.compat.slurm.command import listed, say
 from headway.compat.slurm.requests import binding, environment, shapes
 from headway.model.errors import HeadwayError, Invalid, Refused
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import Any
 
     from headway.client.wire import Connection
@@ -33,11 +34,14 @@ _KINDS = {
 # Options that listings show as they were written. Each is kept as a label of its own name.
 _KEPT = (
     "account qos wckey licenses gres gpus gpus-per-node gpus-per-task reservation mincpus "
-    "extra prefer tmp"
+    "extra prefer"
 )
 
 
-def describe(table: Table, given: Given, name: str, program: drafts.Program) -> drafts.Submission:
+def describe(
+    table: Table, given: Given, name: str, program: drafts.Program, others: Sequence[Given] = ()
+) -> drafts.Submission:
+    """`others` are the further components of a heterogeneous job."""
     labels = [(key, given[key]) for key in _KEPT.split() if given.get(key)]
     if "mincpus" in given:  # for an update of that
         labels.append(("cpus-per-task", given.get("cpus-per-task", "1")))
@@ -55,6 +59,10 @@ def describe(table: Table, given: Given, name: str, program: drafts.Program) -> 
         "after": after,
         "after_any": after_any,
     }
+    if others:
+        _add_components(table, job, others)
+    if {"[", "*"} & set(given.get("constraint")):
+        job["labels"].append(("constraint", given["constraint"]))
     job["labels"].append((".line", _command_line(table)))
     if "mail-type" in given:
         from headway.compat.slurm.requests import mail
@@ -69,6 +77,21 @@ def describe(table: Table, given: Given, name: str, program: drafts.Program) -> 
 
         job["begin"] = moment(given["begin"], "--begin", time.time())
     return job
+
+
+def _add_components(table: Table, job: drafts.Submission, others: Sequence[Given]) -> None:
+    parts = [job["shape"], *(shapes.of_job(table, each) for each in others)]
+    for part, own in zip(parts[1:], others, strict=True):
+        shapes.check_memory_options(own)
+        part["partition"] = own.get("partition")
+    for part in parts:
+        part["max_nodes"] = None  # of a range, the fewest
+    job["shape"] = {"parts": parts, "needs": [], "time": max(p["time"] or 0 for p in parts) or None}
+    job["labels"].append(("components", str(len(parts))))
+
+
+def outlives_nodes(given: Given) -> bool:
+    return "no-kill" in given and given["no-kill"].lower() not in ("off", "no", "0")
 
 
 def tell_options(table: Table, given: Given) -> None:
@@ -158,12 +181,19 @@ class Submitter:
         from headway.model import hostlist
 
         self._settle()
-        plan, shape = self._ask("dry-run", job=self._job), self._job["shape"]
+        shape = self._job["shape"]
+        if not any(
+            each["name"] == "tmp" for each in self._connection.ask("attributes")["attributes"]
+        ):
+            shape["needs"] = [
+                need for need in shape["needs"] if need["name"] != "tmp"
+            ]  # as yet unused
+        plan, parts = self._ask("dry-run", job=self._job), shape.get("parts") or [shape]
         newest = self._connection.ask("jobs", ended_since=0, tasks=True, newest_first=True, limit=1)
         say(
             f"{self._table.command}: Job {1 + sum(each['id'] for each in newest['jobs'])} to "
             f"start at {values.moment_text(plan['expected_start'])} using "
-            f"{shape['procs'] * (shape['cpus'] or 1)} processors on nodes "
+            f"{sum(each['procs'] * (each['cpus'] or 1) for each in parts)} processors on nodes "
             f"{hostlist.fold(plan['nodes']) or '(null)'} in partition {plan['partition']}"
         )
 
@@ -175,19 +205,16 @@ class Submitter:
             if each["kind"] == "same-index" and not self._both_are_arrays(each["job"]):
                 each["kind"] = "ok"
         shape["partition"] = ",".join(listed(self._given, "partition"))
-        for need in shape["needs"]:
-            if need["name"] == "memory" and not need["amount"]:
-                self._take_all_memory(need)
+        for part in shape.get("parts") or [shape]:
+            for need in part["needs"]:
+                if need["name"] == "memory" and not need["amount"]:
+                    self._take_all_memory(part, need)
         if features := self._given.get("prefer"):
             wanted = shapes.requirements(features)
             shape["prefer"] = self._connection.ask("suits", require=wanted)["nodes"]
         if self._job["program"].get("binding") == "cores":
-            binding.book_whole_cores(shape, self._nodes())
-        if disk := values.memory(self._given.get("tmp", "0"), "--tmp"):
-            sizes = [node["attributes"].get("tmp_total", disk) for node in self._nodes()]
-            if max(sizes, default=disk) < disk:
-                most = values.size_text(max(sizes))
-                raise Refused(f"No node has more temporary space than {most}.", code="never-fits")
+            for part in shape.get("parts") or [shape]:
+                binding.book_whole_cores(part, self._nodes())
 
     def _nodes(self) -> list[NodeView]:
         """Those that it might get."""
@@ -206,8 +233,7 @@ class Submitter:
         found = self._connection.ask("jobs", select={"ids": [str(other)]})["jobs"]
         return bool(self._job.get("array") and found and "array" in found[0])
 
-    def _take_all_memory(self, need: drafts.Need) -> None:
-        shape = self._job["shape"]
+    def _take_all_memory(self, shape: drafts.Shape, need: drafts.Need) -> None:
         sizes = {node["memory"] for node in self._nodes()}
         if len(sizes) == 1:
             need["amount"], need["per"] = sizes.pop(), "node"
@@ -222,7 +248,11 @@ class Submitter:
             except HeadwayError as error:
                 if error.code == "never-fits":
                     first = first or error
-                    if shapes.widen(self._given, shape) and (shape["nodes"] or 0) <= self._size:
+                    if (
+                        "parts" not in shape
+                        and shapes.widen(self._given, shape)
+                        and (shape["nodes"] or 0) <= self._size
+                    ):
                         continue
                     raise self._reworded(first) from None
                 if not self._amend(error):
@@ -252,7 +282,7 @@ class Submitter:
 
     def _reworded(self, error: HeadwayError) -> HeadwayError:
         per = {need["name"]: need["per"] for need in self._job["shape"]["needs"]}
-        if error.subject in per:
+        if error.subject in per and error.subject != "tmp":
             error.code = "bad-license" if per[error.subject] == "job" else "bad-gres"
         elif error.subject == "features":
             error.code = "bad-feature"
@@ -266,9 +296,3 @@ class Submitter:
     def _lacks_gpus(self) -> bool:
         asks = any(need["name"] == "gpus" for need in self._job["shape"]["needs"])
         return asks and not any(each["gpus"] for each in self._connection.ask("nodes")["nodes"])
-
-
-def refuse_components(words: list[str]) -> None:
-    """In Slurm a colon by itself parts the components of one job."""
-    if ":" in words:
-        raise Failure("Heterogeneous jobs are not supported. Submit each part.", 255)

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import time
 
 from headway.compat.options import Given
 from headway.compat.slurm import USUAL_PRIORITY, values
 from headway.compat.slurm.command import NO_SUCH_JOB, Failure, say, words_for
 from headway.compat.slurm.listings import jobs
-from headway.compat.slurm.requests import shapes, submitting
+from headway.compat.slurm.requests import environment, shapes, submitting
 from headway.compat.slurm.requests.gpus import Gpus
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any
+    from typing import Any, Literal
 
     from headway.client.wire import Connection
     from headway.compat.slurm.listings.jobs import Job
@@ -29,7 +30,10 @@ _NODE_ACTIONS = {
     "resume": "resume",
     "undrain": "resume",
     "idle": "resume",
+    "fail": "drain",
 }
+_FEATURES = ("availablefeatures", "features", "activefeatures")
+_LISTS = ("needs", "labels", "program_fields")
 
 
 def report(reply: Acted) -> int:
@@ -57,7 +61,14 @@ def update(connection: Connection, words: list[str]) -> int:
         return max(_update_job(connection, each, settings) for each in jobs.references([ids]))
     if names := settings.pop("nodename", "") or settings.pop("node", ""):
         return _update_nodes(connection, shapes.hosts(names), settings)
-    hint = "Name a JobId or a NodeName. Partitions are in headway.toml."
+    if name := settings.pop("jobname", ""):
+        select: Selector = {
+            "names": [name],
+            "users": [values.user_name(settings.pop("userid", "")) or values.own_name()],
+        }
+        found = [str(job.id) for job in jobs.fetch(connection, select)] or [name]
+        return max(_update_job(connection, each, settings) for each in found)
+    hint = "Name a JobId, a NodeName, a PartitionName or a ReservationName."
     raise Failure(f"No valid entity in update command. {hint}", bare=True)
 
 
@@ -67,8 +78,16 @@ def _unsupported(key: str, value: str) -> Failure:
 
 def _update_nodes(connection: Connection, names: list[str], settings: dict[str, str]) -> int:
     state, reason = settings.pop("state", ""), settings.pop("reason", "").strip("\"'")
+    features = [settings.pop(key) for key in _FEATURES if key in settings]
     for key, value in settings.items():
         raise _unsupported(key, value)
+    if features:
+        connection.ask("nodes", names=names)  # which refuses one that is not there
+        edit: dict[str, object] = {"op": "set", "value": features[0]}
+        paths = (["nodes", name, "attributes", "features"] for name in names)
+        connection.ask("amend", edits=[edit | {"path": path} for path in paths])
+        if not state:
+            return 0
     if not (action := _NODE_ACTIONS.get(state.lower())):
         known = ", ".join(_NODE_ACTIONS).upper()
         raise Failure(f"Invalid input: State={state}. Valid states are: {known}", bare=True)
@@ -82,7 +101,7 @@ def _update_nodes(connection: Connection, names: list[str], settings: dict[str, 
 def _update_job(connection: Connection, reference: str, settings: dict[str, str]) -> int:
     select: Selector = {"ids": [reference]}
     job = next(jobs.fetch(connection, select), None)
-    changes: Any = {"needs": [], "labels": []}
+    changes: Any = {"needs": [], "labels": [], "program_fields": [], "program": {}}
     for key, value in settings.items():
         near = [name for name in _CHANGES if len(key) > 2 and name.startswith(key)]
         if not near:
@@ -90,13 +109,84 @@ def _update_job(connection: Connection, reference: str, settings: dict[str, str]
         if job is None:
             raise Failure(f"{NO_SUCH_JOB} for job {reference}", bare=True)
         for field, change in _CHANGES[key if key in near else near[0]](value, job).items():
-            changes[field] = changes[field] + change if field in ("needs", "labels") else change
+            if field == "program":
+                changes[field] |= change
+            else:
+                changes[field] = changes[field] + change if field in _LISTS else change
+    if job and settings.keys() & {"mailtype", "mailuser"}:
+        changes["program"] |= _mail(settings, job)
+        changes["program_fields"] += ["notify_to", "notify_on"]
     holds = changes.get("priority") == -USUAL_PRIORITY and "nice" not in settings  # Priority=0
     if holds:
         del changes["priority"]
     if holds and report(connection.ask("hold", select=select)):
         return 1
-    return report(connection.ask("update", select=select, changes=changes))
+    status = report(connection.ask("update", select=select, changes=changes))
+    if job and not status and job.state == "RUNNING" and changes.keys() & {"nodes", "include"}:
+        _tell_of_new_size(connection, job, changes.get("nodes") or len(changes["include"]))
+    return status
+
+
+def _tell_of_new_size(connection: Connection, job: Job, nodes: int) -> None:
+    """Once the nodes are free, write the scripts that bring a shell's variables up to date."""
+    from headway.client.fields import of_view
+
+    view = job.view
+    while view["state"] == "running" and len(view["nodes"]) > nodes:
+        view = connection.ask("wait", jobs=[str(job.id)], patience=0.1, raw=True)["jobs"][0]
+    fields = of_view(view)
+    variables = {
+        **dict.fromkeys(("SLURM_NODELIST", "SLURM_JOB_NODELIST"), fields["job_node_list"]),
+        **dict.fromkeys(("SLURM_NNODES", "SLURM_JOB_NUM_NODES"), fields["job_node_count"]),
+        "SLURM_JOB_CPUS_PER_NODE": fields["job_cpus_by_node"],
+    }
+    gone = ("SLURM_NPROCS", "SLURM_NTASKS", "SLURM_TASKS_PER_NODE")
+    for ending, assign, unset in (
+        ("sh", 'export {}="{}"', "unset"),
+        ("csh", 'setenv {} "{}"', "unsetenv"),
+    ):
+        lines = [
+            *(assign.format(*pair) for pair in variables.items()),
+            *(f"{unset} {n}" for n in gone),
+        ]
+        with open(f"slurm_job_{job.id}_resize.{ending}", "w") as file:
+            file.write("\n".join(lines) + "\n")
+            os.fchmod(file.fileno(), 0o700)
+    print("To reset Slurm environment variables, execute")
+    print(f"  For bash or sh shells:  . ./slurm_job_{job.id}_resize.sh")
+    print(f"  For csh shells:         source ./slurm_job_{job.id}_resize.csh")
+
+
+def _mail(settings: dict[str, str], job: Job) -> drafts.Program:
+    from headway.compat.slurm.requests import mail
+
+    user, types = job.mail
+    pairs = [("mail-user", settings.get("mailuser", user))]
+    pairs.append(("mail-type", settings.get("mailtype", ",".join(types))))
+    return {"notify_to": [], "notify_on": []} | mail.of(Given(pairs))
+
+
+def _stream(name: Literal["input", "output", "error"]) -> Callable[[str, Job], drafts.Changes]:
+    def change(text: str, job: Job) -> drafts.Changes:
+        program: drafts.Program = {}
+        program[name] = environment.path_template(text, bool(job.index), in_step=False)
+        return {"program": program, "program_fields": [name]}
+
+    return change
+
+
+def _reservation(text: str, job: Job) -> drafts.Changes:
+    from headway.compat.slurm.control.reservations import find
+
+    number = find(job.connection, text)["id"] if text else 0
+    return {"reservation": number, "labels": [("reservation", text)]}
+
+
+def _licenses(text: str, job: Job) -> drafts.Changes:
+    before = shapes.consumables(Given([("licenses", job.labels.get("licenses", ""))]))
+    dropped: list[drafts.Need] = [{"name": each["name"], "amount": 0} for each in before]
+    needs = dropped + shapes.consumables(Given([("licenses", text)]))
+    return {"needs": needs, "labels": [("licenses", text)]}
 
 
 def _time(text: str, job: Job) -> drafts.Changes:
@@ -178,21 +268,26 @@ def _dependency(text: str, job: Job) -> drafts.Changes:
 
 def _features(text: str, job: Job) -> drafts.Changes:
     others = [each for each in job.shape["require"] if not each.startswith("features=")]
-    return {"require": others + shapes.requirements(text)}
+    return {"require": others + shapes.requirements(text), "labels": [("constraint", "")]}
 
 
 _CHANGES: dict[str, Callable[[str, Job], drafts.Changes]] = {
     "account": lambda text, job: {"queue": text, "labels": [("account", text)]},
     "arraytaskthrottle": lambda text, job: {"cap": values.count(text, "ArrayTaskThrottle", 0)},
     "comment": lambda text, job: {"comment": text},
+    "contiguous": lambda text, job: {"contiguous": text.lower() in ("yes", "y", "1")},
     "cpuspertask": _cpus_of_task,
     "deadline": _deadline,
     "dependency": _dependency,
     "eligibletime": _begin,
     "excnodelist": lambda text, job: {"exclude": shapes.hosts(text)},
+    "extra": lambda text, job: {"labels": [("extra", text)]},
     "features": _features,
     "gres": _gres,
     "jobname": lambda text, job: {"name": text},
+    "licenses": _licenses,
+    "mailtype": lambda text, job: {},  # these two go together, in `_mail`
+    "mailuser": lambda text, job: {},
     "mincpusnode": _cpus_on_node,
     "minmemorycpu": _memory("cpu"),
     "minmemorynode": _memory("node"),
@@ -207,8 +302,16 @@ _CHANGES: dict[str, Callable[[str, Job], drafts.Changes]] = {
     "qos": lambda text, job: {"labels": [("qos", text)]},
     "reqnodelist": lambda text, job: {"include": shapes.hosts(text)},
     "requeue": lambda text, job: {"rerun": bool(values.count(text, "Requeue", 0))},
+    "reservationname": _reservation,
     "starttime": _begin,
+    "stderr": _stream("error"),
+    "stdin": _stream("input"),
+    "stdout": _stream("output"),
     "timelimit": _time,
     "timemin": lambda text, job: {"min_time": values.time_limit(text, "TimeMin") or 0},
     "wckey": lambda text, job: {"labels": [("wckey", text)]},
+    "workdir": lambda text, job: {
+        "program": {"directory": os.path.abspath(text)},
+        "program_fields": ["directory"],
+    },
 }

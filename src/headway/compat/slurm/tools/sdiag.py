@@ -15,7 +15,9 @@ TABLE = Table(
         honoured("-a --all", "", "Print the figures, as is usual."),
         *command.common_options("-h --usage --help"),
         refused("-r --reset", "", "They count from the controller's start."),
-        refused("-i -t -T --sort-by-id --sort-by-time2 --sort-by-time", "", "Requests are not listed."),
+        refused(
+            "-i -t -T --sort-by-id --sort-by-time2 --sort-by-time", "", "Requests are not listed."
+        ),
         refused("--yaml --json", "[PARSER]", "The dashboard serves metrics."),
     ],
 )

@@ -75,7 +75,9 @@ def _waiting(connection: Connection, given: Given) -> list[Job]:
     for each in (each for each in ids if not jobs.is_reference(each)):
         raise Failure(f"Invalid job id: {each}")
     users = list(map(values.user_name, given.listed("user")))
-    found = jobs.fetch(connection, {"ids": ids, "users": users, "partitions": given.listed("partition")})
+    found = jobs.fetch(
+        connection, {"ids": ids, "users": users, "partitions": given.listed("partition")}
+    )
     return [job for job in found if job.state == "PENDING" and job.eligible_at is not None]
 
 

@@ -41,7 +41,12 @@ _WIDTHS = report.widths(
     "Cluster:9 Account:15 Login:9 Proper_Name:15 TRES_Name:14 Used:10 Energy:8 Allocated:10 "
     "Down:8 PLND_Down:9 Idle:10 Planned:8 Reported:10"
 )
-_ALIASES = {"accounts": "Account", "proper": "Proper_Name", "user": "Login", "tresname": "TRES_Name"}
+_ALIASES = {
+    "accounts": "Account",
+    "proper": "Proper_Name",
+    "user": "Login",
+    "tresname": "TRES_Name",
+}
 _UNITS = {"seconds": 1, "minutes": 60, "hours": 3600}
 # Each one's figure in a report, what an hour of that is in Slurm's unit, and its key in a node.
 _TRES = {
@@ -118,7 +123,11 @@ def main(argv: list[str]) -> None:
     given = command.parse(TABLE, argv)
     command.tell_options(TABLE, given)
     kind, name, *words = [*given.operands, "", ""]
-    chosen = (k for k in _REPORTS if kind and name and k[0].startswith(kind.lower()) and k[1].startswith(name.lower()))
+    chosen = (
+        k
+        for k in _REPORTS
+        if kind and name and k[0].startswith(kind.lower()) and k[1].startswith(name.lower())
+    )
     if not (key := next(chosen, None)):
         known = "; ".join(" ".join(each) for each in _REPORTS)
         raise Failure(f"Not valid report {kind} {name}. Known: {known}.")
@@ -136,7 +145,11 @@ def main(argv: list[str]) -> None:
         span = f"{values.moment_text(asked.since)} - {values.moment_text(asked.until - 1)}"
         unit = (asked.unit or "Percentage of Total").title()
         print("-" * 80)
-        print(f"{title.format(asked.terms.get('topcount', 10))} {span} ({asked.until - asked.since:.0f} secs)")
+        print(
+            title.format(asked.terms.get("topcount", 10)),
+            span,
+            f"({asked.until - asked.since:.0f} secs)",
+        )
         print(f"Usage reported in {'TRES' if 'tres' in given else 'CPU'} {unit}\n{'-' * 80}")
     cells = ([({"Cluster": CLUSTER} | row).get(name, "") for name, _ in shown] for row in rows)
     report.show(given, shown, cells)
@@ -197,14 +210,29 @@ def _top(asked: Asked) -> list[Row]:
 
 
 def _sizes(asked: Asked) -> list[Row]:
-    bounds = sorted(values.count(each, "Grouping") for each in asked.listed("grouping") or ["50", "250", "500", "1000"])
+    bounds = sorted(
+        values.count(each, "Grouping")
+        for each in asked.listed("grouping") or ["50", "250", "500", "1000"]
+    )
     names = [f"{low}-{high - 1}_CPUs" for low, high in zip([0, *bounds], bounds, strict=False)]
     names.append(f">=_{bounds[-1]}_CPUs")
-    seconds, counts, wanted = Counter[tuple[str, str]](), Counter[tuple[str, str]](), asked.listed("accounts")
-    for job in jobs.fetch(asked.connection, {"users": asked.listed("users")}, ended_since=asked.since):
-        if job.started_at and job.started_at < asked.until and (not wanted or values.names_account(wanted, job.account)):
+    seconds, counts, wanted = (
+        Counter[tuple[str, str]](),
+        Counter[tuple[str, str]](),
+        asked.listed("accounts"),
+    )
+    for job in jobs.fetch(
+        asked.connection, {"users": asked.listed("users")}, ended_since=asked.since
+    ):
+        if (
+            job.started_at
+            and job.started_at < asked.until
+            and (not wanted or values.names_account(wanted, job.account))
+        ):
             key = job.account, names[sum(job.view["cpus"] >= each for each in bounds)]
-            length = min(job.ended_at or asked.until, asked.until) - max(job.started_at, asked.since)
+            length = min(job.ended_at or asked.until, asked.until) - max(
+                job.started_at, asked.since
+            )
             seconds[key] += round(max(0, length) * job.view["cpus"])
             counts[key] += 1
     rows: list[Row] = []
@@ -212,7 +240,9 @@ def _sizes(asked: Asked) -> list[Row]:
         row: Row = {"Account": account}
         for name in names:
             by_count = "printjobcount" in asked.flags
-            row[name] = counts[account, name] if by_count else asked.text(seconds[account, name], "cpu")
+            row[name] = (
+                counts[account, name] if by_count else asked.text(seconds[account, name], "cpu")
+            )
         share = sum(seconds[account, name] for name in names) / (seconds.total() or 1)
         rows.append(row | {"%_of_cluster": f"{share:.2%}"})
     return rows
@@ -230,7 +260,11 @@ _REPORTS: dict[tuple[str, str], tuple[str, str, Callable[[Asked], list[Row]]]] =
         "Cluster,Account,Login,Proper_Name,Used,Energy",
         _by_account,
     ),
-    ("cluster", "userutilizationbyaccount"): ("Cluster/User/Account Utilization", _OF_USERS, _by_user),
+    ("cluster", "userutilizationbyaccount"): (
+        "Cluster/User/Account Utilization",
+        _OF_USERS,
+        _by_user,
+    ),
     ("user", "topusage"): ("Top {} Users", _OF_USERS, _top),
     ("job", "sizesbyaccount"): ("Job Sizes", "Cluster,Account", _sizes),
 }

@@ -1,0 +1,1 @@
+"""Changing a job after its submission."""

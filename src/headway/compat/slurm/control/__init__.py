@@ -1,0 +1,1 @@
+"""What scontrol shows and changes, apart from jobs and nodes."""
