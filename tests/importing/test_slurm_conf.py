@@ -48,6 +48,7 @@ def test_settings_are_carried_over_and_the_rest_are_listed():
     assert (short.nodes, short.max_time, short.default_time) == ({"n1"}, 1800, 660)
     assert (short.default, short.default_memory) == (True, 500 << 20)
     assert (long.nodes, long.max_time, long.default_memory) == (None, 60 * 3600, None)
+    assert (long.submit, short.submit) == (("@staff",), None)
     assert (empty.nodes, empty.max_time, empty.default_cpus_per_gpu) == (set(), None, 2)
     scheduler = policy.scheduler
     assert (scheduler.backfill, scheduler.whole_nodes, scheduler.padding) == ("none", True, 300)
@@ -57,7 +58,6 @@ def test_settings_are_carried_over_and_the_rest_are_listed():
         ("line 10", "AccountingStoragePass"),
         ("line 13", "Gres mps:100"),
         ("line 13", "Weight"),
-        ("line 17", "AllowGroups"),
     ]
 
 
@@ -78,7 +78,7 @@ def test_an_untidy_file_gives_the_same(data):
 
 
 def test_included_files_are_read_and_missing_ones_listed(tmp_path):
-    (tmp_path / "lab.nodes").write_text("\nNodeName=n[1-3] Procs=2 TmpDisk=9")
+    (tmp_path / "lab.nodes").write_text("\nNodeName=n[1-3] Procs=2 Weight=9")
     os.mkfifo(tmp_path / "pipe")
     text = "ClusterName=Lab\ninclude %c.nodes\nInclude pipe\nInclude absent"
     policy, conversion = imported(text, tmp_path / "slurm.conf")
@@ -88,6 +88,47 @@ def test_included_files_are_read_and_missing_ones_listed(tmp_path):
     (tmp_path / "lab.nodes").write_text("Include lab.nodes")
     with pytest.raises(Invalid, match="include itself"):
         imported(text, tmp_path / "slurm.conf")
+
+
+def test_access_hooks_and_limits_are_carried_over():
+    policy, conversion = imported(
+        "Prolog=/etc/slurm/prolog.d/* Epilog=/etc/slurm/epilog.sh MailDomain=lab.example\n"
+        "PropagateResourceLimitsExcept=MEMLOCK\nNodeName=n1 TmpDisk=9\n"
+        "PartitionName=p AllowAccounts=a,b AllowQos=high MaxNodes=2 Hidden=YES State=DOWN\n"
+    )
+    (partition,) = policy.partitions.values()
+    assert (partition.accounts, partition.classes) == (("a", "b"), ("high",))
+    assert (partition.max_nodes, partition.hidden, partition.state) == (2, True, "paused")
+    assert policy.hooks.epilog == "/etc/slurm/epilog.sh" and "prolog.d/*" in policy.hooks.prolog
+    assert (policy.cluster.node_limits, policy.notify.domain) == (("memlock",), "lab.example")
+    assert policy.nodes["n1"].attributes == {"tmp": "9M"} and policy.attributes["tmp"].consumable
+    assert not conversion.dropped and "AllowAccounts" in [each.setting for each in conversion.notes]
+
+
+GRES = """AutoDetect=nvml
+NodeName=g[1-2] Name=gpu Type=a100 File=/dev/nvidia[0-1] Cores=0-3
+NodeName=g[1-2] Name=gpu Type=a100 File=/dev/nvidia2,/dev/nvidia3 Cores=4-7
+NodeName=g3 Name=gpu Type=t4 File=/dev/nvidia0
+Name=bandwidth Count=4K
+"""
+
+
+@pytest.mark.parametrize(
+    "text", [GRES, "\ufeff" + GRES.replace("\n", " \r\n")], ids=["plain", "crlf"]
+)
+def test_a_gres_conf_beside_it_gives_types_and_counts(tmp_path, text):
+    (tmp_path / "gres.conf").write_text(text)
+    nodes = "NodeName=g[1-3] CPUs=8 Gres=gpu:4\nNodeName=c1 Gres=bandwidth\nNodeName=c2"
+    policy, conversion = imported(nodes, tmp_path / "slurm.conf")
+    found = {hosts: (n.simulated.gpus, n.attributes) for hosts, n in policy.nodes.items()}
+    assert found == {
+        "g[1-2]": (4, {"gpu_model": "a100"}),
+        "g3": (1, {"gpu_model": "t4"}),
+        "c1": (0, {"bandwidth": 4096}),
+        "c2": (0, {}),
+    }
+    assert not conversion.dropped
+    assert list(imported(text, tmp_path / "gres.conf")[0].nodes) == ["g[1-2]", "g3"]
 
 
 @pytest.mark.parametrize(
@@ -126,7 +167,7 @@ def test_the_samples():
 def test_the_command_prints_a_file_that_a_live_cluster_obeys(site):
     (site.dir / "slurm.conf").write_text(SAMPLE)
     done = site.run("config", "import", "slurm.conf")
-    assert "AllowGroups (line 17)" in done.stderr and "secret" not in done.stderr + done.stdout
+    assert "Weight (line 13)" in done.stderr and "secret" not in done.stderr + done.stdout
     site.configure(done.stdout)
     job = site.sh("true", require="features=ib", use="matlab=4").wait()
     assert (job.state, job.partition, list(job.nodes)) == ("completed", "short", ["n1"])

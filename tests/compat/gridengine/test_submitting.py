@@ -186,10 +186,10 @@ def test_shell_option_beats_the_first_line_and_a_windows_script_runs(grid, site)
 
 
 def test_whatever_has_no_effect_is_told_on_standard_error(grid, site):
-    script = grid.script("#$ -m bea", "#$ -b y", "#$ -l s_vmem=1G", "#$ -N a")
+    script = grid.script("#$ -js 3", "#$ -b y", "#$ -l s_vmem=1G", "#$ -N a")
     done = grid.run("qsub", "-terse", "-h", "-N", "b", "-binding", "pe", "linear:1", script)
     assert done.stdout.strip().isdigit()
-    assert [line.split()[2] for line in done.stderr.splitlines()] == ["-m", "-b"]
+    assert [line.split()[2] for line in done.stderr.splitlines()] == ["-js", "-b"]
     assert "-ckpt is not supported" in grid.rejected("-ckpt", "blcr", script)
     assert "(line 2 of job.sh)" in grid.rejected(grid.script("#$ -N a b"))
 

@@ -12,7 +12,7 @@ from headway.compat.options import Given
 from headway.compat.slurm import sbatch, values
 from headway.compat.slurm.listings import account_fields, columns, queue_fields, report
 from headway.compat.slurm.moments import moment
-from headway.compat.slurm.requests import directives, environment, shapes, submitting
+from headway.compat.slurm.requests import directives, environment, shapes, spellings, submitting
 from headway.model import templates
 from headway.model.errors import HeadwayError
 
@@ -103,8 +103,10 @@ def test_any_directives_make_a_submission_or_an_error_message(options):
     script = "\n".join(["#!/bin/sh", *lines]).encode()
     with pytest.MonkeyPatch.context() as patch, contextlib.suppress(HeadwayError):
         patch.setenv("HEADWAY_HOME", "/home")
-        job, _ = sbatch._submission(directives.read(sbatch.TABLE, script, "job"), script, "job")
-        assert job["shape"]["procs"] >= job["shape"].get("nodes", 1) >= 1
+        written = spellings.plain(sbatch.TABLE, directives.read(sbatch.TABLE, script, "job"))
+        job, _ = sbatch._submission(written, [], script, "job")
+        for shape in job["shape"].get("parts", [job["shape"]]):
+            assert shape["procs"] >= shape.get("nodes", 1) >= 1
 
 
 @seeded

@@ -10,9 +10,9 @@ from headway.compat.entry import connect
 from headway.compat.options import Given, Table, honoured, refused
 from headway.compat.slurm import RELEASE, command
 from headway.compat.slurm.command import NO_SUCH_JOB, Failure, say
-from headway.compat.slurm.control import records
+from headway.compat.slurm.control import records, updating
 from headway.compat.slurm.listings import documents, jobs, showing
-from headway.compat.slurm.requests import directives, shapes, updating
+from headway.compat.slurm.requests import directives, shapes
 from headway.compat.slurm.values import host_name
 from headway.model.errors import HeadwayError, Unreachable
 from headway.model.text import printable

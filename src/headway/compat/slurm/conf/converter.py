@@ -304,6 +304,9 @@ class _Converter:
                     raise mistake(setting.place, error.message) from None
                 if value and value != "open":
                     table[name] = value
+                if value and name in ("accounts", "classes"):
+                    why = "It takes no jobs until those exist: load them with sacctmgr."
+                    self.result.notes.append(Remark(setting.place, setting.name, why))
 
     def _limits(self, named: Setting, line: Line, table: Table) -> None:
         longest, usual = (

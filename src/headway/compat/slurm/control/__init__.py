@@ -1,1 +1,1 @@
-"""What scontrol shows and changes, apart from jobs and nodes."""
+"""What scontrol shows and changes."""

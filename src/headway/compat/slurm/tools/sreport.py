@@ -105,7 +105,10 @@ class Asked:
         """Seconds, by TRES and then by account and user."""
         period = {"since": self.since, "until": self.until, "users": self.listed("users")}
         found = {tres: Counter[tuple[str, str]]() for tres in self.tres}
-        for row in self.connection.ask("report", by=["user", "project", "queue"], **period)["rows"]:
+        rows: list[Any] = self.connection.ask("report", by=["user", "project", "queue"], **period)[
+            "rows"
+        ]
+        for row in rows:
             account, wanted = row["project"] or row["queue"], self.listed("accounts")
             for tres in self.tres if not wanted or values.names_account(wanted, account) else ():
                 figure, factor, _ = _TRES[tres]
