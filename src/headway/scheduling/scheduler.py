@@ -170,6 +170,9 @@ class Scheduler:
     def may_administer(self, user: str, groups: Sequence[str], queue: str) -> bool:
         return access.may_administer(self.policy, user, groups, queue)
 
+    def projects_of(self, user: str, groups: Sequence[str]) -> list[str]:
+        return self._state.entitlements.projects_of(user, groups)
+
     def open_to(self, user: str, groups: Sequence[str]) -> list[str]:
         return access.open_to(self.policy, user, groups)
 

@@ -39,7 +39,7 @@ def list_projects(context: Context, request: ListProjects) -> object:
     _check_known(context, request.names)
     names = sorted(request.names or policy.projects, key=lambda name: policy.lineage(name)[::-1])
     groups = context.groups(user)
-    own = terms.projects_of(policy, user, groups)
+    own = context.cluster.scheduler.projects_of(user, groups)
     if request.user is not None:
         theirs = _concerning(context, user)
         names = sorted(filter(theirs.__contains__, names), key=lambda name: [name] != own[:1])
@@ -54,7 +54,7 @@ def list_projects(context: Context, request: ListProjects) -> object:
 
 def _concerning(context: Context, user: str) -> set[str]:
     policy, groups = context.cluster.config, context.groups(user)
-    own = terms.projects_of(policy, user, groups)
+    own = context.cluster.scheduler.projects_of(user, groups)
     own += (name for name in policy.projects if terms.coordinates(policy, user, groups, name))
     return {each for name in own for each in policy.lineage(name)}
 

@@ -7,17 +7,17 @@ import msgspec
 
 from headway.controller.rules.runner import Verdict
 from headway.model import limits, units
-from headway.model.config import Config
 from headway.model.errors import Invalid, Refused
 from headway.model.jobs import WHOLE_GPU, Job
 from headway.model.policy import NORMAL
 from headway.protocol.requests import Changes, Submission
 from headway.scheduling.resources.inventory import partitions_of
+from headway.scheduling.scheduler import Scheduler
 from headway.scheduling.site import terms
 
 
 def proposal(
-    config: Config,
+    scheduler: Scheduler,
     job: Job | Submission,
     user: str,
     groups: Sequence[str],
@@ -25,8 +25,8 @@ def proposal(
     script: bytes | None,
 ) -> bytes:
     """With the project, class and partition that the job would get if it names none."""
-    shape = job.shape
-    project = shape.project or next(iter(terms.projects_of(config, user, groups)), "")
+    shape, config = job.shape, scheduler.policy
+    project = shape.project or next(iter(scheduler.projects_of(user, groups)), "")
     classes = terms.classes_of(config, terms.member(config, project, user), user, groups)
     nodes = shape.nodes or -(-shape.procs // (shape.procs_per_node or shape.procs))
     times = {"cpu": shape.procs * max(1, shape.cpus), "process": shape.procs, "node": nodes}

@@ -55,7 +55,7 @@ def on_submit(
         tasks = [indices.count(indices.parse(each.array)[0]) if each.array else 1 for each in jobs]
         scripts = [blobs.get(each.program.script) for each in jobs]
         context.memo["proposed"] = [
-            proposals.proposal(config, each, user, groups, count, script)
+            proposals.proposal(context.cluster.scheduler, each, user, groups, count, script)
             for each, count, script in zip(jobs, tasks, scripts, strict=True)
         ]
     verdicts = _verdicts(context, context.memo["proposed"])
@@ -97,7 +97,7 @@ class OnUpdate:
         array = context.cluster.jobs[job.array_id].array if job.array_id else job.array
         script = context.state.blob(job.program.script) if job.program.script else None
         tasks, groups = indices.count(array.indices) if array else 1, context.groups(job.user)
-        return proposals.proposal(context.cluster.config, after, job.user, groups, tasks, script)
+        return proposals.proposal(context.cluster.scheduler, after, job.user, groups, tasks, script)
 
     def of(self, job: Job) -> tuple[Changes, str]:
         if not self._context.cluster.config.rules.file:

@@ -9,13 +9,14 @@ from headway.model.config import Config
 from headway.model.errors import Invalid, Refused
 from headway.model.jobs import Shape
 from headway.protocol.requests import Submission
+from headway.scheduling.scheduler import Scheduler
 
 _SAMPLE = Submission("sample", ("true",), Shape(time=3600.0))
 
 
 def try_rule(config: Config, user: str) -> str:
     """What the rule does with the job. Raises Invalid if the rule is broken."""
-    job = proposals.proposal(config, _SAMPLE, user, groups_of(user), 1, None)
+    job = proposals.proposal(Scheduler(config, 0), _SAMPLE, user, groups_of(user), 1, None)
     with closing(RuleRunner()) as runner:
         verdict = runner.judge(config.rules, [job]).result()[job]
     lead = f"Given a job of {user}'s, with 1 CPU for an hour, the rule"

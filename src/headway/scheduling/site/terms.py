@@ -33,17 +33,6 @@ def class_of(policy: Policy, shape: Shape) -> ClassConfig:
     return policy.classes.get(shape.service_class or NORMAL, _PLAIN)
 
 
-def projects_of(policy: Policy, user: str, groups: Sequence[str]) -> list[str]:
-    """Those in which the user may run jobs, the default first."""
-    found = [
-        name for name, each in policy.projects.items() if is_listed(each.members, user, groups)
-    ]
-    chosen = policy.users[user].project if user in policy.users else ""
-    return sorted(
-        found, key=lambda name: (name != chosen, user not in policy.projects[name].members)
-    )
-
-
 def coordinates(policy: Policy, user: str, groups: Sequence[str], project: str) -> bool:
     lists = (policy.projects[name].coordinators for name in policy.lineage(project))
     return any(is_listed(each, user, groups) for each in lists)
@@ -115,7 +104,21 @@ class Entitlements:
         self.is_used = is_used(policy)
         queues = {policy.queue_of(name): name for name in policy.projects}
         self._owners = {queue: name for queue, name in queues.items() if queue in policy.queues}
+        self._listing: dict[str, list[tuple[int, str]]] = {}  # by a user, "@group" or "*"
+        for place, (name, project) in enumerate(policy.projects.items()):
+            for entry in project.members:
+                self._listing.setdefault(entry, []).append((place, name))
         self._granted: dict[tuple[str, tuple[str, ...], str, str], Granted] = {}
+
+    def projects_of(self, user: str, groups: Sequence[str]) -> list[str]:
+        """Those in which the user may run jobs: the default first, then those that name them."""
+        listing, users = self._listing, self.policy.users
+        wider = (
+            each for entry in ("*", *(f"@{g}" for g in groups)) for each in listing.get(entry, ())
+        )
+        found = dict.fromkeys(name for _, name in (*listing.get(user, ()), *sorted(wider)))
+        chosen = users[user].project if user in users else ""
+        return sorted(found, key=lambda name: name != chosen)
 
     def grant(self, user: str, groups: Sequence[str], shape: Shape) -> Granted:
         key = user, tuple(groups), shape.project, shape.service_class
@@ -149,7 +152,7 @@ class Entitlements:
 
     def _project(self, user: str, groups: Sequence[str], asked: str) -> str:
         policy = self.policy
-        own = projects_of(policy, user, groups)
+        own = self.projects_of(user, groups)
         if asked and asked not in policy.projects:
             hint = did_you_mean(asked[:128], own)
             raise Refused(f"There is no project {asked[:60]!r}.", hint, "unknown-project")
