@@ -17,8 +17,8 @@ from headway.simulation.driver import Driver
 from headway.simulation.scenario import Scenario, configured
 from headway.simulation.trace import Trace, TraceJob
 
-USERS, PROJECTS, JOBS, NODES = 1000, 200, 20_000, 100
-TURNS = 3
+USERS, PROJECTS, JOBS, NODES = 1000, 200, 6000, 100
+TURNS = 2
 CLASSES = """
 [classes.high]
 priority = 10
@@ -33,7 +33,7 @@ max = { cpus = "50%" }
 
 def site(poor_hours):
     """Each project has a limit and a daily budget. Every tenth has only `poor_hours`."""
-    text = CLASSES
+    text = ""
     for number in range(PROJECTS):
         members = [f"u{user}" for user in range(number, USERS, PROJECTS)]
         hours = 10**6 if number % 10 else poor_hours
@@ -43,7 +43,7 @@ def site(poor_hours):
 
 
 def trace():
-    """A little more work than the nodes can do, so that thousands of jobs come to wait."""
+    """A little more work than the nodes can do, so that many jobs come to wait."""
     chance, jobs = random.Random(1), []
     for number in range(JOBS):
         limit = chance.choice([600, 3600, 14400])
@@ -70,8 +70,9 @@ def main():
     rig.heading()
     jobs = trace()
     cases = {
-        "A job in the core: 1,000 users in 200 projects with budgets, 3 classes": site(10**6),
-        "The same, with a tenth of the projects out of budget each day": site(260),
+        "A job in the core: 1,000 users in 200 projects with budgets": site(10**6),
+        "The same, with a tenth of the projects out of budget each day": site(130),
+        "The same as the first, with three service classes too": site(10**6) + CLASSES,
     }
     turns = [[cost(text, jobs) for text in ("", *cases.values())] for _ in range(TURNS)]
     plain, *others = map(min, zip(*turns, strict=True))

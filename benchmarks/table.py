@@ -7,7 +7,7 @@ import rig
 
 NAMES = (
     *("throughput", "commands", "idle", "backlog"),
-    *("many_agents", "core_scale", "replay", "dashboard", "failover"),
+    *("many_agents", "core_scale", "projects", "replay", "dashboard", "failover"),
 )
 
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pwd
+import re
 import shutil
 import subprocess
 import tempfile
@@ -15,6 +16,7 @@ import pytest
 from headway.controller.handlers.table import TABLE
 from tests.harness import GATE, Site, eventually, needs_root, until
 from tests.installing import CHECKOUT, install, python_for_everyone
+from tests.manual import blocks, follow
 
 pytestmark = needs_root
 
@@ -91,6 +93,7 @@ def test_a_shared_cluster(shared):
     _a_user_keeps_only_one_node_out_of_service(shared)
     _an_installation_that_others_can_write_is_refused(shared)
     _a_personal_cluster_refuses_others(shared)
+    _the_guide_to_running_a_site(shared)
 
 
 def _jobs_run_as_their_user_and_the_controller_as_nobody_special(site):
@@ -254,3 +257,31 @@ def _a_personal_cluster_refuses_others(site):
             done = personal.as_user(STRANGER, personal.command, "submit", "--", "true")
             assert done.returncode == 1 and "personal cluster" in done.stderr
         assert personal.api.jobs(all=True) == []
+
+
+def _the_guide_to_running_a_site(site):
+    """Its users are made in the private copy of /etc."""
+    people = """
+        for name in olga cy ann bob; do id $name || /usr/sbin/useradd -lM $name; done > /dev/null
+        sudo() { setpriv --reuid "$2" --regid "$(id -g "$2")" --init-groups "${@:3}"; }
+        exec 2>&1
+    """
+    programs = Path(site.command).parent
+    with contextlib.closing(Shared(site.dir.parent / "guide", site.prefix, programs)) as guide:
+        guide.dir.chmod(0o1777)
+        script = people + "".join(blocks("docs/operators/site.md", "sh"))
+        said = follow(guide, script, (*site.prefix, "bash", "-ec"))
+    for words in (
+        r"with 1 CPU for an hour, the rule changes nothing",
+        r"^chemistry +bob\n(?s:.*)^physics +cy +ann",
+        r"^headway: No time limit was given, so it is 10m\.\n(?s:.*)^sbatch: No time limit",
+        r"^chemistry spare$",
+        r"It could cost 2 CPU-hours, and project physics has [12][.0-9]* CPU-hours left of 2",
+        r"^physics\* +CPU-hours +2\.00 ",
+        r"^headway: There is no job 3\.",
+        r" drained .*The health check failed with exit code 1: scratch is gone",
+        r"^chemistry,bob,1,.*\nphysics,ann,2,",
+        r" olga +change +project physics +projects\.physics\.budget\.cpu_hours = 500",
+        r" cy +change +project physics +projects\.physics\.members \+= .ann.",
+    ):
+        assert re.search(words, said, re.MULTILINE), (words, said)

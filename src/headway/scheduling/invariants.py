@@ -54,8 +54,8 @@ def check_invariants(last: SchedulingPass) -> None:
     assert parked == set(pending.classes.values()).difference(ranked)
     wide = filter(pending.is_wide, ranked)
     assert pending.wide == sorted(wide, key=lambda job_class: age(job_class.head))
-    assert len(pending.classes) == sum(len(request.limits) for *_, request in pending.requests)
     classes = len(ranked)
+    assert classes == sum(len(request.limits) for *_, request in pending.requests)
     assert classes == sum(len(leaf.ranked) for leaf in tree.waiting_leaves())
     assert classes == len(pending.dues) + sum(len(leaf.overdue) for leaf in pending.overdue)
     for queue in (tree.root, *tree.queues.values()):

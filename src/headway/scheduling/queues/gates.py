@@ -38,11 +38,16 @@ class BudgetGate(Account):
         self.limited = True
         self.balance, self.shape, self._budgets = balance, shape, gates.budgets
         self.seconds = shape.time and shape.time + gates.policy.scheduler.padding
+        self._costs: dict[Use, Sequence[int]] = {}
         self.parked = gates.unpaid.setdefault(balance.project, {})
 
     def cost(self, amounts: Use) -> Sequence[int]:
         """Without a time limit, more than any budget has."""
-        return self._budgets.cost(self.shape, amounts, self.seconds or 1e30)
+        if (cost := self._costs.get(amounts)) is None:
+            cost = self._costs[amounts] = self._budgets.cost(
+                self.shape, amounts, self.seconds or 1e30
+            )
+        return cost
 
     def excess(self, amounts: Use, usage: Sequence[int], running: int) -> int | None:
         return None if self.balance.lacks(self.cost(amounts)) is None else OVER_BUDGET

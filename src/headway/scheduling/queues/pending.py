@@ -320,38 +320,45 @@ class PendingJobs:
                 self._rerank(job_class)
 
     def _open(self, job_class: JobClass) -> None:
-        request, user_request = job_class.floor, job_class.user_request
+        user_request = job_class.user_request
         if job_class.leaf.order.predicts:
             job_class.prediction = self.predictor.predict(user_request.keys, user_request.limit)
             self.by_user.setdefault(user_request.user, {})[job_class] = None
         if job_class.leaf.order.volatile:
             self._volatile[job_class] = None
-        if not request.limits:
-            self.serial += 1
-            request.entry = request.total_cpus, self.serial, request
-            insort(self.requests, request.entry)
-        insort(request.limits, user_request.limit)
-        insort(request.predictions, job_class.prediction)
+        self._offer(job_class)
         if self.preempting is not None and class_of(self.tree.policy, user_request.shape).preempts:
             self.preempting[job_class] = None
         self._rank(job_class)
 
     def _close(self, job_class: JobClass) -> None:
-        request, user_request = job_class.floor, job_class.user_request
         self._unrank(job_class)
         if self._families and (overflow := self._overflow_of.pop(job_class, None)):
             del overflow.classes[job_class]
             self._uneven[overflow] = None
         del self.classes[job_class.key]
-        del request.limits[bisect_left(request.limits, user_request.limit)]
-        del request.predictions[bisect_left(request.predictions, job_class.prediction)]
-        if not request.limits and request.entry:
-            del self.requests[bisect_left(self.requests, request.entry)]
+        if job_class.parked is None:
+            self._retract(job_class)
         if job_class.leaf.order.predicts:
-            del self.by_user[user_request.user][job_class]
+            del self.by_user[job_class.user_request.user][job_class]
         self._volatile.pop(job_class, None)
         del job_class.ranked, job_class.due  # they refer back, and would keep it until a collection
         job_class.booking = job_class.safeguard = None
+
+    def _offer(self, job_class: JobClass) -> None:
+        if not (request := job_class.floor).limits:
+            self.serial += 1
+            request.entry = request.total_cpus, self.serial, request
+            insort(self.requests, request.entry)
+        insort(request.limits, job_class.limit)
+        insort(request.predictions, job_class.prediction)
+
+    def _retract(self, job_class: JobClass) -> None:
+        request = job_class.floor
+        del request.limits[bisect_left(request.limits, job_class.limit)]
+        del request.predictions[bisect_left(request.predictions, job_class.prediction)]
+        if not request.limits and request.entry:
+            del self.requests[bisect_left(self.requests, request.entry)]
 
     def rank(self, job_class: JobClass, job: Job) -> tuple[int, float, int]:
         """Where a job of this class stands in its leaf."""
@@ -391,6 +398,8 @@ class PendingJobs:
     def park(self, job_class: JobClass, where: dict[JobClass, None] | None) -> None:
         """Keep the class there, out of the serving order; or with None, put it back."""
         self._unrank(job_class)
+        if (where is None) != (job_class.parked is None):
+            (self._offer if where is None else self._retract)(job_class)
         job_class.parked, job_class.booking, job_class.safeguard = where, None, None
         self._rank(job_class)
         self.tree.stale[job_class.leaf] = None
@@ -466,7 +475,8 @@ class PendingJobs:
             del classes[job_class]
             classes[job_class] = None  # to the back, so that the next turn reaches others
             predicted = self.predictor.predict(job_class.user_request.keys, job_class.limit)
-            if abs(predicted - job_class.prediction) > _NOTICED * job_class.prediction:
+            change = abs(predicted - job_class.prediction)
+            if change > _NOTICED * job_class.prediction and job_class.parked is None:
                 predictions = job_class.floor.predictions
                 del predictions[bisect_left(predictions, job_class.prediction)]
                 insort(predictions, predicted)
@@ -481,8 +491,6 @@ class PendingJobs:
         leaf, old = job_class.leaf, job_class.ranked
         rank = self._rank_of(job_class.head, leaf, job_class.user_request, job_class.prediction)
         job_class.ranked = (*rank, job_class)
-        if job_class.parked is not None:
-            return
         del leaf.ranked[bisect_left(leaf.ranked, old)]
         insort(leaf.ranked, job_class.ranked)
         self.tree.stale[leaf] = None

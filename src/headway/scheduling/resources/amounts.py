@@ -7,6 +7,7 @@ entry for each of its cards.
 import re
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import lru_cache
 
 from headway.model import limits, units
 from headway.model.errors import Invalid, did_you_mean
@@ -42,6 +43,7 @@ def resolve(written: Amounts, names: Sequence[str], capacity: Sequence[int]) -> 
     return tuple(sorted(use))
 
 
+@lru_cache(maxsize=4096)
 def _read(name: str, text: str, capacity: int) -> int:
     found = re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]{1,18})?) *(%)?", text)
     if found and found[2]:
