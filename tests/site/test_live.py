@@ -1,10 +1,10 @@
 """A site on real daemons: sacctmgr, the other front ends, health, logs and disks."""
 
 import contextlib
+import csv
 import json
 import os
 import shlex
-import shutil
 import socket
 import subprocess
 import sys
@@ -14,7 +14,7 @@ import pytest
 
 import headway
 from headway.protocol.local import user_name
-from tests.harness import Site, eventually, kill, until
+from tests.harness import GATE, Site, eventually, kill, until
 from tests.web.rig import HOSTILE, serving
 
 DUMP = Path(__file__).with_name("slurm.dump")
@@ -65,7 +65,9 @@ def test_a_sites_scripts_for_sacctmgr(site):
         "add coordinator account=physics names=bob",
     ):
         run(site, f"sacctmgr -i {line}")
-    assert associations(site, "User,Par,MaxJobs,GrpTRESMins,QOS", "account=physics user=,bob") == [
+    assert associations(
+        site, "User,ParentName,MaxJobs,GrpTRESMins,QOS", "account=physics user=,bob"
+    ) == [
         "|science|5|cpu=600|high,normal",
         "bob||1||high,normal",
     ]
@@ -123,7 +125,11 @@ def test_a_dump_is_loaded_whole_or_not_at_all(site):
     ]
     (teaching, *_) = projects = site.json("budget", "--user", "ann")
     physics = next(each for each in projects if each["name"] == "physics")
-    assert (teaching["name"], physics["coordinators"], physics["period"]) == ("teaching", ["ann"], "once")
+    assert (teaching["name"], physics["coordinators"], physics["period"]) == (
+        "teaching",
+        ["ann"],
+        "once",
+    )
     assert [each["amount"] for each in physics["budgets"]] == [1000, 10]
     high = site.api.classes()[0]
     assert (high.charge, high.preempts) == (2, ["scavenger"])
@@ -154,7 +160,9 @@ def test_reports_and_the_rule_through_python_rest_and_the_dashboard(site):
         assert (refused.status_code, "One CPU." in refused.text) == (409, True)
         assert web.get("/api/v1/report", by="project", project="art").json()["rows"] == [row]
         assert web.get("/api/v1/projects").json()["projects"] == site.api.projects()
-        assert web.get("/api/v1/audit", about="art").json()["entries"][0]["subject"] == "project art"
+        assert (
+            web.get("/api/v1/audit", about="art").json()["entries"][0]["subject"] == "project art"
+        )
         page = web.get("/report", by="project").text
         assert "<b>art</b>" in page and "&lt;img" in page and HOSTILE not in page
     rule.write_text("def submit(job):\n    job.cpu")
@@ -184,6 +192,25 @@ def test_a_node_is_checked_and_rebooted(site):
     Path(site.home.node("n2"), "spool/incarnation").unlink()
     kill(site.agent_pid("n2"))
     eventually(n2, ("up", ""))
+
+
+def test_a_node_on_which_every_launch_fails_is_drained(site):
+    (site.dir / "n2").write_text("where a directory should be")
+    array = site.sh(GATE, array="1-40", cpus=4, output="{node}/out", no_rerun=True, hold=True)
+    witness = site.sh(GATE, cpus=4, output="n1/out", on="n1")
+    until(
+        lambda: site.wire.ask("show", job=witness.label, raw=True)["record"]["attempts"][-1].get(
+            "logs"
+        )
+    )
+    array.release()
+    until(lambda: site.api.nodes("n2")[0].state != "up")
+    site.open_gate()
+    tasks = array.wait().tasks
+    (n1, n2) = site.api.nodes()
+    assert (n1.state, n2.state) == ("up", "drained") and "though they start on n1" in n2.reason
+    assert tasks == {"failed": 5, "completed": 35}
+    site.out("node", "resume", "n2")
 
 
 def test_logs_rotate_and_a_filling_disk_is_announced(site):
@@ -234,6 +261,8 @@ def test_a_simulation_applies_budgets_and_classes(tmp_path):
     heads = "JobID|User|Account|QOS|Submit|Start|End|Timelimit|NCPUS"
     (tmp_path / "trace").write_text("\n".join([heads, *lines, ""]))
     site = Site(tmp_path)
-    words = "simulate", tmp_path / "trace", "--processors", 8, "--jobs", "jobs.csv"
+    words = "simulate", tmp_path / "trace", "--processors", 8, "--csv", "jobs.csv"
     site.out(*words, "--config", config, env={"TZ": "UTC"})
-    assert site.read("jobs.csv") == ""
+    ran = csv.DictReader(site.read("jobs.csv").splitlines())
+    waits = sorted((row["user"], float(row["waiting_time"]) / 3600) for row in ran)
+    assert waits == [*[("ann", 0)] * 3, ("ann", 24), ("bob", 0), ("bob", 1)]

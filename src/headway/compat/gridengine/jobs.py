@@ -66,6 +66,8 @@ class Job:
     @cached_property
     def facts(self) -> dict[str, str]:
         facts = labels.unpacked(self.record["labels"])
+        if project := self.view["project"]:
+            facts["P"] = project
         if "notify" in facts:  # which qsub and qrsh always give
             return facts
         limit, command = self.view["time_limit"], self.record["command"]
@@ -76,6 +78,7 @@ class Job:
             else "",
             "script": "" if self.record["program"]["script"] else "".join(command[:1]),
             "t": ",".join(values.range_text(*each) for each in self.indices),
+            "P": project or "",
         }
         return {key: value for key, value in facts.items() if value}
 

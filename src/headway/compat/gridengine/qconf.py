@@ -61,7 +61,7 @@ TABLE = GridEngineTable(
         honoured("-so", "", "The operators."),
         honoured("-spl", "", "The parallel environments."),
         honoured("-sp", "NAME", "A parallel environment."),
-        honoured("-sprjl", "", "The projects: the configured queues of the tree of shares."),
+        honoured("-sprjl", "", "The projects, and the configured queues of the tree of shares."),
         honoured("-sprj", "PROJECT", "A project."),
         honoured("-sql", "", "The queues: partitions."),
         honoured("-sq", "[QUEUE,...]", "Queues, or queue instances."),
@@ -103,6 +103,10 @@ def _group(site: Site, name: str) -> list[str]:
 
 
 def _project(site: Site, name: str) -> list[str]:
+    if project := site.settings["projects"].get(name):
+        share = f"fshare {1 if project['weight'] is None else project['weight']:g}"
+        members = " ".join(project["members"]) or "NONE"
+        return [f"name {name}", "oticket 0", share, f"acl {members}", "xacl NONE"]
     if name not in site.settings["queues"]:
         raise Failure(f"{name[:80]} is not known as a project")
     share = f"fshare {site.settings['queues'][name]['weight']:g}"
@@ -132,7 +136,9 @@ _LISTINGS: dict[str, Callable[[Site, str], Iterable[str]]] = {
     "so": lambda site, _: _names(site.settings["cluster"]["operators"], "operator"),
     "spl": lambda site, _: sorted(site.environments),
     "sp": objects.environment,
-    "sprjl": lambda site, _: _names(site.settings["queues"], "project list"),
+    "sprjl": lambda site, _: _names(
+        site.settings["projects"] | site.settings["queues"], "project list"
+    ),
     "sprj": _project,
     "sql": lambda site, _: sorted(site.partitions),
     "sq": lambda site, text: (

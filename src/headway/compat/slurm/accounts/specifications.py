@@ -6,10 +6,13 @@ import re
 
 from headway.compat.slurm import values
 from headway.compat.slurm.command import Failure
+from headway.model import units
 from headway.model.errors import did_you_mean
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from headway.compat.slurm.accounts.draft import Draft, Path
 
     Spec = tuple[str, str, str]  # a key, one of = += -=, and a value
@@ -125,9 +128,9 @@ def _value(draft: Draft, key: str, name: str, text: str) -> object:
         return draft.qos(text)
     if key == "max_time":
         seconds = values.time_limit(text, name)
-        return seconds and f"{seconds}s"
+        return seconds and _written(seconds, units.format_duration, units.parse_duration, "s")
     if key == "memory":
-        return f"{values.memory(text, name)}B"
+        return _written(values.memory(text, name), units.format_size, units.parse_size, "B")
     if key == "weight" and text.lower() in (*_PARENTS_SHARE, "1"):
         return None
     if key == "charge":
@@ -135,6 +138,13 @@ def _value(draft: Draft, key: str, name: str, text: str) -> object:
             raise values.invalid(name, text, "Write a number such as 0.5.")
         return float(text)
     return _count(text, name)
+
+
+def _written(
+    amount: int, write: Callable[[int], str], read: Callable[[str], float], unit: str
+) -> str:
+    """As the configuration shows it, so that to set it again is seen to change nothing."""
+    return write(amount) if read(write(amount)) == amount else f"{amount}{unit}"
 
 
 def _count(text: str, name: str) -> int:
