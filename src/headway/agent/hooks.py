@@ -58,6 +58,7 @@ def _of_job(work: Work, ended: Ended | None) -> fields.Fields:
     names = launch.name, launch.user, launch.partition, launch.queue
     held = [(each.node, each.procs, each.cpus) for each in launch.slices]
     values = fields.of_job(launch.part[0], launch.array_id, launch.index, *names, ordinal(launch))
+    values |= fields.of_terms(launch.project, launch.queue, launch.service_class)
     values |= fields.of_allocation(held, held) | {
         "array_id": launch.array_id,
         "hook": "epilog" if ended else "prolog",

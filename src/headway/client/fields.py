@@ -14,6 +14,7 @@ def of_view(view: JobView, step: int = 0) -> fields.Fields:
     names = view["name"], view["user"], view["partition"], view["queue"]
     attempt = max(1, view["attempt"])
     found = fields.of_job(view["id"], view["array_id"], view["index"], *names, attempt, step)
+    found |= fields.of_terms(view["project"], view["queue"], view["service_class"])
     if view["nodes"]:
         slices = view["record"]["attempts"][-1]["slices"]
         held = [(each["node"], each["procs"], each["cpus"]) for each in slices]

@@ -18,7 +18,14 @@ _JOB = {
 _SHAPE = {
     **dict.fromkeys(("needs", "require", "on", "include", "exclude", "alike", "parts"), ()),
     **dict.fromkeys(("max_procs", "nodes", "max_nodes", "procs_per_node", "reservation")),
-    **{"cpus": 0, "gpu_model": "", "procs": 1, "exclusive": False, "contiguous": False},
+    **{
+        "cpus": 0,
+        "gpu_model": "",
+        "service_class": "",
+        "procs": 1,
+        "exclusive": False,
+        "contiguous": False,
+    },
     "partition": "",
 }
 _PROGRAM = {

@@ -47,6 +47,10 @@ def of_job(
     }
 
 
+def of_terms(project: str | None, queue: str, service_class: str) -> Fields:
+    return {"charged_to": project or queue, "service_class": service_class or "normal"}
+
+
 def of_allocation(own: Sequence[Held], of_the_job: Sequence[Held]) -> Fields:
     """For a job or for a step of it, as its rank 0 sees them."""
     fields: Fields = {"node": own[0][0], "node_index": 0, "rank": 0, "local_rank": 0}

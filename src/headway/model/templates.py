@@ -20,6 +20,8 @@ FIELDS = {
     "user": "its user",
     "partition": "its partition",
     "queue": "its queue",
+    "charged_to": "its project, or else its queue",
+    "service_class": "its service class",
     "attempt": "counted from 1",
     "restarts": "attempt - 1; no value on the first attempt",
     "reruns": "likewise, but 0 on the first",

@@ -104,6 +104,8 @@ class Launch(Message, frozen=True, tag="Launch"):
     slot: int = 0  # if not 0, it starts only when all earlier launches in that slot have ended
     gpus: int = 0  # thousandths for each process; if 0, each sees all of its slice's cards
     unique: str | None = None  # the value of {unique}, if an earlier attempt has chosen one
+    project: str = ""
+    service_class: str = ""
     comment: str = ""  # for the hooks
     part_sizes: tuple[int, ...] = ()  # the processes of each part of the job's shape
 

@@ -13,7 +13,7 @@ from headway.agent.messages import Setup, Work, ordinal
 from headway.agent.supervisor.accounts import Account
 from headway.agent.supervisor.failure import LaunchFailure
 from headway.model import templates
-from headway.model.fields import Fields, of_allocation, of_job, of_parts, ranks_on
+from headway.model.fields import Fields, of_allocation, of_job, of_parts, of_terms, ranks_on
 from headway.model.jobs import ALL_CPUS, Allocation, Slice, Templates
 from headway.model.text import restored
 from headway.model.variables import OF_RANKS, drop_marked, mark
@@ -156,6 +156,7 @@ class Context:
         self.fields: Fields = {
             **self.layout.fields,
             **of_job(job, launch.array_id, launch.index, *names, attempt, step),
+            **of_terms(launch.project, launch.queue, launch.service_class),
             "unique": launch.unique,
             "started_at": now,
             "ends_at": None if launch.time is None else now + int(launch.time),

@@ -84,6 +84,8 @@ def launch_of(cluster: Cluster, job: Job, attempt: Attempt) -> Launch:
         gpus=_gpus_per_process(job.shape),
         ordinal=0 if ordinal == attempt.number else ordinal,
         slot=attempt.slot,
+        project=job.shape.project,
+        service_class=job.shape.service_class,
         comment=job.comment,
         part_sizes=tuple(each.procs for each in job.shape.parts) if job.shape.parts else (),
         unique=next((each.unique for each in job.attempts if each.logs), None)

@@ -47,11 +47,13 @@ _WORDS = {
         ("not-running", "Job is pending execution"),
         ("attached", "Only batch jobs are accepted or processed"),
         (
-            "unknown-queue bad-queue parent-queue queue-forbidden",
+            "unknown-queue bad-queue parent-queue queue-forbidden "
+            "unknown-project project-forbidden",
             "Invalid account or account/partition combination specified",
         ),
+        ("unknown-class class-forbidden", "Invalid qos specification"),
         (
-            "over-limit",
+            "over-limit over-budget",
             "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)",
         ),
     )

@@ -6,7 +6,7 @@ _TEMPLATES = {
     "ARRAY_JOB_ID": "{array_id}",
     "ARRAY_TASK_ID": "{index}",
     "CLUSTER_NAME": CLUSTER,
-    "JOB_ACCOUNT": "{queue}",
+    "JOB_ACCOUNT": "{charged_to}",
     "JOB_COMMENT": "{comment}",
     "JOB_CPUS_PER_NODE": "{job_cpus_by_node}",
     "JOB_DERIVED_EC JOB_EXIT_CODE": "{status}",

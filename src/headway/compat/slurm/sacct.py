@@ -219,7 +219,7 @@ def _tests(given: Given, since: float, until: float) -> list[Callable[[Job], boo
         lambda job: not accounts or values.names_account(accounts, job.account),
         among("constraints", lambda job: [job.features]),
         among("group", groups),
-        among("qos", lambda job: [job.labels.get("qos", "normal")]),
+        among("qos", lambda job: [job.qos]),
         among("reason", lambda job: [job.reason if job.state == "PENDING" else "None"]),
         among("wckeys", lambda job: [job.labels.get("wckey", "")]),
     ]

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from headway.client.wire import Connection
+    from headway.model.errors import HeadwayError
 
     Row = dict[str, object]
 
@@ -36,7 +37,6 @@ TABLE = Table(
         harmless("-v --verbose", "", "There is no more to tell."),
     ],
 )
-complain = command.complainer("sacctmgr")
 
 _WIDTHS = report.widths(
     "Account:10 Admin:9 Cluster:10 ControlHost:15 ControlPort:12 Def_Acct:10 Def_QOS:9 Descr:20 "
@@ -108,6 +108,10 @@ _VERBS = {
 }
 _NOTHING = {"add": "Nothing new added.", "modify": "Nothing modified", "delete": "Nothing deleted"}
 _MOST_SHOWN = 200  # changes
+
+
+def complain(error: HeadwayError) -> int:
+    return min(1, command.complainer("sacctmgr")(error))
 
 
 def main(argv: list[str]) -> None:

@@ -112,7 +112,7 @@ def _select(connection: Connection, given: Given, ids: list[str]) -> Selector | 
 
 
 def _suits(given: Given, job: jobs.Job, states: list[str | None]) -> bool:
-    own = {"qos": "normal", **job.labels}
+    own = {**job.labels, "qos": job.qos}
     if job.state not in (states or jobs.ACTIVE):
         return False
     if "account" in given and not values.names_account([given["account"]], job.account):

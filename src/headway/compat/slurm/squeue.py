@@ -223,7 +223,7 @@ def _suits(given: Given, job: Job) -> bool:
     return all(
         key not in given or not {*listed(given, key)}.isdisjoint(own)
         for key, own in (
-            ("qos", (job.labels.get("qos", "normal"),)),
+            ("qos", (job.qos,)),
             ("reservation", (job.labels.get("reservation"),)),
             ("licenses", licenses),
         )

@@ -59,6 +59,7 @@ def _logs(job: Job) -> Iterator[tuple[str, Logs]]:
 def _fields(job: Job) -> fields.Fields:
     names = job.name, job.user, job.shape.partition, job.queue
     values = fields.of_job(job.id, job.array_id, job.index, *names, max(1, len(job.attempts)))
+    values |= fields.of_terms(job.shape.project, job.queue, job.shape.service_class)
     values |= {"unique": "", "node_index": 0, "rank": 0, "local_rank": 0}
     if job.array:
         values |= {"own_id": "{own_id}", "label": f"{job.id}_{{index}}", "index": "{index}"}

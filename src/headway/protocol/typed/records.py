@@ -18,6 +18,7 @@ class ShapeRecord(TypedDict):
     cpus: int
     needs: list[NeedRecord]
     gpu_model: str
+    service_class: str
     procs: int
     max_procs: int | None
     nodes: int | None

@@ -116,6 +116,9 @@ def _update_job(connection: Connection, reference: str, settings: dict[str, str]
     if job and settings.keys() & {"mailtype", "mailuser"}:
         changes["program"] |= _mail(settings, job)
         changes["program_fields"] += ["notify_to", "notify_on"]
+    qos = dict(changes["labels"]).get("qos")
+    if qos and (name := submitting.class_named(connection, qos)):
+        changes["service_class"] = name
     holds = changes.get("priority") == -USUAL_PRIORITY and "nice" not in settings  # Priority=0
     if holds:
         del changes["priority"]

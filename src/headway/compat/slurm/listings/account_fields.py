@@ -142,7 +142,7 @@ _OF_JOBS: Values[Job] = {
     "NNodes": lambda j: j.node_count,
     "Partition": lambda j: j.view["partition"],
     "Priority": lambda j: j.priority,
-    "QOS": lambda j: j.labels.get("qos", "normal"),
+    "QOS": lambda j: j.qos,
     "Reason": lambda j: j.reason if j.state == "PENDING" else "None",
     "ReqCPUS": _asked_cpus,
     "ReqNodes": lambda j: j.node_count,

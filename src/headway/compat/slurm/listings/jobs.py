@@ -43,6 +43,9 @@ _REASONS = {
     "fair-share": "Priority",
     "queue-limit": "AssociationResourceLimit",
     "user-limit": "AssociationResourceLimit",
+    "class-limit": "QOSResourceLimit",
+    "project-limit": "AssociationResourceLimit",
+    "budget": "AssocGrpBillingMinutes",
     "reservation": "Reservation",
     "partition-paused": "PartitionDown",
     "nodes-down": "ReqNodeNotAvail",
@@ -176,7 +179,13 @@ class Job(Run):
     def account(self) -> str:
         """Where accounts are not configured, the job is in its user's queue whatever it named."""
         queue: str = self.view["queue"]
-        return self.labels.get("account", queue) if queue == self.view["user"] else queue
+        named = self.labels.get("account", queue) if queue == self.view["user"] else queue
+        return self.view["project"] or named
+
+    @property
+    def qos(self) -> str:
+        """Likewise where no classes are."""
+        return self.shape["service_class"] or self.labels.get("qos", "normal")
 
     @property
     def priority(self) -> int:

@@ -112,7 +112,7 @@ _OF_JOBS: list[Field[Job]] = [
     ("o", "Command", "COMMAND", lambda j: j.command or NULL),
     ("p", "Priority", "PRIORITY", lambda j: f"{j.priority / (2**32 - 1):.14f}"),
     ("P", "Partition", "PARTITION", lambda j: j.view["partition"]),
-    ("q", "QOS", "QOS", lambda j: j.labels.get("qos", "normal")),
+    ("q", "QOS", "QOS", lambda j: j.qos),
     ("Q", "PriorityLong", "PRIORITY", lambda j: j.priority),
     ("r", "Reason", "REASON", lambda j: j.reason),
     ("R", "ReasonList", "NODELIST(REASON)", _nodes_or_reason),

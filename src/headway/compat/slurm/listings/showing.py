@@ -45,8 +45,7 @@ def job_lines(job: Job, details: bool = False) -> list[str]:
         f"JobId={job.id} {array}JobName={view['name']}",
         f"UserId={user}({uid}) GroupId={values.group_name(user)}({gid}) MCS_label=N/A",
         f"Priority={job.priority} Nice={-view['priority']} Account={job.account} "
-        f"QOS={labels.get('qos', 'normal')}"
-        + (f" WCKey={labels['wckey']}" if "wckey" in labels else ""),
+        f"QOS={job.qos}" + (f" WCKey={labels['wckey']}" if "wckey" in labels else ""),
         f"JobState={job.state} Reason={job.reason} Dependency={job.dependency or _NULL}",
         f"Requeue={int(job.requeues)} Restarts={job.restarts} BatchFlag={int(job.is_batch)} "
         f"Reboot=0 ExitCode={job.exit[0]}:{job.exit[1]}",

@@ -101,8 +101,8 @@ def of_job(given: Given, directory: str, others: Sequence[Given] = ()) -> dict[s
                 variables.pop("SLURM_NPROCS", None)
         return components.variables(own)
     found = _echoed(given) | {
-        "JOB_ACCOUNT": literal(given.get("account")) or "{queue}",
-        "JOB_QOS": literal(given.get("qos", "normal")),
+        "JOB_ACCOUNT": literal(given.get("account")) or "{charged_to}",
+        "JOB_QOS": literal(given.get("qos")) or "{service_class}",
         "SUBMIT_DIR": literal(directory),
         "SUBMIT_HOST": literal(values.host_name()),
         "TASKS_PER_NODE": "{job_procs_by_node}",

@@ -24,7 +24,7 @@ def _of_any_job() -> list[Option]:
 
 def _of_requests() -> list[Option]:
     return [
-        honoured("-A --account", "NAME", "The queue in the tree of shares."),
+        honoured("-A --account", "NAME", "The project, or else the queue in the tree of shares."),
         honoured("-b --begin", "TIME", "Start no earlier, as in now+1hour or 2030-01-31T18:00."),
         honoured("-D --chdir", "DIRECTORY", "The working directory."),
         *_each(honoured, "Kept with the job.", "--comment TEXT", "--extra TEXT", "--wckey KEY"),
@@ -65,7 +65,7 @@ def _of_requests() -> list[Option]:
             "-p --partition", "NAMES", "It waits in all of them, and takes the first with room."
         ),
         honoured("--priority", "N", "Within the queue; 10000 is the default."),
-        warned("-q --qos", "NAME", "It is kept with the job; limits belong to accounts."),
+        honoured("-q --qos", "NAME", "The service class."),
         honoured("-Q --quiet", "", "Print errors only."),
         honoured("--reservation", "NAME", "Run in this reservation."),
         honoured("--signal", "SIGNAL[@SECONDS]", "Warn the steps, or with B: the batch shell."),

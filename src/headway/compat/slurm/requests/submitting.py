@@ -68,6 +68,8 @@ def describe(
         from headway.compat.slurm.requests import mail
 
         job["program"] |= mail.of(given)
+    if given.get("qos"):
+        job["shape"]["service_class"] = given["qos"]
     if "deadline" in given:
         from headway.compat.slurm.moments import moment
 
@@ -269,9 +271,15 @@ class Submitter:
             self._table.warn("--signal has no effect, as the job has no time limit.")
             job["program"]["warn"] = None
             return True
+        if error.code == "unknown-class" and (asked := job["shape"].get("service_class")):
+            job["shape"]["service_class"] = class_named(self._connection, asked)
+            if not job["shape"]["service_class"]:
+                self._table.warn("--qos is only recorded, as this cluster has no service classes.")
+            return job["shape"]["service_class"] != asked
         if error.code not in ("unknown-queue", "bad-queue") or not job["queue"]:
             return False
-        queues = self._connection.ask("config")["settings"]["queues"]
+        settings = self._connection.ask("config")["settings"]
+        queues = settings["projects"] or settings["queues"]
         leaves = [name for name in queues if values.names_account([job["queue"]], name)]
         if not queues:
             self._table.warn("--account is only recorded, as this cluster has no accounts.")
@@ -296,3 +304,10 @@ class Submitter:
     def _lacks_gpus(self) -> bool:
         asks = any(need["name"] == "gpus" for need in self._job["shape"]["needs"])
         return asks and not any(each["gpus"] for each in self._connection.ask("nodes")["nodes"])
+
+
+def class_named(connection: Connection, qos: str) -> str:
+    """Case does not count. Empty on a cluster that has no classes, where any name will do."""
+    if not (classes := connection.ask("config")["settings"]["classes"]):
+        return ""
+    return next((name for name in ("normal", *classes) if name.lower() == qos.lower()), qos)
