@@ -49,14 +49,19 @@ demo: setup
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/pipeline/demo.sh
 
 # Real workflow tools and MPI launchers. Needs root, a C compiler and Debian's libopenmpi-dev.
-# ONLY='submitit or dask' chooses among them.
-test-clients: setup .venv-clients/ready
+# ONLY='submitit or dask' chooses among them; LARGE= spares installing the larger ones.
+LARGE ?= .venv-clients/large
+test-clients: setup .venv-clients/ready $(LARGE)
 	CLIENTS_BIN=$(CURDIR)/.venv-clients/bin tests/peers/loopback-only.sh \
 		$(BIN)/pytest --numprocesses 2 -k '$(ONLY)' tests/clients
 
 .venv-clients/ready: tests/clients/requirements.txt
 	$(PYTHON) -m venv .venv-clients
 	.venv-clients/bin/pip install --quiet --requirement $<
+	touch $@
+
+.venv-clients/large: tests/clients/requirements-large.txt .venv-clients/ready
+	.venv-clients/bin/pip install --quiet --requirement tests/clients/requirements.txt --requirement $<
 	touch $@
 
 # Providers on a real Slurm and a real Ray. Needs root and Debian's slurm-wlm and munge.

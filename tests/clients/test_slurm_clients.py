@@ -22,3 +22,20 @@ def test_mpirun_of_mpich(check):
 @pytest.mark.skipif(not shutil.which("mpicc.openmpi"), reason="needs libopenmpi-dev")
 def test_mpirun_of_open_mpi(check):
     check("check_mpi.py", "mpicc.openmpi", "mpirun.openmpi")
+
+
+@pytest.mark.skipif(not shutil.which("mpicc.openmpi"), reason="needs libopenmpi-dev")
+def test_srun_starts_open_mpi_through_pmix(check):
+    check("check_mpi.py", "mpicc.openmpi", "srun")
+
+
+@pytest.mark.timeout(300)
+@pytest.mark.parametrize("client", ["hydra", "batchspawner", "toil", "reframe"])
+def test_workflow_tool(check, client):
+    check(f"check_{client}.py")
+
+
+@pytest.mark.timeout(300)
+@pytest.mark.parametrize("library", ["torch", "jax"])
+def test_two_nodes_find_each_other(check, library):
+    check("check_distributed.py", library)

@@ -1,7 +1,8 @@
 """mpirun inside a two-node batch job: a ring and an allreduce over four ranks.
 
-Usage: check_mpi.py [MPICC [MPIRUN]], with Open MPI 4 or MPICH. No host list and no rank
-count are given: mpirun has to read the allocation and start its daemons through srun.
+Usage: check_mpi.py [MPICC [MPIRUN]], with Open MPI 4 or MPICH; MPIRUN may be srun.
+No host list and no rank count are given: mpirun has to read the allocation and start its daemons
+through srun.
 Traffic uses loopback or shared memory, so all nodes must be on this host. mpirun itself
 may listen on every address and look up the node names: prefer a private network namespace.
 Open MPI 5 does not work this way: its node daemons ignore the loopback interface.

@@ -114,7 +114,8 @@ def _asked(
 
 
 def _window(given: dict[str, str], view: ReservationView | None) -> dict[str, Any]:
-    now, asked = time.time(), dict[str, Any]()
+    now = time.time()
+    asked: dict[str, Any] = {}
     start = view["starts_at"] if view else now
     if "starttime" in given:
         start = asked["starts_at"] = max(now, moment(given["starttime"], "StartTime", now))
