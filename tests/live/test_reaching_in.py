@@ -47,7 +47,7 @@ def test_a_job_gives_a_node_back_and_a_paused_partition_says_why(new_site):
     site.out("partition", "main", "--state", "paused")
     waiting = site.sh("true")
     site.out("update", job.id, "--nodes", 1)
-    eventually(lambda: "paused" in site.out("why", waiting.id), True)
+    eventually(lambda: "starts no jobs" in site.out("why", waiting.id), True)
     kill(site.controller_pid())
     site.up()
     assert [each["state"] for each in site.json("partition")] == ["paused"]
