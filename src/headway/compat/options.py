@@ -137,7 +137,7 @@ class Table:
             self._warned.add(option.key)
             self.warn(f"{name} has no effect. {option.note}")
         if option.key == "help":
-            print(self.help_text())
+            print(self.synopsis() if name == "--usage" else self.help_text())
             raise SystemExit(0)
         return option.key, value
 
@@ -150,12 +150,29 @@ class Table:
             return f"{names}[={option.takes[1:]}"
         return f"{names} {option.takes}".rstrip()
 
+    def synopsis(self) -> str:
+        import textwrap
+
+        forms = (
+            f"[{self.spelling(option).replace(', ', '|')}]".replace(" ", "\0")
+            for option in self.options
+            if option.status == "honoured"
+        )
+        text = " ".join([f"Usage: {self.command}", *forms, self.usage.partition("] ")[2]])
+        lines = textwrap.wrap(text, 100, subsequent_indent=" " * 7, break_on_hyphens=False)
+        return "\n".join(lines).replace("\0", " ")
+
     def help_text(self) -> str:
         import textwrap
 
         lines = [f"Usage: {self.command} {self.usage}"]
-        for status, heading in HEADINGS.items():
-            if options := [option for option in self.options if option.status == status]:
+        groups: dict[str, list[Option]] = {each: [] for each in HEADINGS.values()}
+        for option in self.options:
+            is_help = option.key in ("help", "version")
+            heading = "Help options" if is_help else HEADINGS[option.status]
+            groups.setdefault(heading, []).append(option)
+        for heading, options in groups.items():
+            if options:
                 lines += ["", f"{heading}:"]
             for option in options:
                 start = f"  {self.spelling(option):32}  "

@@ -1,5 +1,6 @@
 """What srun and sbatch do with tasks, their input and output, limits and variables."""
 
+import os
 import re
 import signal
 import socket
@@ -173,3 +174,12 @@ def test_one_step_spans_the_components(cluster):
     task = ["sh", "-c", "echo $0 $SLURM_PROCID"]
     found = cluster.lines("srun", "-n1", *task, "a", ":", "-n2", *task, "b")
     assert sorted(found) == ["a 0", "b 1", "b 2"]
+
+
+def test_a_task_is_bound_to_the_cpu_that_is_named(site, cluster):
+    cpu = max(os.sched_getaffinity(0))
+    words = ["--exclusive", f"--cpu-bind=verbose,map_cpu:{cpu}", "grep", "Cpus_allowed_list"]
+    done = cluster.run("srun", *words, "/proc/self/status")
+    assert done.stdout.split()[1:] == [str(cpu)], done.stderr
+    assert int(re.search(r"mask (\w+) set", done.stderr)[1], 16) == 1 << cpu
+    assert "mask 0x" in cluster.run("srun", "--cpu-bind=verbose,none", "true").stderr

@@ -56,6 +56,8 @@ def test_a_constraint_counts_nodes(cluster):
     for node, feature in (("n1", "slow"), ("n2", "fast")):
         names = [f"AvailableFeatures={feature}", f"ActiveFeatures={feature}"]
         cluster.out("scontrol", "update", f"NodeName={node}", *names)
+    cluster.out("scontrol", "update", "NodeName=n2", "Comment=by the window")
+    assert "Comment=by the window" in cluster.out("scontrol", "show", "node", "n2")
     where = ["printenv", "SLURMD_NODENAME"]
     assert sorted(cluster.lines("srun", "-N2", "-C", "[fast*1&slow*1]", *where)) == ["n1", "n2"]
     assert "n2" in cluster.lines("srun", "-N2", "-C", "fast*1", *where)

@@ -185,3 +185,21 @@ def test_no_command_falls_through_to_another_slurm(site, cluster):
         found = cluster.lines(f"{own}/{words[0]}", *words[1:], "/bin/sh", "-c", script, env=path)
         assert found == [f"{own}/{name}" for name in SLURM_COMMANDS], words
     assert "this cluster has no strigger" in cluster.run("strigger", "--get").stderr
+
+
+def test_a_waiting_job_is_given_another_layout(cluster):
+    job = cluster.held("-N2")
+    cluster.out("scontrol", "update", f"JobId={job}", "TasksPerNode=2", "OverSubscribe=NO")
+    shown = cluster.show(job)
+    assert (shown["NtasksPerN:B:S:C"], shown["OverSubscribe"]) == ("2:0:*:*", "NO")
+
+
+def test_verbose_listings_begin_with_their_settings(cluster):
+    assert {"summarize   = true", "verbose     = 1"} <= set(cluster.lines("sinfo", "-sv"))
+    assert "partitions  = main" in cluster.lines("squeue", "-v", "-p", "main")
+
+
+def test_usage_is_shorter_than_help(cluster):
+    brief, full = cluster.out("squeue", "--usage"), cluster.out("squeue", "--help")
+    assert brief.startswith("Usage: squeue [-A") and len(brief) < len(full) / 2
+    assert "Help options:" in full

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 
 from headway.compat.options import Given, Option, Table, honoured
 from headway.compat.slurm import CLUSTER, RELEASE
@@ -161,6 +162,20 @@ def tell_options(table: Table, given: Given) -> None:
     lines = (f"{key:20}: {value}" for key, value in shown.items())
     for line in ("defined options", rule, *lines, rule, "end of defined options"):
         say(f"{table.command}: {line}")
+
+
+def tell_settings(given: Given, flags: str, others: str) -> None:
+    """What --verbose puts before a listing. Each word is NAME, or NAME=OPTION where they differ."""
+    if "verbose" not in given:
+        return
+    shown = {}
+    for word in (flags + " " + others).split():
+        name, key = word.partition("=")[0], word.rpartition("=")[2]
+        is_flag = word in flags.split()
+        shown[name] = str(key in given).lower() if is_flag else given.get(key) or "(null)"
+    shown |= {"iterate": given.get("iterate", "0"), "verbose": str(len(given.every("verbose")))}
+    lines = (printable(f"{name:11} = {value}") for name, value in sorted(shown.items()))
+    print("-" * 29, *lines, "-" * 29, "", time.ctime(), sep="\n")
 
 
 def with_exit_codes(complain: Callable[[HeadwayError], int]) -> Callable[[HeadwayError], int]:

@@ -26,7 +26,7 @@ _NOT_KEPT = "That is not recorded."
 
 TABLE = Table(
     "sacct",
-    "[OPTION...]",
+    "[<OPTION>]",
     [
         honoured("-A --accounts", "NAMES", "Only jobs of these accounts."),
         honoured("-X --allocations", "", "No steps."),

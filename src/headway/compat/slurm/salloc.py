@@ -24,7 +24,7 @@ from headway.compat.slurm.requests import (
 from headway.compat.slurm.requests.allocation import Allocation
 from headway.model import hostlist
 
-TABLE = Table("salloc", "[OPTION...] [COMMAND [ARGUMENT...]]", job_options.for_salloc())
+TABLE = Table("salloc", "[OPTIONS] [COMMAND [ARGUMENT...]]", job_options.for_salloc())
 complain = command.with_exit_codes(
     command.complainer("salloc", "salloc: error: Job submit/allocate failed: ", 255)
 )

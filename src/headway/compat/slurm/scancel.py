@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 TABLE = Table(
     "scancel",
-    "[OPTION...] [ID[_TASK][.STEP]...]",
+    "[OPTIONS] [ID[_TASK][.STEP]...]",
     [
         honoured("-A --account", "NAME", "Only jobs of this account."),
         honoured("-b --batch", "", "Signal the batch shell alone."),

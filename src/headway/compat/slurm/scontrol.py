@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 TABLE = Table(
     "scontrol",
-    "[OPTION...] [show|update|create|delete|hold|release|requeue|top|notify|...]",
+    "[<OPTION>] [<COMMAND>], such as show, update, create, delete, hold, release or top",
     [
         honoured("-o --oneliner", "", "One line for each record."),
         honoured("-d --details", "", "With a job, what it holds on each node."),
@@ -51,6 +51,7 @@ _UNSUPPORTED = {
     "setdebug setdebugflags schedloglevel fsdampeningfactor errnumstr power": "",
 }
 _SWITCHES = ("all", "details", "hide", "oneliner", "quiet", "verbose")  # commands that set options
+_NOT_HERE = ("burstbuffer", "federation")  # so there is nothing to show
 _ALONE = ("ping", "version", "completing", "listpids", "reconfigure", "reboot", "help")
 
 
@@ -189,7 +190,7 @@ def _show(connection: Connection, given: Given, words: list[str]) -> None:
     word, _, joined = words[0].partition("=")
     name = joined or ",".join(words[1:])
     others = ("config", "hostlist", "hostlistsorted", "hostnames", "daemons", "aliases", "topology")
-    entity = _keyword(word, [*records.ENTITIES, *others])
+    entity = _keyword(word, [*records.ENTITIES, *others, *_NOT_HERE])
     if entity is None:
         raise Failure(f"invalid entity:{word} for keyword:show", bare=True)
     if entity == "config":
@@ -207,7 +208,7 @@ def _show(connection: Connection, given: Given, words: list[str]) -> None:
         say("scontrol: error: No topology information available")
     elif entity.startswith("host"):
         records.show_hosts(entity, name)
-    else:
+    elif entity not in _NOT_HERE:
         records.show(connection, given, entity, name)
 
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 TABLE = Table(
     "sinfo",
-    "[OPTION...]",
+    "[OPTIONS]",
     [
         honoured("-d --dead", "", "Only nodes that do not respond."),
         honoured("-e --exact", "", "Nodes share a line only if their sizes are equal."),
@@ -184,7 +184,8 @@ def main(argv: list[str]) -> None:
     given = command.parse(TABLE, argv, _VARIABLES)
     if given.operands:
         raise Failure(f"Unrecognized option: {given.operands[0]}")
-    command.tell_options(TABLE, given)
+    flags = "dead exact long no_header=noheader node_format=Node responding summarize"
+    command.tell_settings(given, flags, "format nodes partition sort states")
     connection = connect("sinfo")
     show = _show_reservations if "reservation" in given else _show
     columns.repeat(given, lambda: show(connection, given))

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 TABLE = Table(
     "squeue",
-    "[OPTION...]",
+    "[OPTIONS]",
     [
         honoured("-A --accounts --account", "NAMES", "Only jobs of these accounts."),
         honoured("-r --array", "", "One line for each task of an array."),
@@ -90,7 +90,8 @@ def main(argv: list[str]) -> None:
     given = command.parse(TABLE, argv, _VARIABLES)
     if given.operands and not given.last_of("jobs", "steps"):
         raise Failure(f"Unrecognized option: {given.operands[0]}")
-    command.tell_options(TABLE, given)
+    others = "format jobs licenses names=name nodes=nodelist partitions=partition reservation "
+    command.tell_settings(given, "all array priority", others + "sort states steps users=user")
     connection = connect("squeue")
     columns.repeat(given, lambda: _show(connection, given))
 

@@ -12,7 +12,7 @@ from headway.compat.slurm.listings.associations import Account
 
 TABLE = Table(
     "sshare",
-    "[OPTION...]",
+    "[OPTIONS]",
     [
         honoured("-A --accounts", "NAMES", "Only these accounts."),
         honoured("-a --all", "", "Every user who is known, and not just you."),

@@ -34,7 +34,7 @@ def show(connection: Connection, given: Given, entity: str, name: str) -> None:
         documents.show(given, "scontrol", key, map(document_of, found))
         return
     if not found:
-        print(f"No {key} in the system")
+        print(_NONE.get(key, f"No {key} in the system"))
     for each in found:
         lines = (
             showing.job_lines(each, True)
@@ -116,6 +116,7 @@ def _license_document(found: License) -> dict[str, Any]:
     }
 
 
+_NONE = {"steps": "No job steps in the system", "licenses": "No licenses configured in Slurm."}
 ENTITIES = {
     **dict.fromkeys(("jobs", "jobid"), "jobs"),
     "licenses": "licenses",

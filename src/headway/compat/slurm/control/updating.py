@@ -8,6 +8,7 @@ import time
 from headway.compat.options import Given
 from headway.compat.slurm import USUAL_PRIORITY, values
 from headway.compat.slurm.command import NO_SUCH_JOB, Failure, say, words_for
+from headway.compat.slurm.control.settings import is_yes
 from headway.compat.slurm.listings import jobs
 from headway.compat.slurm.requests import environment, shapes, submitting
 from headway.compat.slurm.requests.gpus import Gpus
@@ -32,7 +33,8 @@ _NODE_ACTIONS = {
     "idle": "resume",
     "fail": "drain",
 }
-_FEATURES = ("availablefeatures", "features", "activefeatures")
+_ATTRIBUTES = dict.fromkeys(("availablefeatures", "features", "activefeatures"), "features")
+_ATTRIBUTES |= {"comment": "comment", "extra": "extra"}
 _LISTS = ("needs", "labels", "program_fields")
 
 
@@ -78,14 +80,16 @@ def _unsupported(key: str, value: str) -> Failure:
 
 def _update_nodes(connection: Connection, names: list[str], settings: dict[str, str]) -> int:
     state, reason = settings.pop("state", ""), settings.pop("reason", "").strip("\"'")
-    features = [settings.pop(key) for key in _FEATURES if key in settings]
-    for key, value in settings.items():
-        raise _unsupported(key, value)
-    if features:
+    for key in settings.keys() - _ATTRIBUTES.keys():
+        raise _unsupported(key, settings[key])
+    if attributes := {_ATTRIBUTES[key]: value for key, value in settings.items()}:
         connection.ask("nodes", names=names)  # which refuses one that is not there
-        edit: dict[str, object] = {"op": "set", "value": features[0]}
-        paths = (["nodes", name, "attributes", "features"] for name in names)
-        connection.ask("amend", edits=[edit | {"path": path} for path in paths])
+        edits: list[dict[str, object]] = [
+            {"op": "set", "path": ["nodes", name, "attributes", key], "value": value}
+            for name in names
+            for key, value in attributes.items()
+        ]
+        connection.ask("amend", edits=edits)
         if not state:
             return 0
     if not (action := _NODE_ACTIONS.get(state.lower())):
@@ -111,6 +115,8 @@ def _update_job(connection: Connection, reference: str, settings: dict[str, str]
         for field, change in _CHANGES[key if key in near else near[0]](value, job).items():
             if field == "program":
                 changes[field] |= change
+            elif field == "shape":
+                changes[field] = changes.get(field, job.shape) | change
             else:
                 changes[field] = changes[field] + change if field in _LISTS else change
     if job and settings.keys() & {"mailtype", "mailuser"}:
@@ -264,6 +270,20 @@ def _cpus_of_task(text: str, job: Job) -> drafts.Changes:
     return {"cpus": values.count(text, "CPUsPerTask"), "labels": [("cpus-per-task", text)]}
 
 
+def _sharing(text: str, job: Job) -> drafts.Changes:
+    return {"shape": {"exclusive": text.lower() != "ok" and not is_yes("OverSubscribe", text)}}
+
+
+def _tasks_on_node(text: str, job: Job) -> drafts.Changes:
+    count, nodes = values.count(text, "TasksPerNode"), job.node_count
+    return {"shape": {"procs_per_node": count, "procs": count * nodes, "nodes": nodes}}
+
+
+def _disk(text: str, job: Job) -> drafts.Changes:
+    amount = values.memory(text, "MinTmpDiskNode")
+    return {"needs": [{"name": "tmp", "amount": amount, "per": "node"}]}
+
+
 def _dependency(text: str, job: Job) -> drafts.Changes:
     after, after_any = submitting.dependencies(text)
     return {"after": after, "after_any": after_any}
@@ -294,22 +314,26 @@ _CHANGES: dict[str, Callable[[str, Job], drafts.Changes]] = {
     "mincpusnode": _cpus_on_node,
     "minmemorycpu": _memory("cpu"),
     "minmemorynode": _memory("node"),
+    "mintmpdisknode": _disk,
     "name": lambda text, job: {"name": text},
     "nice": lambda text, job: {"priority": -values.integer(text or "100", "Nice")},
     "nodelist": lambda text, job: {"include": shapes.hosts(text)},
     "numcpus": _cpus,
     "numnodes": lambda text, job: {"nodes": values.node_range(text)[0]},
     "numtasks": lambda text, job: {"procs": values.count(text, "NumTasks")},
+    "oversubscribe": _sharing,
     "partition": lambda text, job: {"partition": text},
     "priority": _priority,
     "qos": lambda text, job: {"labels": [("qos", text)]},
     "reqnodelist": lambda text, job: {"include": shapes.hosts(text)},
     "requeue": lambda text, job: {"rerun": bool(values.count(text, "Requeue", 0))},
     "reservationname": _reservation,
+    "shared": _sharing,
     "starttime": _begin,
     "stderr": _stream("error"),
     "stdin": _stream("input"),
     "stdout": _stream("output"),
+    "taskspernode": _tasks_on_node,
     "timelimit": _time,
     "timemin": lambda text, job: {"min_time": values.time_limit(text, "TimeMin") or 0},
     "wckey": lambda text, job: {"labels": [("wckey", text)]},

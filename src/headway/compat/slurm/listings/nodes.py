@@ -82,6 +82,9 @@ class Node:
         amounts["gpus"] = view["gpus"] - view["free_gpus"] if view["jobs"] else 0
         return jobs.joined(jobs.tres(amounts, 0).items())
 
+    def text(self, attribute: str) -> str:
+        return str(self.view["attributes"].get(attribute, ""))
+
     def gres(self, used: bool = False) -> str:
         counts: Counter[str] = Counter()
         for card in self.view["cards"]:

@@ -24,6 +24,10 @@ _STREAMS: tuple[tuple[str, Literal["input", "output", "error"]], ...] = (
     ("In", "input"),
     ("Out", "output"),
 )
+_UNSET = (
+    "CliFilterPlugins JobSubmitPlugins LaunchParameters PrologFlags SchedulerParameters SrunEpilog "
+    "SrunProlog TaskEpilog TaskPluginParam TaskProlog"
+)
 _NULL = "(null)"
 
 
@@ -146,6 +150,7 @@ def node_lines(node: Node) -> list[str]:
         f"CfgTRES={node.tres()}",
         f"AllocTRES={node.tres(used=True)}",
         *([f"Reason={node.reason}"] if node.reason else []),
+        *(f"{key.title()}={text}" for key in ("comment", "extra") if (text := node.text(key))),
     ]
 
 
@@ -217,9 +222,13 @@ def configuration(settings: dict[str, Any]) -> list[str]:
         "AccountingStorageType": "accounting_storage/slurmdbd",
         "AccountingStoreFlags": "job_comment,job_script",
         "ClusterName": CLUSTER,
+        "CompleteWait": "0 sec",
+        "DisableRootJobs": "No",
+        "EnforcePartLimits": "ALL",
         "Epilog": settings["hooks"]["epilog"] or _NULL,
         "FirstJobId": 1,
         "GresTypes": "gpu",
+        "InactiveLimit": "0 sec",
         "JobAcctGatherType": "jobacct_gather/linux",
         "JobFileAppend": 0,
         "JobRequeue": 1,
@@ -233,6 +242,8 @@ def configuration(settings: dict[str, Any]) -> list[str]:
         "MpiDefault": "none",
         "OverTimeLimit": "0 min",
         "PreemptMode": "REQUEUE" if settings["preemption"]["enabled"] else "OFF",
+        "PreemptType": "preempt/qos" if settings["preemption"]["enabled"] else "preempt/none",
+        "PrivateData": "none",
         "Prolog": settings["hooks"]["prolog"] or _NULL,
         "PriorityType": "priority/multifactor",
         "PropagateResourceLimits": "ALL",
@@ -243,8 +254,11 @@ def configuration(settings: dict[str, Any]) -> list[str]:
         "SelectTypeParameters": "CR_CPU_MEMORY",
         "SLURM_VERSION": RELEASE,
         "StateSaveLocation": os.environ["HEADWAY_HOME"],
+        "SwitchType": "switch/none",
         "TaskPlugin": "task/affinity",
+        "TopologyPlugin": "topology/none",
+        **dict.fromkeys(_UNSET.split(), _NULL),
         "WaitTime": "0 sec",
     }
-    lines = [f"{key:23} = {value}" for key, value in keys.items()]
+    lines = [f"{key:23} = {value}" for key, value in sorted(keys.items())]
     return [f"Configuration data as of {moment_text(time.time())}", *lines]

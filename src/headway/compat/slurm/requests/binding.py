@@ -34,9 +34,11 @@ def of(given: Given, inherited: str = "") -> drafts.Program:
     by_core = _HINTS[hint] if hint else threads == 1 if threads else inherited == "cores"
     program: drafts.Program = {"binding": "cores"} if by_core else {}
     pinning = _of_cpus(given) | _of_gpus(given) | _of_memory(given)
-    if split(given.get("cpu-bind"))[1] in _SHARED_CPUS:
+    modifiers, kind, _ = split(given.get("cpu-bind"))
+    if kind in _SHARED_CPUS:
         program["shared_cpus"] = True
-    return program | {"pinning": pinning} if pinning else program
+    # Only with a pinning does a node work out the masks that `verbose` prints.
+    return program | {"pinning": pinning} if pinning or modifiers & {"v", "verbose"} else program
 
 
 def split(text: str) -> tuple[set[str], str, str]:

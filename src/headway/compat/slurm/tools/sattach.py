@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 TABLE = Table(
     "sattach",
-    "[OPTION...] ID.STEP",
+    "[OPTIONS] ID.STEP",
     [
         honoured("--input-filter", "RANK", "Type only to that task."),
         honoured("--output-filter", "RANK", "Show only that task's output."),

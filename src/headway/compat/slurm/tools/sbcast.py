@@ -17,7 +17,7 @@ from headway.model.errors import Refused
 _AS_IT_IS = "The file travels as it is, through the controller."
 TABLE = Table(
     "sbcast",
-    "[OPTION...] SOURCE DESTINATION",
+    "[OPTIONS] SOURCE DESTINATION",
     [
         honoured("-f --force", "", "Replace a file that is there."),
         honoured("-j --jobid", "ID[.STEP]", "By default the job that this runs in."),

@@ -10,7 +10,7 @@ from headway.compat.slurm import command
 
 TABLE = Table(
     "sdiag",
-    "[OPTION...]",
+    "[OPTIONS]",
     [
         honoured("-a --all", "", "Print the figures, as is usual."),
         *command.common_options("-h --usage --help"),

@@ -12,7 +12,7 @@ from headway.model.text import printable
 
 TABLE = Table(
     "seff",
-    "[OPTION...] ID",
+    "[OPTIONS] ID",
     [
         honoured("-d --debug", "", "Also the figures as they are recorded."),
         honoured("-v --version", "", "Print the release."),

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 TABLE = Table(
     "sprio",
-    "[OPTION...]",
+    "[OPTIONS]",
     [
         honoured("-o --format", "FORMAT", "Columns, as in '%i %Y %Q'."),
         honoured("-j --jobs", "IDS", "Only these jobs."),

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 TABLE = Table(
     "sreport",
-    "[OPTION...] cluster|user|job REPORT [start=TIME] [end=TIME] [KEY=VALUE...]",
+    "[OPTIONS] cluster|user|job REPORT [start=TIME] [end=TIME] [KEY=VALUE...]",
     [
         honoured("-t", "UNIT", "Seconds, Minutes, Hours, Percent, SecPer, MinPer or HourPer."),
         honoured("-T --tres", "NAMES", "Some of cpu, mem, gres/gpu and billing."),

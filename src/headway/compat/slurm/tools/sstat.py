@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 TABLE = Table(
     "sstat",
-    "[OPTION...] -j ID[.STEP],...",
+    "[<OPTION>] -j <job(.stepid)>,...",
     [
         honoured("-a --allsteps", "", "Every running step, and not just the first."),
         honoured("-o --fields --format", "FIELDS", "Columns, as in JobID,MaxRSS,AveCPU."),
