@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.harness import BIN, eventually, kill, until
+from tests.harness import BIN, GATE, eventually, kill, until
 from tests.web.rig import HOSTILE, events, every_route, serving
 
 
@@ -28,6 +28,16 @@ def test_submit_show_and_read_the_log(site, web):
     assert log.text == "<b> é x\n"
     assert log.headers["content-type"].startswith("text/plain")
     assert log.headers["x-content-type-options"] == "nosniff"
+
+
+def test_a_job_of_two_parts_and_its_processes(site, web):
+    job = submit(web, command=["sh", "-c", f"touch $HEADWAY_RANK; {GATE}"], part=["cpus=3"])
+    assert (job["procs"], job["cpus"]) == (2, 4)
+    until(lambda: (site.dir / "0").exists() and (site.dir / "1").exists())
+    listed = web.get(f"/api/v1/jobs/{job['id']}/processes").json()["processes"]
+    assert {each["node"] for each in listed} == {"n1", "n2"}
+    (main,) = web.get("/api/v1/partitions").json()["partitions"]
+    assert (main["name"], main["state"]) == ("main", "open")
 
 
 def test_hold_release_why_and_cancel(site, web):
@@ -216,6 +226,6 @@ def test_schemathesis_finds_no_server_error(new_site):
                 command += ["--exclude-operation-id", "events"]  # a stream has no end to check
                 done = subprocess.run(command, cwd=site.dir, capture_output=True, text=True)
                 assert done.returncode == 0, done.stdout + done.stderr
-                assert "Tested: 19" in done.stdout, done.stdout
+                assert "Tested: 21" in done.stdout, done.stdout
         finally:
             kill(controller.pid)

@@ -22,11 +22,13 @@ from msgspec import json
 
 import headway
 from headway.client import logs
+from headway.client.attach import onlooker
 from headway.client.handles import explanation
 from headway.model import limits
 from headway.model.errors import HeadwayError
 from headway.model.jobs import LIVE, State
 from headway.protocol.typed import views
+from headway.protocol.typed.processes import Processes
 from headway.web import accounting, jobs, schema, strictness
 from headway.web.access import Visitor, error_body
 from headway.web.calls import HOW, Call, Cursor
@@ -112,6 +114,17 @@ def read_logs(request: Call, job: JobId) -> Stream:
     return Stream(chain([first], chunks), media_type="text/plain")
 
 
+@get(
+    "/jobs/{job:str}/processes",
+    summary="List the processes of a running job",
+    operation_id="processes",
+    **HOW,
+)
+def list_processes(request: Call, job: JobId) -> Processes:
+    with request.user.connection() as connection:
+        return {"processes": onlooker.processes(connection, job)}
+
+
 @post("/jobs/{job:str}/cancel", summary="Cancel a job", operation_id="cancel", **_CHANGE)
 def cancel(
     request: Call, job: JobId, data: Why = None, reason: Text = "", key: Key = None
@@ -176,6 +189,11 @@ def drain(
 def resume(request: Call, node: FromPath[str], key: Key = None) -> views.NodeView:
     request.user.ask_once(key, f"resume {node}", "node", action="resume", names=[node])
     return _node(request.user, node)
+
+
+@get("/partitions", summary="List the partitions", operation_id="list_partitions", **HOW)
+def list_partitions(request: Call) -> views.Partitions:
+    return request.user.ask("partitions")
 
 
 @get("/queues", summary="List the queues, in tree order", operation_id="list_queues", **HOW)
@@ -248,6 +266,7 @@ async def _check_request(request: Call) -> None:
 
 def router() -> Router:
     about_jobs = [submit, list_jobs, show_job, why, read_logs, cancel, hold, release]
-    about_jobs += [suspend, resume_job, events]
-    others = [list_nodes, show_node, drain, resume, list_queues, *accounting.ROUTES, document]
+    about_jobs += [suspend, resume_job, list_processes, events]
+    others = [list_nodes, show_node, drain, resume, list_partitions, list_queues]
+    others += [*accounting.ROUTES, document]
     return Router("/api/v1", route_handlers=[*about_jobs, *others], before_request=_check_request)

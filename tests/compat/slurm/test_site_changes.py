@@ -126,5 +126,22 @@ def test_changes_last_over_a_restart(own_site, cluster):
     before = shown()
     kill(own_site.controller_pid())
     own_site.up()
-    assert shown() == before
+    after = shown()
+    cluster.out("scontrol", "delete", "ReservationName=kept")
+    assert after == before
     assert {"MaxNodes=1", "Nodes=n2"} <= set(before[0].split()) and before[1] == [second, first]
+
+
+def test_a_partition_admits_only_its_accounts_and_sreport_adds_up(own_site, cluster):
+    user = cluster.out("id", "-un").strip()
+    cluster.out("sacctmgr", "-i", "add", "account", "physics,art")
+    cluster.out("sacctmgr", "-i", "add", "user", user, "account=physics,art")
+    cluster.out("scontrol", "create", "PartitionName=own", "Nodes=ALL", "AllowAccounts=physics")
+    assert "Invalid account" in cluster.rejected("-p", "own", "-A", "art", "--wrap", "true")
+    job = cluster.finish("-p", "own", "-A", "physics", "-N3", "--exclusive", "--wrap", "sleep 0.2")
+    assert cluster.account(job, "Account,AllocCPUs", "-X") == ["physics|12"]
+    words = ["-nP", "-t", "seconds", "cluster", "AccountUtilizationByUser", "accounts=physics,art"]
+    words += ["start=now-1days", "end=now+1days", "format=Account,Login,Used"]
+    whole, own = (line.split("|") for line in cluster.lines("sreport", *words))
+    assert (whole[:2], own[:2]) == (["physics", ""], ["physics", user])
+    assert int(whole[2]) == int(own[2]) >= 2

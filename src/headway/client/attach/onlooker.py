@@ -17,25 +17,12 @@ from headway.model.errors import HeadwayError, Invalid, NotFound, Refused
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
-    from typing import Any, TypedDict, TypeVar
+    from typing import Any, TypeVar
 
+    from headway.protocol.typed.processes import ProcessView
     from headway.protocol.typed.views import JobView, StepView
 
     Result = TypeVar("Result")
-
-    class ProcessView(TypedDict):
-        node: str
-        step: int
-        rank: int
-        pid: int
-        parent: int | None  # None for a rank's first process
-        name: str
-        cpu_seconds: float
-        memory: int
-        peak_memory: int
-        peak_virtual_memory: int
-        read_bytes: int
-        written_bytes: int
 
 
 _PIECE_BYTES = 512 * 1024

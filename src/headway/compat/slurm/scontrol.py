@@ -193,6 +193,8 @@ def _show(connection: Connection, given: Given, words: list[str]) -> None:
     entity = _keyword(word, [*records.ENTITIES, *others, *_NOT_HERE])
     if entity is None:
         raise Failure(f"invalid entity:{word} for keyword:show", bare=True)
+    if entity not in records.ENTITIES and (form := given.last_of("json", "yaml")):
+        raise Failure(f"`show {entity}` has no --{form}.")
     if entity == "config":
         lines = showing.configuration(connection.ask("config")["settings"])
         print("\n".join(map(printable, lines)), end="\n\n")

@@ -15,8 +15,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from headway.client.attach.onlooker import ProcessView
     from headway.client.wire import Connection
+    from headway.protocol.typed.processes import ProcessView
 
 
 def _here(

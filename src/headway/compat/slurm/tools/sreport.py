@@ -180,12 +180,12 @@ def _by_account(asked: Asked) -> list[Row]:
     rows, found = [], asked.used()
     accounts = sorted({account for used in found.values() for account, _ in used})
     indent = " " * ("tree" in asked.flags)
-    for tres, used in found.items() if not asked.listed("accounts") + asked.listed("users") else ():
-        rows.append(asked.row("root", "", tres, used.total()))
-    for account in accounts:
+    if has_top := not asked.listed("accounts") + asked.listed("users"):
+        rows += [asked.row("root", "", tres, used.total()) for tres, used in found.items()]
+    for account in sorted(accounts, key="root".__ne__):
         for tres, used in found.items():
             own = {user: seconds for (each, user), seconds in used.items() if each == account}
-            if not asked.listed("users"):
+            if not asked.listed("users") and not (has_top and account == "root"):
                 rows.append(asked.row(indent + account, "", tres, sum(own.values())))
             rows += [asked.row(indent * 2 + account, u, tres, own[u]) for u in sorted(own)]
     return rows

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-    from headway.client.attach.onlooker import ProcessView
     from headway.client.wire import Connection
+    from headway.protocol.typed.processes import ProcessView
 
     Task = tuple[str, int]  # its node and its rank
 
