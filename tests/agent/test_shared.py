@@ -95,3 +95,57 @@ def test_a_supervisor_serves_one_user_after_another(rig, node):
         part = node.run(script=b"id -un > /dev/stdout", user=user, streams=True, output="").part
         assert node.read(part)[0] == {(0, 1): f"{user}\n".encode()}
     assert "no user 'no-such-user'" in node.run("true", user="no-such-user").message
+
+
+def in_one_slot(rig, node, *texts, user="nobody", **fields):
+    """Tasks that follow each other, as prefetched ones do. Gives their parts."""
+    how = {"slices": (Slice(node.name, 1, 1),), "slot": 1, "user": user, **fields}
+    orders = [rig.order("sh", "-c", text, **how) for text in (*texts, "true")]
+    node.send(*orders)
+    return [order.part for order in orders[:-1]]
+
+
+def test_short_tasks_have_only_their_users_ids_and_nothing_of_the_launchers(rig, node):
+    probe = "grep -E '^(Uid|Gid|CapPrm|SigBlk)' /proc/self/status; ls /proc/$$/fd; echo $PPID"
+    parents = set()
+    for user in ("nobody", "daemon"):
+        account = pwd.getpwnam(user)
+        for part in in_one_slot(rig, node, *[probe] * 20, user=user):
+            assert node.ended(part).exit_code == 0
+            uid, gid, *masks, parent = rig.text(f"{part[0]}.out").splitlines()
+            assert uid.split()[1:] == [str(account.pw_uid)] * 4
+            assert gid.split()[1:] == [str(account.pw_gid)] * 4
+            assert [int(each.split()[-1], 16) for each in masks] == [0, 0, 0, 1, 2]
+            assert (rig.work / f"{part[0]}.out").owner() == user
+            parents.add((user, parent))
+    assert len(parents) < 40
+
+
+def test_a_task_of_the_launcher_ends_as_any_job_does(rig, node, secret):
+    texts = {
+        "exit 3": ("exit", 3),
+        "kill -9 $$": ("exit", 137),
+        "sleep 0.2; exit 4": ("exit", 4),
+        "sleep 600 & echo $! > stray": ("exit", 0),
+        "touch $TMPDIR/x": ("exit", 0),
+        "cat secret": ("exit", 1),
+        "exec sleep 600": ("timeout", 143),
+    }
+    parts = in_one_slot(rig, node, *texts, time=2.0)
+    assert [(end.how, end.exit_code) for end in map(node.ended, parts)] == list(texts.values())
+    assert not psutil.pid_exists(int(rig.text("stray")))
+    (part,) = in_one_slot(rig, node, "true", output="secret")
+    assert "Permission denied" in node.ended(part).message and secret.read_text() == "root's\n"
+
+
+def test_a_task_that_stops_its_launcher_is_still_held_to_its_limit(rig, node):
+    (part,) = in_one_slot(rig, node, "kill -STOP $PPID; exec sleep 600", time=0.5)
+    assert node.ended(part).how == "timeout"
+    assert node.run("true", user="nobody").exit_code == 0
+
+
+def test_a_short_task_does_not_overwrite_an_earlier_file(rig, node):
+    (rig.work / "log").write_text("earlier\n")
+    (part,) = in_one_slot(rig, node, "echo new", output="log{unique}", unique=None)
+    assert node.ended(part).unique == ".2"
+    assert (rig.text("log"), rig.text("log.2")) == ("earlier\n", "new\n")

@@ -41,7 +41,8 @@ def settled(job):
 def test_after_hold_or_cancel_has_replied_no_further_task_starts(small):
     job = flowing(small)
     job.hold()
-    begun = sum(job.info().tasks.get(state, 0) for state in ("running", "completed"))
+    tasks = job.info().tasks
+    begun = sum(tasks.get(state, 0) for state in ("running", "completed"))
     assert assigned(small, job) == []
     assert settled(job)["completed"] == begun == len(ran(small))
 
@@ -101,3 +102,23 @@ def test_a_killed_supervisor_costs_only_the_task_that_it_was_running(small):
     assert job.wait().tasks == {"completed": 300}
     assert sorted(ran(small)) == list(range(1, 301))
     assert [task.index for task in small.api.jobs([job], tasks=True) if task.attempt > 1] == [150]
+
+
+def test_a_capped_array_is_sent_ahead_and_keeps_its_cap(small):
+    alone = f"mkdir lock || touch clash; {RECORD}; rmdir lock"
+    job = small.sh(alone, array="1-1000000%1", **QUIET)
+    until(lambda: assigned(small, job) and len(ran(small)) > 100)
+    job.hold()
+    assert settled(job)["completed"] == len(set(ran(small))) == len(ran(small))
+    assert not (small.dir / "clash").exists()
+
+
+def test_tasks_that_may_not_be_rerun_are_sent_ahead_and_run_once(small):
+    job = flowing(small, no_rerun=True)
+    kill(small.agent_pid("n1"))
+    count = len(ran(small))
+    until(lambda: len(ran(small)) > count + 600)
+    job.hold()
+    tasks = settled(job)
+    assert sorted(tasks) == ["completed", "pending"]
+    assert tasks["completed"] == len(set(ran(small))) == len(ran(small))

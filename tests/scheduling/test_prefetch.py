@@ -3,8 +3,8 @@
 import pytest
 
 from headway.model.jobs import Attempt, Job
-from headway.model.nodes import Reservation
-from tests.scheduling.rig import Rig, policy
+from headway.model.nodes import Hardware, Reservation
+from tests.scheduling.rig import GIB, Rig, policy
 
 
 def busy(backfill="easy", runs=0.01, order="predictive"):
@@ -19,7 +19,7 @@ def busy(backfill="easy", runs=0.01, order="predictive"):
 def test_the_next_task_is_taken_from_the_queue_and_takes_over(backfill, order):
     rig, array, running = busy(backfill, order=order)
     scheduler = rig.scheduler
-    assert scheduler.next_in_slot(running, rig.now) is array
+    assert scheduler.next_in_slot(running, rig.now)[0] is array
     assert scheduler.queues(rig.now)[0]["pending"] == 95 and not scheduler.slot_is_contested(
         running
     )
@@ -36,7 +36,7 @@ def test_the_next_task_is_taken_from_the_queue_and_takes_over(backfill, order):
 def test_tasks_are_sent_ahead_to_a_borrowed_node_with_time_left():
     rig, array, running = busy()
     rig.change_node("n1", ends_at=130)
-    assert rig.scheduler.next_in_slot(running, rig.now) is array
+    assert rig.scheduler.next_in_slot(running, rig.now)[0] is array
 
 
 def test_nothing_is_sent_until_the_class_is_known_to_be_short():
@@ -71,7 +71,7 @@ def test_a_slot_is_contested_by(disturb):
 def test_a_job_that_comes_later_anyway_contests_nothing():
     rig, array, running = busy()
     rig.run(cpus=2, time=3600)
-    assert rig.scheduler.next_in_slot(running, rig.now) is array
+    assert rig.scheduler.next_in_slot(running, rig.now)[0] is array
 
 
 def test_tasks_do_not_wait_behind_one_slot_while_another_idles():
@@ -82,3 +82,23 @@ def test_tasks_do_not_wait_behind_one_slot_while_another_idles():
     rig.end(rig.started[-2])
     rig.schedule()
     assert rig.scheduler.slot_is_contested(running)
+
+
+def test_a_slot_grows_to_the_memory_of_the_jobs_that_follow_and_no_further():
+    rig = Rig(policy(), [1])
+    jobs = [rig.submit(runs=0.01, time=60 + n, use={"memory": n * GIB}) for n in (1, 2, 9, 4, 64)]
+    rig.schedule()
+    rig.advance(0.015)
+    scheduler, running = rig.scheduler, jobs[1]
+    for job in jobs[2:4]:
+        found, (held,) = scheduler.next_in_slot(running, rig.now)
+        assert found is job and held.memory == job.shape.needs[0].amount
+        assert scheduler.free("n1")["memory"] == 55 * GIB
+        job.attempts = (Attempt(1, (held,), rig.now),)
+    scheduler.hand_over(running, jobs[2], rig.now)
+    scheduler.hand_over(jobs[2], jobs[3], rig.now)
+    rig.change_node("n1", hardware=Hardware(1, 32 * GIB))
+    assert scheduler.next_in_slot(jobs[3], rig.now) is None
+    scheduler.release(jobs[3], rig.now)
+    assert scheduler.free("n1")["memory"] == 32 * GIB
+    scheduler.check_invariants()

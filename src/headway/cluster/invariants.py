@@ -60,3 +60,5 @@ def check(cluster: Cluster) -> None:
         assert cluster.jobs[job_id].state in STARTED, job_id
     for slot in cluster.slots.values():
         assert slot.running.state in STARTED and slot.running.id in cluster.jobs, slot
+        following = (job.assigned.slices[0].memory for job in slot.prefetched if job.assigned)
+        assert max(following, default=0) <= cluster.scheduler.memory_booked(slot.running), slot

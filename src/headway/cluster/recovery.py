@@ -36,7 +36,7 @@ def restore(
         queueing.register(cluster, job)
         if attempts.current(job):
             launched.append(job)
-            if job.array_id is not None:
+            if job.array_id is not None and job.state in STARTED:
                 cluster.tasks[job.array_id].active.add(job.id)
     _restore_launched(cluster, launched)
     charging.keep_afresh(cluster)
@@ -70,3 +70,4 @@ def _restore_launched(cluster: Cluster, jobs: list[Job]) -> None:
             # As recalled, so that each node is asked for them back when it says hello.
             fresh = Slot(in_slot[attempt.slot], deque(), recalled=True)
             cluster.slots.setdefault(attempt.slot, fresh).prefetched.append(job)
+            cluster.scheduler.make_room(fresh.running, attempt.slices, cluster.now)

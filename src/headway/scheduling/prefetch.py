@@ -1,13 +1,47 @@
 """Whether a waiting job can be promised a busy slot without changing what a pass would decide."""
 
+from msgspec.structs import replace
+
+from headway.model.jobs import Allocation, Shape
 from headway.scheduling.queues.gates import BudgetGate, Gate
 from headway.scheduling.queues.queue import JobClass, over_limit
 from headway.scheduling.queues.running import RunningJob
+from headway.scheduling.resources.amounts import MEMORY
 from headway.scheduling.resources.hosts import INFINITY
+from headway.scheduling.resources.request import CompiledRequest, UserRequest
 from headway.scheduling.scheduling_pass import SchedulingPass
 
 SHORT_SECONDS = 1.0
 _PARTING_SECONDS = 60.0  # before a borrowed host goes: ample for what was sent ahead to drain
+
+
+def _alike(one: UserRequest, other: UserRequest) -> bool:
+    """Whether they can share a slot: they differ at most in their memory and time limits."""
+    return one is other or (
+        (one.user, one.shape.project, one.shape.service_class)
+        == (other.user, other.shape.project, other.shape.service_class)
+        and _but_memory(one.compiled) == _but_memory(other.compiled)
+    )
+
+
+def _but_memory(request: CompiledRequest) -> Shape:
+    if request.but_memory is None:
+        needs = tuple([need for need in request.shape.needs if need.name != "memory"])
+        request.but_memory = replace(request.shape, needs=needs)
+    return request.but_memory
+
+
+def slices_for(job_class: JobClass, run: RunningJob) -> Allocation | None:
+    """What the class's job would hold in this slot. None if the slot cannot grow to that."""
+    if job_class.user_request is run.user_request:
+        return run.job.attempts[-1].slices
+    host, held = run.parts[0][0], run.slices[0]
+    memory = job_class.request.cut_all([((host, host.capacity), 1)])[0].memory
+    if (more := memory - held.memory) > 0 and (
+        more > host.free[MEMORY] or MEMORY in host.ceiling or job_class.limited
+    ):
+        return None
+    return (replace(held, memory=memory),)
 
 
 def contested(last: SchedulingPass, run: RunningJob) -> bool:
@@ -55,7 +89,7 @@ def contested(last: SchedulingPass, run: RunningJob) -> bool:
 def _outranked(last: SchedulingPass, run: RunningJob) -> bool:
     state, leaf, job = last.state, run.leaf, run.job
     own = state.pending.class_of(job)
-    if any(due[-1] is not own for due in leaf.overdue[:2]):
+    if not all(_alike(due[-1].user_request, run.user_request) for due in leaf.overdue[:2]):
         return True
     if len(leaf.ranked) > 1 and any(each is not own for each, _, _ in last.plan.jobs.values()):
         return True
@@ -64,7 +98,7 @@ def _outranked(last: SchedulingPass, run: RunningJob) -> bool:
         (
             entry
             for entry in leaf.ranked[:2]
-            if entry[-1].user_request is not run.user_request or entry[0] != first
+            if not _alike(entry[-1].user_request, run.user_request) or entry[0] != first
         ),
         None,
     )
@@ -92,18 +126,21 @@ def idle_elsewhere(last: SchedulingPass, run: RunningJob) -> bool:
     )
 
 
-def next_class(last: SchedulingPass, run: RunningJob) -> JobClass | None:
+def next_class(last: SchedulingPass, run: RunningJob, is_alone: bool) -> JobClass | None:
     """The class whose head would get this run's resources if it ended now."""
     if not run.leaf.ranked:
         return None
     job_class, user_request = run.leaf.ranked[0][-1], run.user_request
-    if (job_class.user_request.user, job_class.user_request.shape) != (
-        user_request.user,
-        user_request.shape,
+    if not _alike(job_class.user_request, user_request):
+        return None
+    if job_class.user_request.shape != user_request.shape and (
+        run.parts[0][0].ends_at is not None
+        or last.state.predictor.measured(job_class.user_request.keys) >= SHORT_SECONDS
     ):
         return None
     if last.state.parking:  # it needs no further room, but is paid for like any other
         budgets = tuple(each for each in job_class.accounts if isinstance(each, BudgetGate))
         if over_limit(budgets, run.amounts):
             return None
-    return None if contested(last, run) or idle_elsewhere(last, run) else job_class
+    is_wanted = contested(last, run) or (not is_alone and idle_elsewhere(last, run))
+    return None if is_wanted else job_class

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from headway.model.errors import Invalid, Refused
-from headway.model.jobs import Job, Shape, State
+from headway.model.jobs import Allocation, Job, Shape, State
 from headway.model.nodes import Load, Node, Reservation, Scalar
 from headway.model.policy import Policy
 from headway.scheduling import admission, autoscale, bending, checks, invariants, prefetch
@@ -215,12 +215,15 @@ class Scheduler:
 
     def adopt(self, job: Job, now: float) -> None:
         """Book a job that is running already, whether or not it fits."""
+        before = self._state.running.get(job.id)
         self.release(job, now, learn=False)
         attempt = job.attempts[-1]
         slices = attempt.slices
         if attempt.suspension and not attempt.suspension.resuming:
             slices = tuple(replace(each, cpus=0) for each in slices)
         self._state.adopt(job, slices, attempt.started_at + attempt.paused, now)
+        if before and attempt.slot:
+            self.make_room(job, before.slices, now)
         self._pass.plan.clear()
         self._changed = True
 
@@ -284,38 +287,56 @@ class Scheduler:
         if pending.by_user and pending.by_user.get(run.user_request.user):
             pending.informed[run.user_request.user] = None
 
-    def next_in_slot(self, running: Job, now: float) -> Job | None:
-        """The waiting job that would get exactly these slices next. It counts as started."""
+    def next_in_slot(
+        self, running: Job, now: float, is_alone: bool = False
+    ) -> tuple[Job, Allocation] | None:
+        """The waiting job that would get this one's place next. It counts as started.
+
+        `is_alone` says that it could not use another place, however many are idle.
+        """
         state = self._current(now)
         run = state.running.get(running.id)
-        if not run or not (job_class := prefetch.next_class(self._pass, run)):
+        if not run or not (job_class := prefetch.next_class(self._pass, run, is_alone)):
             return None
         if (job := job_class.head).choices:  # its shape is settled only by a pass
             return None
+        if (slices := prefetch.slices_for(job_class, run)) is None:
+            return None
+        state.make_room(run, slices[0].memory, now)
         state.pending.take(job_class, job, now)
         if self._pass.plan.jobs:
             self._pass.trim(job, now)
         self._changed |= not job_class.blocks  # others may have been waiting behind it
-        return job
+        return job, slices
 
-    def slot_is_contested(self, running: Job) -> bool:
+    def make_room(self, running: Job, following: Allocation, now: float) -> None:
+        """Let a running job's booking cover a job that has been prefetched behind it."""
+        self._state.make_room(self._state.running[running.id], following[0].memory, now)
+
+    def memory_booked(self, running: Job) -> int:
+        return self._state.running[running.id].slices[0].memory
+
+    def slot_is_contested(self, running: Job, is_alone: bool = False) -> bool:
         run = self._current().running.get(running.id)
         if not run or prefetch.contested(self._pass, run):
             return True
-        return not self._changed and prefetch.idle_elsewhere(self._pass, run)
+        return not (self._changed or is_alone) and prefetch.idle_elsewhere(self._pass, run)
 
-    def hand_over(self, old: Job, new: Job, now: float) -> None:
+    def hand_over(self, old: Job, new: Job, now: float, learn: bool = True) -> None:
         """`old` has ended, and `new` has begun on its slices."""
         state = self._state
         run = state.running.get(old.id)
         alike = (old.user, old.queue, old.shape) == (new.user, new.queue, new.shape)
         if run and alike and not run.leaving and not run.leaf.order.follows_usage:
-            self._learn(run, now)
+            if learn:
+                self._learn(run, now)
             state.hand_over(run, new, new.attempts[-1].started_at)
             self._changed |= len(state.pending.classes) > 1
         else:
-            self.release(old, now)
+            self.release(old, now, learn)
             self.adopt(new, now)
+            if run:
+                self.make_room(new, run.slices, now)
 
     def set_reservation(self, reservation: Reservation, now: float) -> None:
         self._reservations[reservation.id] = reservation

@@ -2,6 +2,8 @@
 
 from typing import Self
 
+from msgspec.structs import replace
+
 from headway.model.jobs import Allocation, Job, State
 from headway.model.nodes import Reservation
 from headway.model.policy import Policy
@@ -131,6 +133,13 @@ class SchedulerState:
         if shift and run.end < INFINITY:
             for host, _ in run.parts:
                 host.changes += 1
+
+    def make_room(self, run: RunningJob, memory: int, now: float) -> None:
+        """A slot keeps the most memory that any of its jobs needs, until it ends."""
+        if len(run.slices) == 1 and memory > run.slices[0].memory:
+            self.vacate(run, now)
+            slices = (replace(run.slices[0], memory=memory),)
+            self.adopt(run.job, slices, run.start, now).leaving = run.leaving
 
     def take_over(self, old: Self, now: float) -> None:
         """Fill a new state, which has its hosts, with the jobs and the past of the one before."""

@@ -138,6 +138,8 @@ class Users:
             shape["needs"] = (Need("licence", 1, "job"),)
         # By the count, so that the draws stay as they are.
         deadline = self._world.controller.clocks.wall() + 45 if self._count % 11 == 3 else None
+        if self._count % 3 == 0:
+            shape["needs"] = (*shape.get("needs", ()), Need("memory", 1 + self._count % 4))
         if self._count % 7 == 2:
             shape["min_time"] = 2
         if self._count % 5 == 1:

@@ -51,7 +51,7 @@ class World:
         self.judge, self.store = Judge(self), FakeStore(self)
         self.controller, self.users = Controller(self), Users(self)
         self.machines = {
-            name: Machine(self, name, Hardware(rng.choice((2, 2, 4))))
+            name: Machine(self, name, Hardware(rng.choice((2, 2, 4)), 16))
             for name in "abc"[: rng.choice((2, 3))]
         }
         text = configuration(rng, self.leases[0])

@@ -11,6 +11,7 @@ from headway.agent.cgroups import Group
 from headway.agent.supervisor import children, spawn
 from headway.agent.supervisor.context import PMI_DESCRIPTOR, Context, Rank
 from headway.agent.supervisor.failure import LaunchFailure
+from headway.agent.supervisor.launcher import Launcher, Launchers, Report, usage_of
 from headway.agent.supervisor.meter import Meter
 from headway.agent.supervisor.pmi import Pmi
 from headway.agent.supervisor.streams import Streams
@@ -23,7 +24,9 @@ _MOST_LOGGED = 4096  # ranks of one node whose files are reported
 class Ranks:
     """The processes that a part starts here, and the first of them to fail."""
 
-    def __init__(self, context: Context, group: Group | None, meter: Meter) -> None:
+    def __init__(
+        self, context: Context, group: Group | None, meter: Meter, launchers: Launchers
+    ) -> None:
         self.all = context.ranks()
         self.account = context.account
         self.running: dict[int, int] = {}  # ranks by pid
@@ -36,11 +39,16 @@ class Ranks:
         self.unique = None if is_open else launch.unique or ""  # None until it has been chosen
         self._context, self._group, self._meter = context, group, meter
         self._forked = False
+        self._launchers = launchers
+        self._launcher: Launcher | None = None  # while that has the task, it stands for the rank
+        self._is_over = False  # the launcher has seen the last of it
+        self._held_signals: list[tuple[int, bool]] = []  # until the launcher has let go of it
         self._listener: Streams | None = None  # which is told of each rank's end
         self._forker: spawn.Forker | None = None
 
     @property
     def forker(self) -> spawn.Forker:
+        self._launchers.dismiss()
         self._forker = self._forker or spawn.Forker(self.account)
         return self._forker
 
@@ -77,7 +85,10 @@ class Ranks:
             found.setdefault(rank.error, "error")
         return tuple([(kind, path.removeprefix(directory)) for path, kind in found.items() if path])
 
-    def start(self, streams: Streams | None, pmi: Pmi | None, prepared: bool) -> None:
+    def start(
+        self, streams: Streams | None, pmi: Pmi | None, prepared: bool, is_short: bool
+    ) -> None:
+        """`is_short` says that other tasks have been prefetched to follow it."""
         context = self._context
         work, program = context.work, context.work.launch.program
         if self.all and not self.all[0].command:
@@ -85,9 +96,14 @@ class Ranks:
         self.started = True
         if program.reports_exits:
             self._listener = streams
-        plain = not (prepared or program.terminal or context.account.foreign or self._group)
+        plain = not (prepared or program.terminal or self._group)
+        if context.account.foreign:
+            if plain and self.all and not streams and self._offer(self.all[0], is_short):
+                return
+            plain = False
+        self._launchers.dismiss()
         for rank in self.all:
-            forker = None if plain else self.forker
+            forker = None if plain and not spawn.needs_fork(rank, program) else self.forker
             given = streams.connect(rank, program, context.account) if streams else {}
             try:
                 if pmi:
@@ -98,15 +114,54 @@ class Ranks:
                 for descriptor in set(given.values()):
                     os.close(descriptor)
 
+    def _offer(self, rank: Rank, is_short: bool) -> bool:
+        context, setup = self._context, self._context.setup
+        terms = self.account, rank.cpus, bool(context.layout.job_held.memory), setup.hosts_file
+        is_worth_it = (is_short or self._launchers.has(terms)) and not (
+            setup.prolog or setup.epilog
+        )
+        if not is_worth_it or spawn.needs_fork(rank, context.work.launch.program):
+            return False
+        launcher = self._launchers.take(terms, self.account, {}, setup.hosts_file)
+        if not launcher.offer(rank, context.work, self.unique is None):
+            self._launchers.give_back(launcher, stays=True)
+            return False
+        self._launcher, self.running[launcher.pid] = launcher, rank.number
+        return True
+
+    def _hear(self, launcher: Launcher, report: Report) -> None:
+        self._launcher, number = None, self.running.pop(launcher.pid)
+        self._launchers.give_back(launcher, report.stays)
+        if report.pid:
+            self.running[report.pid] = number
+        elif report.code is not None:
+            self.running[launcher.pid] = number
+            self._exited(launcher.pid, report.code, usage_of(report))
+        elif report.failure:
+            self.complaint = LaunchFailure(*report.failure)
+            self.fail(number, self.complaint.code)
+        else:
+            self.running[self._fork(self.all[0], {}, prepared=False)] = number
+        if not self._forked:
+            self.unique, self._is_over = self.unique or "", report.stays
+        for held in () if self._is_over else self._held_signals:
+            self.signal(*held)
+
     def reap(self) -> bool:
         """True while any process is left, be it a rank or a descendant."""
-        return children.reap(self._exited)
+        if (launcher := self._launcher) and (report := launcher.report()):
+            self._hear(launcher, report)
+        return not self._is_over and children.reap(self._exited)
 
     def fail(self, rank: int, code: int) -> None:
         self.first_failure = self.first_failure or (rank, code)
         self.highest_code = max(self.highest_code, exit_code(code))
 
     def signal(self, number: int, only_ranks: bool = False) -> None:
+        if self._launcher:
+            self._held_signals.append((number, only_ranks))
+        if self._launcher or self._is_over:
+            return
         sent: set[int] = set()
         # A process may fork before SIGSTOP reaches it, and its child must not run on.
         for _ in range(_STOP_ROUNDS if number == signal.SIGSTOP else 1):
@@ -146,6 +201,13 @@ class Ranks:
         )
 
     def _exited(self, pid: int, code: int, usage: resource.struct_rusage) -> None:
+        if launcher := self._launcher:  # it may have spoken and gone since we looked
+            if report := launcher.report():
+                report.stays &= pid != launcher.pid
+                self._hear(launcher, report)
+            elif pid == launcher.pid:
+                self._launcher = None
+                self._launchers.give_back(launcher, stays=False)
         self._meter.reaped(usage)
         rank = self.running.pop(pid, None)
         if self._listener and rank is not None:

@@ -19,6 +19,7 @@ from headway.agent.supervisor.children import Waiting
 from headway.agent.supervisor.context import Context
 from headway.agent.supervisor.failure import LaunchFailure, NodeFault
 from headway.agent.supervisor.files import Files, Tmpdirs, remove_tree
+from headway.agent.supervisor.launcher import Launchers
 from headway.agent.supervisor.meter import Meter
 from headway.agent.supervisor.pmi import Pmi
 from headway.agent.supervisor.poller import Poller
@@ -45,8 +46,10 @@ class Host(Protocol):
     poller: Poller
     files: Files
     tmpdirs: Tmpdirs
+    launchers: Launchers
     lease: float | None
 
+    def has_queue(self) -> bool: ...
     def account(self, user: str) -> Account: ...
     def pin(self, cpus: tuple[int, ...]) -> None: ...
     def rank_for_killing(self, first: bool) -> None: ...
@@ -189,7 +192,7 @@ class Run:
         host.files.provide(context.files(), account)
         host.pin(work.cpus)
         self._contain(context.layout.held)
-        ranks = self._ranks = Ranks(context, self._group, self._meter)
+        ranks = self._ranks = Ranks(context, self._group, self._meter, host.launchers)
         if not self.part[2]:
             host.tmpdirs.make(work.tmpdir, account)
             self._owns_node = True
@@ -213,7 +216,7 @@ class Run:
         self._active = True
         if not self._launch.slot:
             self._meter.count_traffic()
-        ranks.start(self._streams, self._pmi, prepared=context.parallel)
+        ranks.start(self._streams, self._pmi, context.parallel, host.has_queue())
         if self._streams:
             self._streams.started()
         self._tell_steps(Admit())
@@ -236,6 +239,7 @@ class Run:
         return (self._ranks.account.uid, self._ranks.account.gid) if self._ranks else ()
 
     def _prolog(self) -> Waiting:
+        self._host.launchers.dismiss()
         setup = self._host.setup
         variables = hooks.environment(setup, self.work, None, self._ids())
         fault = yield from children.run_hook(
@@ -383,6 +387,7 @@ class Run:
             if self._notice:
                 yield from self._write_notice()
             if self._owns_node and setup.epilog:
+                self._host.launchers.dismiss()
                 variables = hooks.environment(setup, self.work, ended, self._ids())
                 fault = yield from children.run_hook(
                     "epilog", setup.epilog, variables, setup.hook_timeout

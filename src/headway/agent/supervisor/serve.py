@@ -18,6 +18,7 @@ from headway.agent.channel import Channel
 from headway.agent.messages import Result, Setup, Spawned, Work, clock, job_part, lapsed
 from headway.agent.supervisor import accounts, spawn
 from headway.agent.supervisor.files import Files, Tmpdirs
+from headway.agent.supervisor.launcher import Launchers
 from headway.agent.supervisor.poller import Poller
 from headway.agent.supervisor.run import Run
 from headway.agent.supervisor.streams import Streams
@@ -42,6 +43,7 @@ class Supervisor:
         self.poller = Poller()
         self.files = Files(directory)
         self.tmpdirs = Tmpdirs()
+        self.launchers = Launchers(self.poller)
         self.lease: float | None = None
         self._directory = directory
         self._journal = spool.Journal(directory)
@@ -87,10 +89,14 @@ class Supervisor:
             elif self._retired and not self._run:
                 break
             self.poller.wait(min(wake_at, self._flush_at, self._sync_at, self._tidy_at) - now)
+        self.launchers.dismiss()
         self._sync_if_due(math.inf)
         self.files.clear()
 
     # What a run needs
+
+    def has_queue(self) -> bool:
+        return bool(self._queue)
 
     def account(self, user: str) -> accounts.Account:
         if user not in self._accounts:
@@ -146,7 +152,8 @@ class Supervisor:
             return
         try:
             self._journal.append(work)
-            if not work.launch.leased:
+            # Amid prefetched tasks it adds nothing: after a reboot they all count as lost.
+            if not (work.launch.leased or self._queue):
                 self._journal.sync()
         except OSError as error:
             message = spool.unwritable(self._directory, error)
@@ -230,6 +237,7 @@ class Supervisor:
         self._tidy_at = math.inf
         self._accounts.clear()
         if not self._run:
+            self.launchers.dismiss()
             self.rank_for_killing(False)
             self.files.clear()
             if not self._results:

@@ -170,15 +170,15 @@ def _merge(descriptors: Descriptors, rank: Rank) -> None:
         descriptors.setdefault(2, descriptors[1])
 
 
+def needs_fork(rank: Rank, program: Program) -> bool:
+    if rank.pid_variable or rank.domains or (program.limits and _changed_limits(program)):
+        return True
+    # Opening a file could block.
+    return bool(rank.input) or any(p.startswith(_OWN_FILES) for p in (rank.output, rank.error))
+
+
 def spawn_directly(rank: Rank, work: Work, given: Descriptors, claim: Claim) -> int | None:
     """The new pid, or None if it needs a fork after all. Descriptors not given are /dev/null."""
-    if work.launch.program.limits and _changed_limits(work.launch.program):
-        return None
-    if rank.pid_variable or rank.domains:
-        return None
-    # Opening a file could block.
-    if rank.input or rank.output.startswith(_OWN_FILES) or rank.error.startswith(_OWN_FILES):
-        return None
     program, descriptors, opened = work.launch.program, given.copy(), []
     created: Created = {}
     try:
@@ -203,6 +203,7 @@ def spawn_directly(rank: Rank, work: Work, given: Descriptors, claim: Claim) -> 
                     (os.POSIX_SPAWN_DUP2, fd, to) for to, fd in _errors_first(descriptors)
                 ],
                 setpgroup=0,
+                setsigmask=(),
                 setsigdef=IGNORED_BY_PYTHON,
             )
         except (OSError, ValueError) as error:

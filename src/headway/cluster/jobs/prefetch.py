@@ -30,7 +30,9 @@ def top_up(cluster: Cluster, started: Iterable[Job]) -> None:
         if (
             cluster.now - attempt.started_at > SHORT_SECONDS
             or not cluster.nodes[attempt.slices[0].node].takes_jobs
-            or cluster.scheduler.slot_is_contested(running)
+            or cluster.scheduler.slot_is_contested(
+                running, _is_at_cap(cluster, _capped(cluster, running))
+            )
         ):
             recall(cluster, slot)
         elif not slot.recalled:
@@ -38,25 +40,51 @@ def top_up(cluster: Cluster, started: Iterable[Job]) -> None:
 
 
 def _suits(job: Job) -> bool:
-    """Only what may be run again, since a lost node cannot say whether it had begun."""
-    capped = job.array is not None and job.array.cap is not None
-    return job.rules.rerun and not (capped or job.rules.attached or job.program.streams)
+    return not (job.rules.attached or job.program.streams)
+
+
+def _capped(cluster: Cluster, job: Job) -> Job | None:
+    """The array that this is or belongs to, if that has a cap."""
+    whole = job if job.array_id is None else cluster.jobs[job.array_id]
+    return whole if whole.array is not None and whole.array.cap is not None else None
+
+
+def _is_at_cap(cluster: Cluster, array: Job | None) -> bool:
+    if array is None or array.array is None or array.array.cap is None:
+        return False
+    return len(cluster.tasks[array.id].active) >= array.array.cap
 
 
 def _send(cluster: Cluster, number: int, slot: Slot) -> None:
-    slices = slot.running.attempts[-1].slices
-    while cluster.prefetches and len(slot.prefetched) < slot.depth:
-        job = cluster.scheduler.next_in_slot(slot.running, cluster.now)
-        if job is None:
+    """A capped array's slot counts once against the cap, so it takes only that array's tasks."""
+    if not cluster.prefetches or (room := slot.depth - len(slot.prefetched)) <= 0:
+        return
+    running, scheduler = slot.running, cluster.scheduler
+    array = _capped(cluster, running)
+    if array is not None:
+        tasks = cluster.tasks[array.id]
+        if tasks.capped or not tasks.waiting or queueing.obstacle(cluster, array):
             return
-        if not _suits(job):
+        room = min(room, tasks.waiting)
+        scheduler.enqueue(array, cluster.now, room)
+    is_alone = _is_at_cap(cluster, array)
+    for _ in range(room):
+        if (found := scheduler.next_in_slot(running, cluster.now, is_alone)) is None:
+            break
+        job, slices = found
+        belongs = job is array if array else _capped(cluster, job) is None
+        if not (belongs and _suits(job) and job.rules.rerun == running.rules.rerun):
             queueing.refresh(cluster, job)
-            return
+            break
         if job.array is not None:
             job = arrays.take_next(cluster, job)
+        if array is not None:
+            cluster.tasks[array.id].active.discard(job.id)
         slot.sent += 1
         attempts.assign(cluster, job, slices, number, slot.sent)
         slot.prefetched.append(job)
+    if array is not None:
+        queueing.refresh(cluster, array)
 
 
 def recall(cluster: Cluster, slot: Slot) -> None:

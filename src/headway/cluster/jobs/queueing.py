@@ -123,6 +123,8 @@ def set_state(cluster: Cluster, job: Job, state: State) -> None:
     if job.array_id is not None:
         array = cluster.jobs[job.array_id]
         assert array.array is not None
+        if state is State.RUNNING:
+            cluster.tasks[array.id].active.add(job.id)
         counts = array.array.counts
         counts[job.state] -= 1
         counts[state] = counts.get(state, 0) + 1

@@ -68,8 +68,8 @@ class Predictor:
         return min(length, limit)
 
     def measured(self, keys: tuple[str, str]) -> float:
-        """The usual runtime of this very request, or infinity if it has never run."""
-        entry = self.history.get(keys[0])
+        """The usual runtime of this request, or else of its user's latest jobs, or infinity."""
+        entry = self.history.get(keys[0]) or self.history.get(keys[1])
         return entry[1] if entry else INFINITY
 
     def restore(self, entries: Mapping[str, list[float] | None]) -> None:

@@ -31,7 +31,7 @@ class CompiledRequest:
     """
 
     __slots__ = (
-        "admitted",
+        "admitted", "but_memory",
         "compact",
         "cpus",
         "elastic",
@@ -134,7 +134,8 @@ class CompiledRequest:
         self.version = -1  # of the hosts, when the next two were worked out
         self.mask = 0  # the hosts that could take it, if they had room
         self.possible: dict[int, bool] = {}  # whether it fits on these hosts once they are empty
-        self.family: Hashable = None  # once it has been asked for
+        self.family: Hashable = None  # these two once they have been asked for
+        self.but_memory: Shape | None = None
         # The same with its memory rounded down, if that differs. If the floor cannot start, no
         # request above it can, so a pass need not try thousands that differ by a few megabytes.
         self.floor: CompiledRequest | None = None

@@ -1,0 +1,166 @@
+"""A child of the supervisor that is the user already, and starts that user's short tasks.
+
+Root cannot `posix_spawn` as another user, and a fork for each task costs more than the task. The
+launcher keeps a task only for its first moments. If the task outlives those or leaves processes
+behind, the launcher exits, and they become the supervisor's children like those of any job.
+"""
+
+import contextlib
+import os
+import resource
+import signal
+import socket
+from collections.abc import Hashable
+from functools import partial
+
+import msgspec
+
+from headway.agent import linux
+from headway.agent.messages import Work, clock
+from headway.agent.supervisor import spawn
+from headway.agent.supervisor.accounts import Account
+from headway.agent.supervisor.context import Rank
+from headway.agent.supervisor.failure import LaunchFailure
+from headway.agent.supervisor.poller import Poller
+
+_KEPT_SECONDS = 0.04  # less than a meter waits before its first sample
+_MOST_BYTES = 1 << 17  # of one message
+_SOCKET = 3  # in the launcher
+
+
+class _Task(msgspec.Struct, array_like=True):
+    work: Work
+    command: tuple[bytes, ...]
+    environment: dict[bytes, bytes]
+    output: bytes
+    error: bytes
+    is_unnamed: bool  # its files' {unique} has yet to be chosen
+
+
+class Report(msgspec.Struct, array_like=True):
+    """What became of a task. With nothing set, it was not started, and needs a fork."""
+
+    pid: int = 0  # it is still running
+    code: int | None = None
+    usage: tuple[float | int, ...] = ()
+    failure: tuple[str, int, str] | None = None  # the message, code and stage
+    stays: bool = True  # the launcher does, and so nothing of the task is left
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode_task = msgspec.msgpack.Decoder(_Task).decode
+_decode_report = msgspec.msgpack.Decoder(Report).decode
+
+
+class Launcher:
+    """The supervisor's end. `terms` are all that a launcher inherits, and passes on to tasks."""
+
+    def __init__(
+        self, terms: Hashable, account: Account, given: spawn.Descriptors, hosts_file: str
+    ) -> None:
+        self.terms = terms
+        self.socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs, contextlib.closing(spawn.Forker(account)) as forker:
+            serve = partial(_serve, {number: number for number in given})
+            self.pid = forker.fork(serve, given | {_SOCKET: theirs.fileno()}, (), None, hosts_file)
+        self.socket.setblocking(False)
+
+    def offer(self, rank: Rank, work: Work, is_unnamed: bool) -> bool:
+        command = tuple(map(os.fsencode, rank.command))
+        paths = os.fsencode(rank.output), os.fsencode(rank.error)
+        message = _encode(_Task(work, command, rank.environment, *paths, is_unnamed))
+        try:
+            return len(message) <= _MOST_BYTES and bool(self.socket.send(message))
+        except OSError:  # its user has killed it
+            return False
+
+    def report(self) -> Report | None:
+        try:
+            return _decode_report(self.socket.recv(_MOST_BYTES))
+        except (OSError, msgspec.DecodeError):
+            return None
+
+    def dismiss(self) -> None:
+        """It must have no task, and not have been reaped."""
+        self.socket.close()
+        os.kill(self.pid, signal.SIGKILL)
+        os.waitpid(self.pid, 0)
+
+
+def _serve(given: spawn.Descriptors) -> None:
+    linux.adopt_orphans()
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+    os.set_inheritable(_SOCKET, False)
+    while message := os.read(_SOCKET, _MOST_BYTES):
+        report = _run(_decode_task(message), given)
+        os.write(_SOCKET, _encode(report))
+        if not report.stays:
+            return
+
+
+def _run(task: _Task, given: spawn.Descriptors) -> Report:
+    command, paths = map(os.fsdecode, task.command), map(os.fsdecode, (task.output, task.error))
+    rank = Rank(0, tuple(command), task.environment, "", next(paths), next(paths), (), {})
+
+    def claim(created: spawn.Created) -> list[Rank]:
+        if task.is_unnamed and not spawn.create_anew(rank, task.work.launch.program, created):
+            raise BlockingIOError  # the name is taken, and only the supervisor can make another
+        return [rank]
+
+    try:
+        pid = spawn.spawn_directly(rank, task.work, given, claim)
+    except LaunchFailure as failure:
+        return Report(failure=(failure.message, failure.code, failure.stage))
+    if pid is None:
+        return Report()
+    until = clock() + _KEPT_SECONDS
+    while signal.sigtimedwait([signal.SIGCHLD], max(0.0, until - clock())):
+        ended, status, usage = os.wait4(pid, os.WNOHANG)
+        if ended:
+            return Report(0, os.waitstatus_to_exitcode(status), usage[:], None, not _has_children())
+    return Report(pid, stays=False)
+
+
+def _has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def usage_of(report: Report) -> resource.struct_rusage:
+    return resource.struct_rusage(report.usage)
+
+
+class Launchers:
+    """A supervisor has at most one, and none while it has any other child."""
+
+    def __init__(self, poller: Poller) -> None:
+        self._poller = poller
+        self._idle: Launcher | None = None
+
+    def take(
+        self, terms: Hashable, account: Account, given: spawn.Descriptors, hosts_file: str
+    ) -> Launcher:
+        if self._idle and self._idle.terms != terms:
+            self.dismiss()
+        launcher, self._idle = self._idle or Launcher(terms, account, given, hosts_file), None
+        self._poller.add_reader(launcher.socket.fileno(), lambda: None)
+        return launcher
+
+    def give_back(self, launcher: Launcher, stays: bool) -> None:
+        """One that does not stay is reaped like any child."""
+        self._poller.remove_reader(launcher.socket.fileno())
+        if stays:
+            self._idle = launcher
+        else:
+            launcher.socket.close()
+
+    def has(self, terms: Hashable) -> bool:
+        return self._idle is not None and self._idle.terms == terms
+
+    def dismiss(self) -> None:
+        if self._idle:
+            self._idle.dismiss()
+            self._idle = None
