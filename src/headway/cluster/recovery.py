@@ -19,7 +19,7 @@ def restore(
     jobs: Iterable[Job],
     running_steps: Iterable[Step],
 ) -> None:
-    """Fill an empty cluster. `jobs` are those that have not ended, by rising id."""
+    """Fill an empty cluster. `jobs` have not ended, come by rising id, and include the urgent."""
     for node in sorted(nodes, key=lambda node: node.number):
         node.reachable = False  # until it has said hello; its lease starts afresh
         cluster.nodes[node.name] = node
@@ -43,12 +43,23 @@ def restore(
     for step in running_steps:
         steps.register(cluster, step)
     for job in cluster.jobs.values():
-        try:
-            queueing.refresh(cluster, job)
-        except Exception as error:
-            blame(error, job)
-            raise
+        _queue(cluster, job)
     cluster.take()
+
+
+def restore_waiting(cluster: Cluster, job: Job) -> None:
+    """One more that only waits, and is neither an array nor a task."""
+    queueing.register(cluster, job)
+    _queue(cluster, job)
+    del cluster.out.jobs[job.id]
+
+
+def _queue(cluster: Cluster, job: Job) -> None:
+    try:
+        queueing.refresh(cluster, job)
+    except Exception as error:
+        blame(error, job)
+        raise
 
 
 def _restore_launched(cluster: Cluster, jobs: list[Job]) -> None:

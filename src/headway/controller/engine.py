@@ -11,6 +11,7 @@ from time import perf_counter  # for metrics; no decision goes by it
 import msgspec
 
 from headway.cluster import drive
+from headway.cluster.jobs import dependencies
 from headway.cluster.nodes import membership, reports
 from headway.cluster.state import Outbox
 from headway.controller.context import Caller
@@ -117,6 +118,8 @@ class Engine:
         replies: list[tuple[Ticket, bytes | HeadwayError]] = []
         unanswered = dict.fromkeys(writes)
         try:
+            if not self.state.loader.is_done:
+                self.state.loader.load_some(self.state)
             self._apply_reports()
             verdicts = [self._enrol(key, asked) for key, asked, _ in enrolments]
             self._unpark(unanswered)
@@ -127,11 +130,15 @@ class Engine:
                     replies.append((ticket, result))
             cluster.prefetches = not any(t.later and t.later.recalls for t in self._parked)
             self._quarantine.apply(cluster)
+            prunes = steady - self._pruned_at >= pruning.INTERVAL and self.state.loader.is_done
+            if prunes:
+                dependencies.catch_up(cluster)
             began = perf_counter()
             drive.advance(cluster)
             passed = perf_counter()
             out = self.state.commit()
-            self._quarantine.stored()
+            if self.state.loader.is_done:
+                self._quarantine.stored()
             self.state.monitor.observe(out, passed - began, perf_counter() - passed)
             self._dispatch(out)
         except Exception as error:
@@ -142,7 +149,7 @@ class Engine:
         for (_, _, answer), verdict in zip(enrolments, verdicts, strict=True):
             answer(verdict)
         self._unpark(None)
-        if steady - self._pruned_at >= pruning.INTERVAL:
+        if prunes:
             self._pruned_at, self._pruning = steady, self.state.prune()
 
     def _apply_reports(self) -> None:
@@ -256,6 +263,8 @@ class Engine:
 
     def next_deadline(self) -> float | None:
         """The steady time at which a parked request runs out of patience."""
+        if not self.state.loader.is_done:
+            return self.state.cluster.steady
         return min((t.deadline for t in self._parked if t.deadline is not None), default=None)
 
     # After a failure
@@ -317,6 +326,7 @@ class Engine:
             if ticket.work is None:
                 context = ticket.context(self.state)
                 table.check(context, ticket.request, ticket.token is not None)
+                self.state.loader.hold_back(ticket.request, self.state.settings.config)
                 result = table.TABLE[type(ticket.request)].handler(context, ticket.request)
                 if not isinstance(result, Generator):
                     ticket.answer(_encode(result))

@@ -10,6 +10,7 @@ from headway.cluster import recovery
 from headway.cluster.jobs import arrays
 from headway.cluster.state import Cluster, Outbox
 from headway.controller.autoscale import Autoscaler
+from headway.controller.loading import Loader
 from headway.controller.monitoring import Monitor
 from headway.controller.quarantine import Quarantine
 from headway.controller.rules.runner import RuleRunner
@@ -34,7 +35,8 @@ _AUDIT_LENGTH = 20_000
 class PersistentState:
     """The cluster in memory, the store behind it, and the changes that have yet to be committed.
 
-    It is made afresh from the store at start-up, and after any commit that failed.
+    It is made afresh from the store at start-up, and after any commit that failed. The engine,
+    which alone gives a `quarantine`, loads a long queue over its turns.
     """
 
     def __init__(
@@ -63,11 +65,12 @@ class PersistentState:
         cluster.last_reservation = counters.get("reservation", 0)
         cluster.scheduler.restore_learned(store.records("learned", list[float]))
         cluster.scheduler.budgets.restore(store.records("spending", Spending))
+        self.loader = Loader(store, cluster, quarantine or Quarantine())
         recovery.restore(
             cluster,
             store.records("node", Node).values(),
             store.records("reservation", Reservation).values(),
-            quarantine.held(store.live_jobs()) if quarantine else store.live_jobs(),
+            self.loader.first,
             store.live_steps(),
         )
         cluster.notices = store.records("notice", Notify)
@@ -76,6 +79,8 @@ class PersistentState:
         self.node_keys = {node.key: node.name for node in cluster.nodes.values()}
         self.monitor = Monitor(cluster)
         self.autoscaler = Autoscaler(self)
+        while quarantine is None and not self.loader.is_done:
+            self.loader.load_some(self)
 
     def commit(self) -> Outbox:
         """Store everything that has changed, and give what may now be acted on."""

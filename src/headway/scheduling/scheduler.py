@@ -55,6 +55,7 @@ class Scheduler:
         checks.check_policy(policy)
         self.policy = policy
         self.wake_at: float | None = None
+        self.awaits_jobs = False  # some have yet to be loaded, so none may start before them
         self._order = order
         self._predictor = Predictor()
         self._nodes: dict[str, Node] = {}
@@ -199,7 +200,9 @@ class Scheduler:
 
     def schedule(self, now: float, start: Start) -> list[Preemption]:
         """One pass. `start` is called for each job that gets its resources."""
-        if not self._changed and (self.wake_at is None or now < self.wake_at):
+        if self.awaits_jobs or (
+            not self._changed and (self.wake_at is None or now < self.wake_at)
+        ):
             return []
         if not (self._state.pending.due or self.policy.preemption.enabled):
             self._changed, self.wake_at = False, None

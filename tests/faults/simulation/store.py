@@ -3,6 +3,7 @@
 import msgspec
 
 from headway.controller.store.database import StoreFailed
+from headway.controller.store.store import is_urgent
 from headway.model.jobs import Job, Step
 
 encode = msgspec.json.Encoder().encode
@@ -59,9 +60,12 @@ class FakeStore:
         rows = sorted(self.record_rows.get(kind, {}).items())
         return {key: msgspec.json.decode(row, type=shape) for key, row in rows}
 
-    def live_jobs(self):
+    def live_jobs(self, only_urgent=False):
         jobs = (_job(row) for _, row in sorted(self.job_rows.items()))
-        return [job for job in jobs if job.ended_at is None]
+        return [job for job in jobs if (is_urgent(job) if only_urgent else job.ended_at is None)]
+
+    def count_live_jobs(self):
+        return len(self.live_jobs())
 
     def live_steps(self):
         steps = (_step(row) for _, row in sorted(self.step_rows.items()))

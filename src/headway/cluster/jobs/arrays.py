@@ -80,6 +80,7 @@ def single_out(cluster: Cluster, job: Job, chosen: Indices) -> list[Job]:
     assert job.array is not None
     picked, rest = _pick(job.array.waiting, chosen)
     check_few(picked)
+    cluster.watchers.catch_up(job)  # the tasks copy what it waits for
     job.array.waiting = rest
     tasks = [_make(cluster, job, index) for index in indices.members(picked)]
     queueing.refresh(cluster, job)

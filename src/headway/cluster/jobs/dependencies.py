@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from headway.cluster.jobs import arrays, attempts, queueing
 from headway.cluster.state import Cluster
-from headway.cluster.watchers import EACH_TASK, key_of
+from headway.cluster.watchers import EACH_TASK
 from headway.model import indices, limits
 from headway.model.errors import Refused
 from headway.model.jobs import LIVE, Dependency, Job, Outcome, State
@@ -76,13 +76,16 @@ def _assign(
 
 def begin(cluster: Cluster, job: Job, known: Referents) -> None:
     """Judge what a job waits for by what has happened so far. News will tell it the rest."""
-    given = job.after
-    if any(each.kind == "alone" for each in given):
+    cluster.watchers.catch_up(job)
+    given, is_singleton = job.after, any(each.kind == "alone" for each in job.after)
+    if is_singleton and cluster.scheduler.awaits_jobs:
+        cluster.watchers.postponed[job.id], is_singleton = None, False
+    if is_singleton:
         alone = Dependency("alone", _namesake(cluster, job))
         after = dict.fromkeys(alone if each.kind == "alone" else each for each in given)
         _assign(cluster, job, tuple(after), job.settled)
     queueing.refresh(cluster, job)
-    if Dependency("alone") in job.after:
+    if is_singleton and Dependency("alone") in job.after:
         _resolve(cluster, job, Dependency("alone"), None)
     # A task that is singled out copies what its array still waits for, so the rest comes first.
     by_task = [each for each in given if each in known and each.kind == "same-index"]
@@ -98,12 +101,39 @@ def begin(cluster: Cluster, job: Job, known: Referents) -> None:
 
 def reopen(cluster: Cluster, job: Job, history: History) -> None:
     """Judge all of a live job's dependencies afresh. One on a job now forgotten stays settled."""
+    cluster.watchers.catch_up(job)
     known = look_up(history, job.after + job.settled)
     back = dict.fromkeys(each for each in job.settled if each in known or each.kind == "alone")
     settled = tuple(each for each in job.settled if each not in back)
     _assign(cluster, job, job.after + tuple(back), settled)
     job.stranded = False
     begin(cluster, job, known)
+
+
+def recheck(cluster: Cluster, job: Job, history: History) -> None:
+    """Tell a job that has just been loaded of what happened without its record being told."""
+    if job.id not in cluster.jobs:
+        return
+    if any(each.kind == "alone" for each in job.after):
+        cluster.watchers.postponed[job.id] = None
+    for each in job.after:
+        if each.kind not in ("alone", "same-index") and (
+            other := history.job(each.job, each.index)
+        ):
+            _judge(cluster, job, each, other)
+
+
+def judge_postponed(cluster: Cluster) -> None:
+    postponed, cluster.watchers.postponed = cluster.watchers.postponed, {}
+    for job in filter(None, map(cluster.jobs.get, postponed)):
+        begin(cluster, job, {})
+
+
+def catch_up(cluster: Cluster) -> None:
+    """Before history is pruned, since a restart could then not look it up."""
+    for number in cluster.watchers.lagging():
+        if cluster.watchers.catch_up(job := cluster.jobs[number]):
+            cluster.out.jobs[number] = job
 
 
 def dependents(cluster: Cluster, job: Job) -> list[Job]:
@@ -131,16 +161,7 @@ def disappointment(dependency: Dependency, ended: Job) -> str:
 
 def _namesake(cluster: Cluster, job: Job) -> int:
     """The latest earlier job of the same user and name that has not ended, or 0."""
-    own = job.array_id or job.id
-    return max(
-        (
-            other.id
-            for other in cluster.jobs.values()
-            if other.name == job.name and other.user == job.user
-            if other.id < own and other.array_id is None
-        ),
-        default=0,
-    )
+    return cluster.watchers.namesakes.latest_before(job, cluster.jobs, cluster.last_job)
 
 
 def spread_news(cluster: Cluster) -> None:
@@ -168,16 +189,17 @@ def _watching(cluster: Cluster, watched: int, index: int | None) -> Iterable[Job
 
 
 def _tell(cluster: Cluster, other: Job, watched: int, index: int | None) -> None:
-    for job in _watching(cluster, watched, index):
-        for each in job.after:
-            if each.job == watched and key_of(each) == index:
-                _judge(cluster, job, each, other)
+    for job_id, on_it in list(cluster.watchers.get(watched, {}).get(index, {}).items()):
+        for each in on_it if (job := cluster.jobs.get(job_id)) else ():
+            assert job is not None
+            _judge(cluster, job, each, other)
 
 
 def _follow_task(cluster: Cluster, job: Job, ended: Job) -> None:
     """Let an array's task go on, or give it up, now that its counterpart has ended."""
     assert ended.index is not None and ended.array_id is not None
-    if job.id in cluster.jobs and Dependency("same-index", ended.array_id) in job.after:
+    by_task = Dependency("same-index", ended.array_id)
+    if job.id in cluster.jobs and cluster.watchers.awaits(job, by_task):
         arrays.single_out(cluster, job, ((ended.index, ended.index, 1),))
         if task := cluster.tasks[job.id].by_index.get(ended.index):
             _judge(cluster, task, Dependency("ok", ended.array_id, ended.index), ended)
@@ -201,7 +223,7 @@ def _follow_dropped(cluster: Cluster, job: Job, other: Job) -> None:
 
 
 def _judge(cluster: Cluster, job: Job, dependency: Dependency, other: Job) -> None:
-    if job.id not in cluster.jobs or dependency not in job.after:
+    if job.id not in cluster.jobs or not cluster.watchers.awaits(job, dependency):
         return
     if dependency.kind == "same-index" and other.array and other.array.dropped:
         _follow_dropped(cluster, job, other)
@@ -210,8 +232,12 @@ def _judge(cluster: Cluster, job: Job, dependency: Dependency, other: Job) -> No
         if (started_at := _started_at(cluster, other)) is not None:
             if dependency.delay:
                 job.begin = max(job.begin or 0, started_at + dependency.delay)
+                cluster.out.jobs[job.id] = job
             _resolve(cluster, job, dependency, None)
+    elif ended and dependency.kind == "alone" and cluster.scheduler.awaits_jobs:
+        cluster.watchers.postponed[job.id] = None
     elif ended and dependency.kind == "alone" and (earlier := _namesake(cluster, job)):
+        cluster.watchers.catch_up(job)
         after = tuple(replace(d, job=earlier) if d == dependency else d for d in job.after)
         _assign(cluster, job, after, job.settled)
         queueing.refresh(cluster, job)
@@ -237,6 +263,7 @@ def _resolve(cluster: Cluster, job: Job, dependency: Dependency, broken_by: Job 
         _settle(cluster, job, (dependency,))
     elif job.rules.outwait_dependencies or attempts.current(job):
         job.stranded = True  # one that runs goes on, but will not be run again
+        queueing.refresh(cluster, job)
     else:
         message = f"It needed {disappointment(dependency, broken_by)}."
         outcome = Outcome(State.CANCELLED, "dependency", message)
@@ -245,14 +272,16 @@ def _resolve(cluster: Cluster, job: Job, dependency: Dependency, broken_by: Job 
             arrays.drop(cluster, job, None, outcome)
         else:
             queueing.close(cluster, job, outcome, cluster.now)
-        return
-    queueing.refresh(cluster, job)
 
 
 def _settle(cluster: Cluster, job: Job, done: tuple[Dependency, ...]) -> None:
-    after = () if done is job.after else tuple(each for each in job.after if each not in done)
-    if any(each.kind == "alone" for each in done):  # it now depends on no job in particular
+    if done is job.after or any(each.kind == "alone" for each in done):
+        cluster.watchers.catch_up(job)
+        done = job.after if len(done) > 1 else done
+        after = () if done is job.after else tuple(each for each in job.after if each not in done)
+        # A singleton now depends on no job in particular.
         done = tuple(Dependency("alone") if each.kind == "alone" else each for each in done)
         _assign(cluster, job, after, job.settled + done)
-    else:
-        job.after, job.settled = after, job.settled + done
+    elif not cluster.watchers.settle(job, done):
+        return
+    queueing.refresh(cluster, job)

@@ -44,7 +44,7 @@ def status(context: Context, request: Status) -> object:
         "operator": context.is_operator,
         "nodes": len(cluster.nodes),
         "running": cluster.running,
-        "pending": context.state.monitor.pending(),
+        "pending": context.state.monitor.pending() + context.state.loader.left,
         "warnings": context.state.warnings,
     }
 

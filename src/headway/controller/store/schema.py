@@ -12,7 +12,7 @@ from sqlalchemy import (
     Text,
 )
 
-REVISION = "2"
+REVISION = "3"
 
 metadata = MetaData()
 # Only a key of this very type is the row id in SQLite, where it has 64 bits all the same.
@@ -32,9 +32,13 @@ jobs = Table(
     Column("state", Text, nullable=False),
     Column("ended_at", Double),
     Column("record", Text, nullable=False),
+    Column("urgent", Integer),  # 1 if a restart loads it first
     Index("jobs_by_end", "ended_at", "id"),
     Index("jobs_by_array", "array_id", "task_index", "id"),
 )
+_URGENT, _ENDED = jobs.c.urgent.is_not(None), jobs.c.ended_at.is_not(None)
+Index("jobs_urgent", jobs.c.id, sqlite_where=_URGENT, postgresql_where=_URGENT)
+Index("jobs_by_owner", jobs.c.owner, jobs.c.ended_at, sqlite_where=_ENDED, postgresql_where=_ENDED)
 
 steps = Table(
     "steps",

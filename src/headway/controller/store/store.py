@@ -9,12 +9,13 @@ import sqlalchemy as sa
 
 from headway.controller.store.database import Database, damaged
 from headway.controller.store.schema import audit, blobs, jobs, records, replies, steps
-from headway.model.jobs import Job, Step
+from headway.model.jobs import STARTED, Job, Step
 from headway.protocol.requests import Selector
 
 T = TypeVar("T")
 
-_PAGE = 5000
+_PAGE = 1000
+_MOST_SHARED = 50_000
 _FEW_ENDED = 20_000  # so many are quicker to sort by id than the whole history is to walk
 _encode = msgspec.json.Encoder().encode
 _JOB = msgspec.json.Decoder(Job)
@@ -78,11 +79,12 @@ class Store:
         rows = self.database.rows(sa.select(records.c.key, records.c.value).filter_by(kind=kind))
         return {key: self._decode(decoder, value) for key, value in sorted(rows)}
 
-    def live_jobs(self) -> Iterator[Job]:
+    def live_jobs(self, only_urgent: bool = False) -> Iterator[Job]:
         """By rising id, and sharing whatever is equal among them, as when they were submitted."""
         shared: dict[Any, Any] = {}
         share, cursor = shared.setdefault, 0
-        query = sa.select(jobs.c.record).where(jobs.c.ended_at.is_(None))
+        wanted = jobs.c.urgent.is_not(None) if only_urgent else jobs.c.ended_at.is_(None)
+        query = sa.select(jobs.c.record).where(wanted)
         query = query.where(jobs.c.id > sa.bindparam("after")).order_by(jobs.c.id).limit(_PAGE)
         while page := self._jobs(query, after=cursor):
             for job in page:
@@ -94,6 +96,12 @@ class Store:
                 job.name = sys.intern(job.name)
                 yield job
             cursor = page[-1].id
+            if len(shared) > _MOST_SHARED:
+                shared.clear()
+
+    def count_live_jobs(self) -> int:
+        query = sa.select(sa.func.count()).select_from(jobs).where(jobs.c.ended_at.is_(None))
+        return int(self.database.rows(query)[0][0])
 
     def live_steps(self) -> list[Step]:
         return self._steps(steps.c.ended_at.is_(None))
@@ -148,7 +156,7 @@ class Store:
             found += fetch(jobs.c.array_id.in_(ids), jobs.c.id.not_in(ids)) if tasks else []
         elif ended_since is None:
             found = fetch(jobs.c.ended_at.is_(None), top_level)
-        elif self._few_ended_since(ended_since):
+        elif self._few_ended_since(ended_since, select.users):
             found = fetch(jobs.c.ended_at.is_(None), top_level)
             found += fetch(jobs.c.ended_at >= ended_since, top_level, key=jobs.c.id + 0)
         else:
@@ -157,8 +165,9 @@ class Store:
             found = fetch(recent, *no_task)
         return sorted(found, key=lambda job: job.id, reverse=newest_first)[:limit]
 
-    def _few_ended_since(self, moment: float) -> bool:
+    def _few_ended_since(self, moment: float, users: Sequence[str]) -> bool:
         query = sa.select(jobs.c.id).where(jobs.c.ended_at >= moment).offset(_FEW_ENDED).limit(1)
+        query = query.where(jobs.c.owner.in_(users)) if users else query
         return not self.database.rows(query)
 
     def blob(self, digest: str) -> bytes | None:
@@ -199,4 +208,12 @@ def _job_row(job: Job) -> tuple[Any, ...]:
         job.state.value,
         job.ended_at,
         _encode(job).decode(),
+        1 if is_urgent(job) else None,
+    )
+
+
+def is_urgent(job: Job) -> bool:
+    """Whether a node or a client may speak of it right after a restart, or an array counts it."""
+    return job.ended_at is None and bool(
+        job.state in STARTED or job.assigned or job.array or job.array_id or job.rules.attached
     )
