@@ -9,7 +9,7 @@ import subprocess
 import sys
 from functools import partial
 
-from rig import cluster, heading, row, seconds
+from rig import HEADWAY, cluster, heading, row, seconds
 
 MOST_TIMES = 3
 
@@ -19,7 +19,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=100)
     repeats = parser.parse_args().repeats
     with cluster("--nodes", 2, "--cpus", 4, "--memory", "8000M") as site:
-        run = partial(subprocess.run, cwd=site.folder, check=True, capture_output=True, text=True)
+        run = partial(subprocess.run, cwd=site.folder, check=True, capture_output=True, text=True, env=site.env)
         (site.folder / "job.sh").write_text("#!/bin/sh\n#SBATCH --time=5 --mem=100M --hold\ntrue\n")
         programs = f"{site.home.path}/bin"
         job = run([f"{programs}/sbatch", "--parsable", "job.sh"]).stdout.strip()
@@ -28,6 +28,9 @@ def main():
             "sbatch job.sh": [f"{programs}/sbatch", "job.sh"],
             "squeue -j ID": [f"{programs}/squeue", "-j", job],
             "sacct -j ID": [f"{programs}/sacct", "-j", job],
+            "headway submit": [HEADWAY, "submit", "--hold", "--memory=100M", "--", "true"],
+            "headway jobs ID": [HEADWAY, "jobs", job],
+            "headway show ID": [HEADWAY, "show", job],
         }
         times = {name: [] for name in commands}
         for _ in range(repeats):

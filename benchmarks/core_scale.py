@@ -6,10 +6,16 @@ Each figure is CPU time for one job's end, the submissions that top up the backl
 that follows, under the default policy, on a full cluster.
 """
 
+import contextlib
 import heapq
 import itertools
+import os
 import random
+import subprocess
+import sys
+import tempfile
 import time
+from functools import partial
 
 import rig
 
@@ -21,6 +27,7 @@ from headway.scheduling.scheduler import Scheduler
 GIB = 1 << 30
 PLAIN, WITH_GPUS = Hardware(32, 128 * GIB), Hardware(32, 256 * GIB, (Card("a100"),) * 4)
 ENDS = 3000
+FIRST_RELEASE = "8514ad8"
 
 
 class Driver:
@@ -104,12 +111,36 @@ def cost_per_end(nodes, pending, users):
     return costs[-1]
 
 
+@contextlib.contextmanager
+def first_release():
+    """A directory with its files, or None where git's history does not reach back to it."""
+    found = subprocess.run(["git", "archive", FIRST_RELEASE], cwd=rig.ROOT, capture_output=True)
+    with tempfile.TemporaryDirectory() as folder:
+        if not found.returncode:
+            subprocess.run(["tar", "-x", "-C", folder], input=found.stdout, check=True)
+        yield None if found.returncode else folder
+
+
+def apart(root, nodes):
+    """In a process of its own, with that tree's scheduler and its copy of `cost_per_end`."""
+    code = f"import core_scale; print(core_scale.cost_per_end({nodes}, 100_000, 100))"
+    env = os.environ | {"PYTHONPATH": f"{root}/src:{root}/benchmarks"}
+    return float(subprocess.check_output([sys.executable, "-c", code], env=env))
+
+
 def main():
     rig.heading()
-    small, large = cost_per_end(1000, 10_000, 100), cost_per_end(10_000, 100_000, 100)
+    with first_release() as old:
+        ours, theirs = rig.in_turns(
+            partial(apart, rig.ROOT, 10_000), lambda: old and apart(old, 10_000), rounds=3
+        )
     work = "A job's end in the core: 10,000 nodes, 100,000 pending"
-    figures = f"{large:.0f} µs; a tenth of each {small:.0f} µs: {large / small:.2f}"
-    rig.row(work, figures, "at most 3", large <= 3 * small)
+    if theirs:
+        figures = f"{ours:.0f} µs; release 0.1 {theirs:.0f} µs: {ours / theirs:.2f}"
+        rig.row(work, figures, "at most a third", 3 * ours <= theirs)
+    huge = apart(rig.ROOT, 100_000)
+    figures = f"{huge:.0f} µs; 10,000 nodes {ours:.0f} µs: {huge / ours:.2f}"
+    rig.row("The same with 100,000 nodes", figures, "at most 3", huge <= 3 * ours)
     few, many = cost_per_end(1000, 20_000, 10), cost_per_end(1000, 20_000, 1000)
     figures = f"{many:.0f} µs; 10 queues {few:.0f} µs: {many / few:.2f}"
     rig.row("The same: 1,000 queues, 1,000 nodes", figures, "at most 3", many <= 3 * few)

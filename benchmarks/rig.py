@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -12,19 +13,25 @@ from pathlib import Path
 import psutil
 
 import headway
+from headway.client.cluster import Cluster
 from headway.client.wire import Connection
 from headway.protocol import pidlock
 from headway.protocol.home import Home
 
 ROOT = Path(__file__).parents[1]
+sys.path.append(str(ROOT))
+
+from tests import installing  # noqa: E402
+
 HEADWAY = str(Path(sys.executable).with_name("headway"))
 LOOPBACK_ONLY = str(ROOT / "tests/peers/loopback-only.sh")
+FIRST_UID = 200_000
 HEADING = "| Work | Measured | Target | |\n|---|---|---|---|"
 
 
 class Site:
-    def __init__(self, folder):
-        self.folder = Path(folder)
+    def __init__(self, folder, command=(HEADWAY,)):
+        self.folder, self._command = Path(folder), command
         self.home = Home(self.folder / "home")
         self.env = os.environ | {"HEADWAY_HOME": self.home.path}
         self.api = headway.connect(self.home.path)
@@ -32,9 +39,19 @@ class Site:
 
     def command(self, *words):
         how = {"env": self.env, "cwd": self.folder, "capture_output": True, "text": True}
-        done = subprocess.run([HEADWAY, *map(str, words)], **how)
+        done = subprocess.run([*self._command, *map(str, words)], **how)
         assert done.returncode == 0, done.stderr
         return done.stdout
+
+    def as_user(self, uid):
+        """The Python API with that user's token."""
+        os.seteuid(uid)
+        try:
+            with contextlib.closing(Connection(self.home)) as theirs:
+                token = theirs.ask("new-token", seconds=86400)["token"]
+        finally:
+            os.seteuid(0)
+        return Cluster(Connection(self.home, token))
 
     def controller(self):
         return psutil.Process(pidlock.holder(self.home.controller))
@@ -58,6 +75,43 @@ def cluster(*options):
             site.command("down")
 
 
+@contextlib.contextmanager
+def installed_for_all(users=()):
+    """Gives the `bin` of an installation that every user can run, and a prefix for its daemons.
+
+    Under that prefix /etc is a copy, which has these further users and the controller's account.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        programs = installing.install(ROOT, f"{folder}/env", installing.python_for_everyone())
+        subprocess.run([programs / "python", "-m", "compileall", "-q", f"{folder}/env"], check=True)
+        shutil.copytree("/etc", f"{folder}/etc", symlinks=True, ignore_dangling_symlinks=True)
+        with open(f"{folder}/etc/passwd", "a") as file:
+            file.writelines(f"{u}:x:{n}:65534::/:/bin/sh\n" for n, u in enumerate(users, FIRST_UID))
+        mounting = f'mount --bind {folder}/etc /etc && exec "$@"'
+        yield programs, ("unshare", "--mount", "sh", "-c", mounting, "-")
+
+
+def can_share():
+    return os.geteuid() == 0 and installing.python_for_everyone() is not None
+
+
+@contextlib.contextmanager
+def shared_cluster(installed, *options):
+    programs, prefix = installed
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        site = Site(folder, (*prefix, programs / "headway"))
+        site.work = site.folder / "work"
+        site.work.mkdir()
+        site.work.chmod(0o1777)
+        site.command("up", "--shared", *options)
+        try:
+            yield site
+        finally:
+            site.command("down")
+
+
 def seconds(work):
     began = time.perf_counter()
     work()
@@ -70,6 +124,12 @@ def median_seconds(work, repeats):
 
 def cpu_seconds(processes):
     return sum(sum(each.cpu_times()[:2]) for each in processes)
+
+
+def in_turns(*measures, rounds=5):
+    """The median of each. They take turns, so that a slow minute of the machine's hits them alike."""
+    found = [[measure() for measure in measures] for _ in range(rounds)]
+    return [None if None in each else statistics.median(each) for each in zip(*found, strict=True)]
 
 
 def row(work, measured, target, met):

@@ -6,8 +6,8 @@ import sys
 import rig
 
 NAMES = (
-    *("throughput", "commands", "idle", "backlog"),
-    *("many_agents", "core_scale", "projects", "replay", "dashboard", "failover"),
+    *("throughput", "commands", "idle", "backlog", "graph", "history"),
+    *("many_agents", "core_scale", "projects", "replay", "dashboard", "failover", "soak"),
 )
 
 

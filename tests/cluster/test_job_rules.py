@@ -13,6 +13,7 @@ import pytest
 
 from headway.model.jobs import Dependency, Rules
 from headway.protocol import requests as r
+from headway.scheduling import prefetch
 from tests.cluster.desk import opened
 
 SEEDS = int(os.environ.get("HEADWAY_TEST_SEEDS", "30"))
@@ -192,7 +193,8 @@ class Model:
 
 
 @pytest.mark.parametrize("first", range(0, SEEDS, 10))
-def test_requests_have_their_effect_and_dependencies_hold(tmp_path, first):
+def test_requests_have_their_effect_and_dependencies_hold(tmp_path, first, monkeypatch):
+    monkeypatch.setattr(prefetch, "SHORT_SECONDS", 0)  # the desk's nodes answer no recall
     seen = Counter()
     for seed in range(first, first + 10):
         with opened(tmp_path / str(seed)) as desk:

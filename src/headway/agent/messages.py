@@ -128,6 +128,7 @@ class Greeting(Message, frozen=True, tag="Greeting"):
 class Result(Message, frozen=True, tag="Result"):
     ended: link.Ended
     fault: str = ""  # of the node's, found while cleaning up
+    unsynced: bool = False  # it was noted before its output was on disk, so a reboot undoes it
 
 
 class Usage(Message, frozen=True, tag="Usage"):

@@ -6,6 +6,7 @@ import re
 
 from headway.client.wire import Connection
 from headway.model.errors import Forbidden, NotFound, Refused
+from headway.protocol.frames import PACK_HEADER
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from headway.protocol.typed.views import JobView, LogFile
 
     _Seen = dict[tuple[str, int], list[tuple[int, bytes]]]  # by path and inode: disks, first bytes
+    _Packs = dict[tuple[str, str], tuple[int, bytes]]  # by node and path: the piece last read
 
 _POLL_SECONDS = 0.25
 _POLLS_FOR_A_NAME = 8
@@ -28,8 +30,9 @@ def read(connection: Connection, job: str, follow: bool = False) -> Iterator[byt
     view = connection.ask("show", job=job, raw=True)
     if "directory" not in view:
         raise Forbidden(f"Job {view['label']} belongs to {view['user']}.", code="not-owner")
+    packs: _Packs = {}
     if "tasks" not in view:
-        yield from _of_job(connection, view, follow)
+        yield from _of_job(connection, view, follow, packs)
         return
     if follow:
         raise Refused(f"Job {job} is an array.", f"Follow one task, as in {job}_1.", "array")
@@ -37,15 +40,18 @@ def read(connection: Connection, job: str, follow: bool = False) -> Iterator[byt
     for task in sorted(
         (each for each in tasks if each["logs"]), key=lambda each: each["index"] or 0
     ):
-        yield from _of_job(connection, task, follow=False)
+        yield from _of_job(connection, task, False, packs)
 
 
-def _of_job(connection: Connection, view: JobView, follow: bool) -> Iterator[bytes]:
+def _of_job(
+    connection: Connection, view: JobView, follow: bool, packs: _Packs
+) -> Iterator[bytes]:
     offsets: dict[tuple[str, str], int] = {}
     polls = _POLLS_FOR_A_NAME
     while True:
         is_last = not follow or view["state"] not in _LIVE
-        if view["state"] == "running" and not view["logs"] and view["record"]["program"]["output"]:
+        program = view["record"]["program"]
+        if view["state"] == "running" and not view["logs"] and (program["output"] or program["pack"]):
             # Its node is about to say which file it has opened, or is still in the prolog.
             if is_last and not polls:
                 return
@@ -55,7 +61,13 @@ def _of_job(connection: Connection, view: JobView, follow: bool) -> Iterator[byt
         seen: _Seen = {}
         for log in view["logs"]:
             try:
-                yield from _new_bytes(connection, view["id"], log, offsets, seen)
+                if "start" in log:
+                    key = log["node"], f"{log['path']}:{log['start']}"
+                    for data in _packed(connection, view["id"], log, offsets.get(key, 0), packs):
+                        offsets[key] = offsets.get(key, 0) + len(data)
+                        yield data
+                else:
+                    yield from _new_bytes(connection, view["id"], log, offsets, seen)
             except NotFound:
                 if is_last and view["state"] not in _LIVE and len(view["logs"]) == 1:
                     raise
@@ -98,16 +110,54 @@ def _new_bytes(
     offsets[key] = offset
 
 
+def _packed(
+    connection: Connection, job_id: int, log: LogFile, skipped: int, packs: _Packs
+) -> Iterator[bytes]:
+    """A task's part of a pack. If its end was never reported, the next task's header is its end."""
+    key, offset, end = (log["node"], log["path"]), log["start"] + skipped, log["end"]
+    while end is None or offset < end:
+        at, data = packs.get(key, (0, b""))
+        if end is None or not at <= offset < at + len(data):
+            request = _read_request(job_id, log) | {"offset": offset}
+            found, data = connection.exchange(request)
+            at, data = packs[key] = offset, data
+        if end is not None and not data:
+            message = f"{log['path']} has been cut short, and lacks this job's output."
+            raise NotFound(message, code="no-file")
+        if end is not None:
+            piece = data[offset - at : end - at]
+        elif PACK_HEADER in data or offset + len(data) >= found["size"]:
+            yield data.partition(PACK_HEADER)[0]
+            return
+        else:
+            piece = data[: -len(PACK_HEADER)]  # a header may begin in those
+        offset += len(piece)
+        yield piece
+
+
+def _tail_of_packed(
+    connection: Connection, job_id: int, log: LogFile, most: int
+) -> tuple[bytes, int]:
+    size, data = max(0, (log["end"] or 0) - log["start"] - most), b""
+    for piece in _packed(connection, job_id, log, size, {}):
+        size, data = size + len(piece), (data + piece)[-most:]
+    return data, size
+
+
 def tail(connection: Connection, job_id: int, log: LogFile, most: int) -> tuple[str, int]:
     """The text in a log's last `most` bytes, and the size of the file.
 
     It is for showing: without colours, and with only the last state of each progress bar.
     """
-    found, data = connection.exchange(_read_request(job_id, log) | {"offset": -most})
-    if found["size"] > len(data):  # it probably begins in the middle of a line
+    if "start" in log:
+        data, size = _tail_of_packed(connection, job_id, log, most)
+    else:
+        found, data = connection.exchange(_read_request(job_id, log) | {"offset": -most})
+        size = found["size"]
+    if size > len(data):  # it probably begins in the middle of a line
         data = data.partition(b"\n")[2] or data
     lines = re.sub(_ESCAPES, "", data.decode(errors="replace")).split("\n")
-    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines), found["size"]
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines), size
 
 
 def _read_request(job_id: int, log: LogFile) -> dict[str, Any]:

@@ -55,6 +55,8 @@ class JobSpec:
         if attached:
             program["streams"] = True
             return {**job, "rules": {**job.get("rules", {}), "attached": True}, "program": program}
+        if "pack" in program:
+            return {**job, "program": program}
         default = (
             "headway-{id}_{index}{unique}.out" if "array" in job else "headway-{id}{unique}.out"
         )

@@ -208,6 +208,7 @@ class Engine:
             recorded = ticket.id and entry.effect is table.Effect.WRITES
             if recorded and (earlier := state.batch.replies.get(key) or state.store.reply(key)):
                 return earlier
+            state.loader.hold_back(ticket.request, state.settings.config)
             answer = entry.handler(context, ticket.request)
             auditing.note(context, ticket.request, answer, entry.who is not table.Who.USERS)
             result = _encode(answer)

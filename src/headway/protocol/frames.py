@@ -18,6 +18,7 @@ from headway.model import errors, limits
 VERSION = 2
 OLDEST = 1
 LENGTHS = struct.Struct("!II")
+PACK_HEADER = b"\n==> headway job "  # begins the line before each task's output in a pack
 
 
 def pack(header: bytes, data: bytes = b"") -> bytes:

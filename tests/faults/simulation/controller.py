@@ -92,6 +92,9 @@ class Controller:
             if engine.state.closing:
                 self.stop(world.rng.uniform(0, 20))
                 return
+            if not engine.state.loader.is_done:
+                world.seen["turns while loading"] += 1
+                pause = 0.1
             if (wakeup := drive.next_wakeup(cluster)) is not None:
                 pause = min(pause, max(0.001, wakeup - cluster.now))
         self._turn_within(pause)

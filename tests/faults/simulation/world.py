@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 from unittest import mock
 
-from headway.controller import engine, groups
+from headway.controller import engine, groups, loading
 from headway.controller.store.records import Settings
 from headway.controller.store.store import Batch
 from headway.model import config
@@ -41,6 +41,7 @@ class World:
         rng = self.rng = random.Random(seed)
         self.time = Timeline(tell)
         self.seen = Counter()
+        self._loads_slowly = seed % 3 == 0
         self.latest_offset = 0.0  # of the controller's wall clock; a job may wait for that time
         self.weather = Weather(
             rng.choice((0.002, 0.002, 0.05, 0.4)),
@@ -75,7 +76,10 @@ class World:
     def run(self):
         """Raises Violation if a promise is broken."""
         log = mock.Mock(exception=_fail_loudly, info=self._log, error=self._log)
+        # In some worlds, even a short queue is loaded over many turns.
+        pace = {"AT_ONCE": 1, "IN_A_TURN": 1} if self._loads_slowly else {"IN_A_TURN": 200}
         with (
+            mock.patch.multiple(loading, **pace),
             mock.patch.object(engine, "log", log),
             mock.patch.object(groups, "of", lambda user, now: ()),
             mock.patch.object(config, "parse", _parse_config),

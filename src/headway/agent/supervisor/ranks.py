@@ -13,6 +13,7 @@ from headway.agent.supervisor.context import PMI_DESCRIPTOR, Context, Rank
 from headway.agent.supervisor.failure import LaunchFailure
 from headway.agent.supervisor.launcher import Launcher, Launchers, Report, usage_of
 from headway.agent.supervisor.meter import Meter
+from headway.agent.supervisor.pack import Pack
 from headway.agent.supervisor.pmi import Pmi
 from headway.agent.supervisor.streams import Streams
 from headway.model.jobs import Logs
@@ -33,6 +34,7 @@ class Ranks:
         self.first_failure: tuple[int, int] | None = None  # a rank, and its code or -signal
         self.highest_code = 0
         self.started = False
+        self.pack: Pack | None = None
         self.complaint: LaunchFailure | None = None  # why that rank never got to its program
         launch = context.work.launch
         is_open = launch.unique is None and spawn.names_unique(launch.program)
@@ -78,6 +80,8 @@ class Ranks:
     def logs(self) -> Logs:
         if not self.started or self.learn_unique() is None:
             return ()
+        if self.pack:
+            return (("output", self.pack.path),)
         directory = self._context.work.launch.program.directory.rstrip("/") + "/"
         found: dict[str, str] = {}
         for rank in self.all[:_MOST_LOGGED]:
@@ -105,6 +109,8 @@ class Ranks:
         for rank in self.all:
             forker = None if plain and not spawn.needs_fork(rank, program) else self.forker
             given = streams.connect(rank, program, context.account) if streams else {}
+            if self.pack:
+                given[1] = given[2] = os.dup(self.pack.sink)
             try:
                 if pmi:
                     given[PMI_DESCRIPTOR] = pmi.connect(rank.number)
@@ -116,18 +122,22 @@ class Ranks:
 
     def _offer(self, rank: Rank, is_short: bool) -> bool:
         context, setup = self._context, self._context.setup
-        terms = self.account, rank.cpus, bool(context.layout.job_held.memory), setup.hosts_file
+        has_memory = bool(context.layout.job_held.memory)
+        terms = self.account, rank.cpus, has_memory, setup.hosts_file, self.pack
         is_worth_it = (is_short or self._launchers.has(terms)) and not (
             setup.prolog or setup.epilog
         )
         if not is_worth_it or spawn.needs_fork(rank, context.work.launch.program):
             return False
-        launcher = self._launchers.take(terms, self.account, {}, setup.hosts_file)
+        launcher = self._launchers.take(terms, self.account, self._given(), setup.hosts_file)
         if not launcher.offer(rank, context.work, self.unique is None):
             self._launchers.give_back(launcher, stays=True)
             return False
         self._launcher, self.running[launcher.pid] = launcher, rank.number
         return True
+
+    def _given(self) -> spawn.Descriptors:
+        return dict.fromkeys((1, 2), self.pack.sink) if self.pack else {}
 
     def _hear(self, launcher: Launcher, report: Report) -> None:
         self._launcher, number = None, self.running.pop(launcher.pid)
@@ -141,7 +151,7 @@ class Ranks:
             self.complaint = LaunchFailure(*report.failure)
             self.fail(number, self.complaint.code)
         else:
-            self.running[self._fork(self.all[0], {}, prepared=False)] = number
+            self.running[self._fork(self.all[0], self._given(), prepared=False)] = number
         if not self._forked:
             self.unique, self._is_over = self.unique or "", report.stays
         for held in () if self._is_over else self._held_signals:

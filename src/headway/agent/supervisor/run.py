@@ -21,12 +21,13 @@ from headway.agent.supervisor.failure import LaunchFailure, NodeFault
 from headway.agent.supervisor.files import Files, Tmpdirs, remove_tree
 from headway.agent.supervisor.launcher import Launchers
 from headway.agent.supervisor.meter import Meter
+from headway.agent.supervisor.pack import Pack, Packs
 from headway.agent.supervisor.pmi import Pmi
 from headway.agent.supervisor.poller import Poller
 from headway.agent.supervisor.ranks import Ranks, exit_code
 from headway.agent.supervisor.streams import Streams
 from headway.model.errors import HeadwayError
-from headway.model.jobs import Slice, Target
+from headway.model.jobs import Slice, Span, Target
 from headway.model.units import format_size
 from headway.protocol import link
 
@@ -47,6 +48,7 @@ class Host(Protocol):
     files: Files
     tmpdirs: Tmpdirs
     launchers: Launchers
+    packs: Packs
     lease: float | None
 
     def has_queue(self) -> bool: ...
@@ -146,6 +148,8 @@ class Run:
             return
         if isinstance(path := ranks.all[0].fields["error"], str):
             ranks.as_user(lambda: os.write(spawn.open_output(path, os.O_NONBLOCK), line))
+        elif ranks.pack:
+            ranks.pack.write(line)
         elif self._streams:
             self._streams.add(0, 2, line)
 
@@ -157,6 +161,9 @@ class Run:
             if self._paused_at:  # it was on its way when the job was suspended
                 step.send(link.Signal(self.part, SIGSTOP, lends=True))
         step.flush()
+
+    def _is_stopped(self) -> bool:
+        return bool(self._how)
 
     def _signal_own(self, number: int, target: Target) -> None:
         if self._ranks and (target != "steps" or self.part[2]):
@@ -173,9 +180,10 @@ class Run:
             self._fail(NodeFault(f"The node cannot start a process: {error.strerror}."))
         if self._ranks:
             yield from self._watch(self._ranks)
-        ended = self._ended()
+        span = self._close_output(self._ranks.pack) if self._ranks and self._ranks.pack else None
+        ended = self._ended(span)
         fault = yield from self._clean_up(ended)
-        self.result = Result(ended, fault)
+        self.result = Result(ended, fault, unsynced=bool(span and span[1] and self._host.has_queue()))
 
     def _fail(self, failure: LaunchFailure) -> None:
         if self._active and (len(self._launch.slices) > 1 or (self._ranks and self._ranks.running)):
@@ -198,6 +206,8 @@ class Run:
             self._owns_node = True
             if setup.prolog:
                 yield from self._prolog()
+        if self._program.pack and not self._how:
+            ranks.pack = yield from host.packs.begin(context, lambda: ranks.forker, self._is_stopped)
         while not self.admitted and not self._how:
             yield math.inf
         several_nodes = len(self._launch.slices) > 1
@@ -243,14 +253,14 @@ class Run:
         setup = self._host.setup
         variables = hooks.environment(setup, self.work, None, self._ids())
         fault = yield from children.run_hook(
-            "prolog", setup.prolog, variables, setup.hook_timeout, lambda: bool(self._how)
+            "prolog", setup.prolog, variables, setup.hook_timeout, self._is_stopped
         )
         if fault:
             raise NodeFault(fault)
 
     def _prepare(self, ranks: Ranks) -> Waiting:
         pid = ranks.as_user(partial(spawn.prepare, ranks.claim, self.work))
-        if (yield from children.finish(pid, math.inf, lambda: bool(self._how))):
+        if (yield from children.finish(pid, math.inf, self._is_stopped)):
             failure = ranks.forker.complaint(pid)
             failure = failure or LaunchFailure("The output files could not be prepared.")
             if self._streams:
@@ -300,6 +310,8 @@ class Run:
                 f"It used more than its {format_size(limit)} of memory." if limit else ""
             )
             self.stop("out-of-memory", "out_of_memory", grace=0)
+        elif ranks.pack and ranks.pack.failure:
+            self._fail(ranks.pack.failure)
         elif ranks.complaint:
             self._message, self._stage = ranks.complaint.message, ranks.complaint.stage
             self.stop("launch", grace=0)
@@ -313,7 +325,7 @@ class Run:
     def _sample(self, ranks: Ranks, now: float) -> None:
         self._host.rank_for_killing(False)
         if not (self.opened or self.part[2]) and (logs := ranks.logs()):
-            self.opened = link.Opened(self.part, logs, ranks.unique or "")
+            self.opened = link.Opened(self.part, logs, ranks.unique or "", ranks.pack and ranks.pack.opened())
             self._host.tell(self.opened)
         if not self._usage_at and ranks.running:
             found = filter(None, map(tree.look_up, ranks.running))
@@ -346,7 +358,17 @@ class Run:
             step.send(message)
             step.flush()
 
-    def _ended(self) -> link.Ended:
+    def _close_output(self, pack: Pack) -> Span:
+        """Amid prefetched tasks the pack is synced for a batch of them, before they are reported."""
+        span = pack.finish()
+        if not self._host.has_queue():
+            pack.sync()
+        if failure := pack.failure:
+            self._failure, self._message, self._stage = failure, failure.message, failure.stage
+            self._how = failure.how
+        return span
+
+    def _ended(self, span: Span | None) -> link.Ended:
         ranks, rank, number = self._ranks, None, None
         code = self._failure.code if self._failure else None
         if ranks and ranks.first_failure and not self._failure:
@@ -372,6 +394,7 @@ class Run:
             ranks.unique or "" if ranks and logs else "",
             round(self._meter.system_seconds, 3),
             self._meter.traffic,
+            span=span,
         )
 
     def _clean_up(self, ended: link.Ended) -> Generator[float, None, str]:

@@ -12,6 +12,7 @@ import socket
 from collections import deque
 
 import msgspec
+from msgspec.structs import replace
 
 from headway.agent import channel, linux, messages, spool
 from headway.agent.channel import Channel
@@ -19,6 +20,7 @@ from headway.agent.messages import Result, Setup, Spawned, Work, clock, job_part
 from headway.agent.supervisor import accounts, spawn
 from headway.agent.supervisor.files import Files, Tmpdirs
 from headway.agent.supervisor.launcher import Launchers
+from headway.agent.supervisor.pack import Packs
 from headway.agent.supervisor.poller import Poller
 from headway.agent.supervisor.run import Run
 from headway.agent.supervisor.streams import Streams
@@ -44,6 +46,7 @@ class Supervisor:
         self.files = Files(directory)
         self.tmpdirs = Tmpdirs()
         self.launchers = Launchers(self.poller)
+        self.packs = Packs(self.poller, self._sync_pack)
         self.lease: float | None = None
         self._directory = directory
         self._journal = spool.Journal(directory)
@@ -59,6 +62,7 @@ class Supervisor:
         self._spawned: list[Spawned] = []
         self._results: dict[Part, Result] = {}
         self._unrecorded = False  # the journal lacks a result
+        self._unsynced: list[link.Ended] = []  # their output is in the pack, but not yet on disk
         self._streams: dict[Part, Streams] = {}
         self._accounts: dict[str, accounts.Account] = {}
         self._all_cpus = self._cpus = tuple(os.sched_getaffinity(0))
@@ -90,6 +94,7 @@ class Supervisor:
                 break
             self.poller.wait(min(wake_at, self._flush_at, self._sync_at, self._tidy_at) - now)
         self.launchers.dismiss()
+        self.packs.close()
         self._sync_if_due(math.inf)
         self.files.clear()
 
@@ -182,6 +187,8 @@ class Supervisor:
     def _finish(self, result: Result) -> None:
         self._run = None
         self._results[result.ended.part] = result
+        if result.unsynced:
+            self._unsynced.append(result.ended)
         if self._job:
             self._job.close()
             self._job = None
@@ -217,8 +224,24 @@ class Supervisor:
 
     def _flush(self) -> None:
         self._flush_at = math.inf
+        self._sync_pack()
         if self._agent:
             self._agent.flush()
+
+    def _sync_pack(self) -> None:
+        """No result goes out before its output is on disk, unless it says that this has failed."""
+        unsynced, self._unsynced = self._unsynced, []
+        if not (unsynced and (pack := self.packs.current)):
+            return
+        pack.sync()
+        if failure := pack.failure:
+            cause = {"how": failure.how, "message": failure.message, "exit_code": failure.code}
+            failed = {each.part: Result(replace(each, **cause)) for each in unsynced}
+            self._results |= failed
+            self._rewrite_journal()
+            for place, each in enumerate(gathered := self._agent.gathered if self._agent else []):
+                if isinstance(each, Result):
+                    gathered[place] = failed.get(each.ended.part, each)
 
     def _sync_if_due(self, now: float) -> None:
         if self._sync_at <= now and self._sync_at != math.inf:
@@ -238,6 +261,7 @@ class Supervisor:
         self._accounts.clear()
         if not self._run:
             self.launchers.dismiss()
+            self.packs.close()
             self.rank_for_killing(False)
             self.files.clear()
             if not self._results:

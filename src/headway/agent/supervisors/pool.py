@@ -4,13 +4,14 @@ import asyncio
 import logging
 import os
 import shutil
+import signal
 import time
 from collections.abc import Callable, Coroutine
 from functools import partial
 
 import msgspec
 
-from headway.agent import channel, messages, spool
+from headway.agent import channel, messages, spool, tree
 from headway.agent.channel import Channel
 from headway.agent.hardware.pinning import CpuPool
 from headway.agent.messages import Lease, Result, Setup, Work, job_part
@@ -21,6 +22,7 @@ from headway.protocol.link import Part
 
 log = logging.getLogger(__name__)
 
+_STUCK_SECONDS = 1.0  # after the lease, and before the controller's margin is up
 _IDLE_SECONDS = 5.0  # then a supervisor retires, unless it is the last
 _ACKNOWLEDGE_SECONDS = 0.2  # an acknowledgement waits this long for a launch to ride with
 
@@ -77,6 +79,7 @@ class SupervisorPool:
         self._by_slot: dict[int, SupervisorHandle] = {}
         self._unflushed: dict[SupervisorHandle, None] = {}
         self._review: asyncio.TimerHandle | None = None
+        self._lapse: asyncio.TimerHandle | None = None
         self._can_spawn = True
         self.tmp = cleanup.temporary_directory(setup.shared)
 
@@ -101,6 +104,8 @@ class SupervisorPool:
                 spool.read_to_report(directory),
                 SupervisorHandle(directory, adopted=True),
             )
+            if not self._spool.same_boot:
+                contents.results = {p: r for p, r in contents.results.items() if not r.unsynced}
             self._handles.add(handle)
             handle.unacknowledged.update(contents.results)
             self._by_part |= dict.fromkeys(contents.results, handle)
@@ -143,6 +148,19 @@ class SupervisorPool:
     def renew(self, lease: Lease) -> None:
         self._lease = lease
         self._broadcast(lease)
+        if self._lapse:
+            self._lapse.cancel()
+        if lease.until is not None:
+            left = lease.until - messages.clock() + _STUCK_SECONDS
+            self._lapse = self._loop.call_later(left, self._stop_packed_jobs)
+
+    def _stop_packed_jobs(self) -> None:
+        """Their supervisors write to users' files, and may hang there when the lease lapses."""
+        for handle in self._handles:
+            work = next(iter(handle.works.values()), None)
+            if work and handle.channel and handle.pid and work.launch.leased and work.launch.program.pack:
+                stuck = [each.pid for each in tree.descendants([handle.pid])]
+                tree.send([*stuck, handle.pid], signal.SIGKILL)
 
     def start(self, launch: link.Launch, blobs: dict[str, bytes]) -> None:
         part, program = launch.part, launch.program

@@ -159,6 +159,7 @@ def _set_terms(cluster: Cluster, job: Job, terms: Terms) -> None:
 def _revive(cluster: Cluster, job: Job) -> None:
     job.outcome = job.ended_at = None
     queueing.register(cluster, job)
+    cluster.watchers.namesakes.add(job)
     queueing.set_state(cluster, job, State.PENDING)
 
 

@@ -13,6 +13,8 @@ _MOST_RANKS = 4096  # of one node
 def of_stream(job: Job, stream: Literal["output", "error"]) -> str | None:
     """That of rank 0. Fields that are not known yet stand for themselves."""
     program = job.program
+    if program.pack:
+        return os.path.join(program.directory, program.pack)
     stream = stream if program.error else "output"
     if not (template := program.error if stream == "error" else program.output):
         return None
@@ -26,8 +28,15 @@ def of_stream(job: Job, stream: Literal["output", "error"]) -> str | None:
     return os.path.join(program.directory, path)
 
 
-def log_files(job: Job) -> list[dict[str, str]]:
+def log_files(job: Job) -> list[dict[str, object]]:
     """Every file that the job's latest attempt writes its own output to, with its node."""
+    if job.program.pack and job.attempts:
+        logs, spans = job.attempts[-1].logs or {}, job.attempts[-1].spans or {}
+        return [
+            {"node": node, "path": logs[node][0][1], "stream": "output", "start": span[0], "end": span[1]}
+            for node in (each.node for each in job.attempts[-1].slices)
+            if (span := spans.get(node))
+        ]
     return [
         {"node": node, "path": os.path.join(job.program.directory, path), "stream": stream}
         for node, logs in (_logs(job) if job.attempts else ())

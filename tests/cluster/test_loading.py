@@ -1,0 +1,98 @@
+"""A restart that finds a long queue, and jobs that depend on many others."""
+
+import msgspec
+import pytest
+
+from headway.controller import loading
+from headway.controller.context import Caller
+from headway.controller.transport import tickets
+from headway.model.jobs import Dependency
+from headway.protocol import frames
+from headway.protocol import requests as r
+
+
+@pytest.fixture
+def slow(desk, monkeypatch):
+    desk.add_node("n1", 2)
+    monkeypatch.setattr(loading, "AT_ONCE", 1)
+    monkeypatch.setattr(loading, "IN_A_TURN", 1)
+    return desk
+
+
+def loaded(desk):
+    for _ in range(200):
+        if desk.engine.state.loader.is_done:
+            return desk
+        desk.turn()
+    raise AssertionError("it never finishes loading")
+
+
+def backlog(desk, count=30):
+    """Fill the node, and queue that many more."""
+    running = [desk.submit() for _ in range(desk.cluster.nodes["n1"].hardware.cpus)]
+    return running, [desk.submit() for _ in range(count)]
+
+
+def test_ends_and_submissions_are_taken_while_loading_and_the_order_holds(slow):
+    running, waiting = backlog(slow)
+    urgent = slow.submit(priority=5)
+    slow.restart()
+    slow.end(running[0])
+    late = slow.submit()
+    assert not slow.engine.state.loader.is_done
+    assert slow.store.job(running[0]).state == "completed" and slow.store.job(late)
+    assert slow.ask(r.Status())["pending"] == 32
+    assert slow.states(waiting[0], urgent, late) == ["pending"] * 3
+    assert loaded(slow).states(waiting[0], urgent, late) == ["pending", "running", "pending"]
+
+
+@pytest.mark.parametrize("crashes", [False, True])
+@pytest.mark.parametrize(("code", "state"), [(0, "running"), (1, "cancelled")])
+def test_a_job_learns_of_an_end_that_came_before_it_was_loaded(slow, crashes, code, state):
+    running, _ = backlog(slow)
+    dependent = slow.submit(Dependency("ok", running[0]), priority=1)
+    slow.restart()
+    slow.end(running[0], code)
+    assert dependent not in slow.cluster.jobs
+    if crashes:
+        slow.restart()
+    assert loaded(slow).states(dependent) == [state]
+
+
+def test_a_singleton_waits_for_a_namesake_that_has_yet_to_be_loaded(slow):
+    held = [slow.submit(held=True) for _ in range(20)]
+    slow.restart()
+    singleton = slow.submit(Dependency("alone"))
+    assert loaded(slow).job(singleton).after == (Dependency("alone", held[-1]),)
+    slow.act(r.Cancel, *held[1:])
+    assert slow.job(singleton).after == (Dependency("alone", held[0]),)
+    slow.act(r.Cancel, held[0])
+    assert slow.states(singleton) == ["running"]
+
+
+def test_a_request_for_all_jobs_waits_for_them(slow):
+    _, waiting = backlog(slow)
+    slow.restart()
+    replies, request = [], r.Hold(r.Selector(states=("pending",)))
+    header = msgspec.json.encode({"version": frames.VERSION, "seq": 1, "request": request})
+    slow.engine.ask(tickets.decode(Caller("root"), header, lambda text, _: replies.append(text)))
+    slow.turn()
+    assert not replies
+    loaded(slow)
+    assert msgspec.json.decode(replies[0])["result"]["count"] == len(waiting)
+
+
+def test_a_job_that_waits_for_many_is_seldom_written_and_outlasts_a_restart(desk):
+    desk.add_node("n1", 2)
+    many = [desk.submit(held=True) for _ in range(200)]
+    last = desk.submit(*(Dependency("any", each) for each in many))
+    records = set()
+    for count, each in enumerate(many[:-1], 1):
+        desk.act(r.Cancel, each)
+        records.add(len(desk.store.job(last).after))
+        assert len(desk.ask(r.Show(str(last)))["after"]) == 200 - count
+        if count == 60:
+            desk.restart()
+    assert desk.states(last) == ["pending"] and len(records) < 45
+    desk.act(r.Cancel, many[-1])
+    assert desk.states(last) == ["running"] and len(desk.job(last).settled) == 200
