@@ -149,7 +149,9 @@ def never_read(site):
     channel.setblocking(False)
     with contextlib.suppress(BlockingIOError):
         for _ in range(100_000):
-            channel.send(frames.pack(b'{"version":%d,"seq":1,"request":{"op":"jobs"}}' % frames.VERSION))
+            channel.send(
+                frames.pack(b'{"version":%d,"seq":1,"request":{"op":"jobs"}}' % frames.VERSION)
+            )
     return channel
 
 

@@ -19,7 +19,14 @@ def main():
     parser.add_argument("--repeats", type=int, default=100)
     repeats = parser.parse_args().repeats
     with cluster("--nodes", 2, "--cpus", 4, "--memory", "8000M") as site:
-        run = partial(subprocess.run, cwd=site.folder, check=True, capture_output=True, text=True, env=site.env)
+        run = partial(
+            subprocess.run,
+            cwd=site.folder,
+            check=True,
+            capture_output=True,
+            text=True,
+            env=site.env,
+        )
         (site.folder / "job.sh").write_text("#!/bin/sh\n#SBATCH --time=5 --mem=100M --hold\ntrue\n")
         programs = f"{site.home.path}/bin"
         job = run([f"{programs}/sbatch", "--parsable", "job.sh"]).stdout.strip()

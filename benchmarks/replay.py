@@ -42,7 +42,12 @@ def against_reference(shared):
         assert expected.items() <= found.items(), (name, expected, found)
         ratios.append(ours / bare)
         figures = f"{ours:.1f} s; reference.py {bare:.1f} s: {ours / bare:.2f}"
-        rig.row(f"EASY replay of {found['jobs']:,} jobs of {name}", figures, "at most 1.5", ours <= 1.5 * bare)
+        rig.row(
+            f"EASY replay of {found['jobs']:,} jobs of {name}",
+            figures,
+            "at most 1.5",
+            ours <= 1.5 * bare,
+        )
     mean = statistics.geometric_mean(ratios)
     rig.row("Geometric mean of those", f"{mean:.2f}", "at most 2", mean <= 2)
 

@@ -127,7 +127,7 @@ def cpu_seconds(processes):
 
 
 def in_turns(*measures, rounds=5):
-    """The median of each. They take turns, so that a slow minute of the machine's hits them alike."""
+    """The median of each. They take turns, so that a slow minute hits them alike."""
     found = [[measure() for measure in measures] for _ in range(rounds)]
     return [None if None in each else statistics.median(each) for each in zip(*found, strict=True)]
 

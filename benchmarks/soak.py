@@ -59,7 +59,9 @@ def main():
     rig.heading()
     work = f"{options.tasks:,} tasks over {(time.monotonic() - began) / 60:.0f} minutes"
     fifth = WAVES // 5
-    for column, (name, unit) in enumerate((("memory", " MB"), ("descriptors", ""), ("spool", " KB"))):
+    for column, (name, unit) in enumerate(
+        (("memory", " MB"), ("descriptors", ""), ("spool", " KB"))
+    ):
         early, late = (
             statistics.median(each[column] for each in part)
             for part in (samples[fifth : 2 * fifth], samples[-fifth:])

@@ -128,7 +128,9 @@ def rates(slots, installed):
         "xargs": partial(xargs_rate, slots),
         "Array of 5,000": partial(array_rate, slots),
         "The same with `--no-rerun`": partial(array_rate, slots, no_rerun=True),
-        "The same, capped, with as many slots idle": partial(array_rate, 2 * slots, cap=f"%{slots}"),
+        "The same, capped, with as many slots idle": partial(
+            array_rate, 2 * slots, cap=f"%{slots}"
+        ),
         "The same as another user of a `--shared` cluster": lambda tasks: (
             installed and shared_rate(installed, slots, tasks)
         ),

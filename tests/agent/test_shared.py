@@ -149,3 +149,28 @@ def test_a_short_task_does_not_overwrite_an_earlier_file(rig, node):
     (part,) = in_one_slot(rig, node, "echo new", output="log{unique}", unique=None)
     assert node.ended(part).unique == ".2"
     assert (rig.text("log"), rig.text("log.2")) == ("earlier\n", "new\n")
+
+
+def test_a_pack_is_its_users_and_is_written_with_their_rights(rig, node, secret):
+    (rig.work / "pack").mkdir(0o777)
+    (rig.work / "pack").chmod(0o777)
+    (rig.work / "pack/n1.0.pack").touch()
+    (rig.work / "pack/n1.0.pack").chmod(0o666)  # somebody else's
+    texts = [f"echo {number} > /dev/stdout" for number in range(5)]
+    ends = [node.ended(part) for part in in_one_slot(rig, node, *texts, output="", pack="pack")]
+    pack = rig.work / "pack/n1.1.pack"
+    assert pack.owner() == "nobody" and not (rig.work / "pack/n1.0.pack").read_bytes()
+    assert [pack.read_bytes()[slice(*end.span)] for end in ends] == [b"%d\n" % n for n in range(5)]
+
+    (rig.work / "links").mkdir()
+    (rig.work / "links/n1.0.pack").symlink_to(secret)
+    ended = node.run("echo x", user="nobody", output="", pack="links")
+    assert "Permission denied" in ended.message and secret.read_text() == "root's\n"
+
+
+def test_output_that_the_disk_cannot_take_fails_its_job(rig):
+    (rig.work / "small").mkdir()
+    mounting = f'mount -t tmpfs -o size=64k none {rig.work}/small && exec "$@"'
+    node = rig.node(user=None).start(prefix=["unshare", "--mount", "sh", "-c", mounting, "-"])
+    ended = node.run("head -c 200000 /dev/zero", user="nobody", output="", pack="small")
+    assert ended.how == "launch" and "No space left" in ended.message

@@ -272,6 +272,8 @@ OF_JOBS = _table(
            "program.output", _path, reach="step"),
     Option("error", "PATH", "File for errors. Default: where the output goes.",
            "program.error", _path, reach="step"),
+    Option("output_pack", "DIR", "Keep all tasks' output in a few files there, for `headway logs`.",
+           "program.pack", os.fspath, reach="submit"),
     # JobSpec completes these two from its caller's directory and environment.
     Option("chdir", "DIR", "Run in this directory. Default: the current one.",
            "program.directory", os.fspath, reach="step"),

@@ -43,15 +43,17 @@ def read(connection: Connection, job: str, follow: bool = False) -> Iterator[byt
         yield from _of_job(connection, task, False, packs)
 
 
-def _of_job(
-    connection: Connection, view: JobView, follow: bool, packs: _Packs
-) -> Iterator[bytes]:
+def _of_job(connection: Connection, view: JobView, follow: bool, packs: _Packs) -> Iterator[bytes]:
     offsets: dict[tuple[str, str], int] = {}
     polls = _POLLS_FOR_A_NAME
     while True:
         is_last = not follow or view["state"] not in _LIVE
         program = view["record"]["program"]
-        if view["state"] == "running" and not view["logs"] and (program["output"] or program["pack"]):
+        if (
+            view["state"] == "running"
+            and not view["logs"]
+            and (program["output"] or program["pack"])
+        ):
             # Its node is about to say which file it has opened, or is still in the prolog.
             if is_last and not polls:
                 return

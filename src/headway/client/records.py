@@ -29,7 +29,7 @@ _SHAPE = {
     "partition": "",
 }
 _PROGRAM = {
-    **dict.fromkeys(("script", "input", "output", "error"), ""),
+    **dict.fromkeys(("script", "input", "output", "error", "pack"), ""),
     **{"directory": "/", "runs": "per-process", "stop_signal": 15, "grace": 10.0, "limits": ()},
     "binding": "threads",
     **{"notify_to": (), "notify_on": ("end",)},

@@ -110,6 +110,7 @@ Target = Literal["all", "main", "steps"]
 
 # Files that a job writes: "output" or "error", and a path, which may be relative to its directory.
 Logs = tuple[tuple[str, str], ...]
+Span = tuple[int, int | None]  # where a job's output begins in a pack, and where it ends once known
 
 Limit = Literal["as", "core", "cpu", "data", "fsize", "memlock", "nofile", "nproc", "rss", "stack"]
 
@@ -197,6 +198,7 @@ class Program(Value, frozen=True, cache_hash=True):
     pmix: bool = False  # its ranks find each other through PMIx
     reports_exits: bool = False  # its streams tell of each rank's end
     unbuffered: bool = False  # its output stream is a terminal, so that programs hold nothing back
+    pack: str = ""  # a directory of files that hold many jobs' output, in place of `output`
 
 
 class Rules(Value, frozen=True, cache_hash=True):
@@ -308,6 +310,7 @@ class Attempt(Run):
     suspension: Suspension | None = None
     logs: dict[str, Logs] | None = None  # by node, as each has reported them
     unique: str = ""  # the value of {unique} in their paths
+    spans: dict[str, Span] | None = None  # by node, if those files are packs
     time_told: float = 0.0  # the part of its time limit of which its user has been notified
     leaving: tuple[str, ...] = ()  # nodes that it is giving up
     shed: tuple[tuple[Slice, float], ...] = ()  # what it has given up, and when

@@ -25,7 +25,7 @@ from typing import Literal
 from msgspec import Struct
 
 from headway.model.config import HooksConfig, LogsConfig
-from headway.model.jobs import Allocation, Logs, Program, Target, Traffic
+from headway.model.jobs import Allocation, Logs, Program, Span, Target, Traffic
 from headway.model.nodes import Hardware, Load
 
 VERSION = 2
@@ -286,6 +286,7 @@ class Ended(Message, frozen=True, tag="Ended"):
     unique: str = ""
     system_seconds: float = 0.0
     traffic: Traffic | None = None
+    span: Span | None = None
 
 
 class Opened(Message, frozen=True, tag="Opened"):
@@ -294,6 +295,7 @@ class Opened(Message, frozen=True, tag="Opened"):
     part: Part
     logs: Logs
     unique: str = ""  # the value of {unique} in their paths
+    span: Span | None = None  # if the file is a pack
 
 
 class Fence(Message, frozen=True, tag="Fence"):

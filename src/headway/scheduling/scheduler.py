@@ -200,9 +200,7 @@ class Scheduler:
 
     def schedule(self, now: float, start: Start) -> list[Preemption]:
         """One pass. `start` is called for each job that gets its resources."""
-        if self.awaits_jobs or (
-            not self._changed and (self.wake_at is None or now < self.wake_at)
-        ):
+        if self.awaits_jobs or (not self._changed and (self.wake_at is None or now < self.wake_at)):
             return []
         if not (self._state.pending.due or self.policy.preemption.enabled):
             self._changed, self.wake_at = False, None

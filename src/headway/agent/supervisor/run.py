@@ -183,7 +183,9 @@ class Run:
         span = self._close_output(self._ranks.pack) if self._ranks and self._ranks.pack else None
         ended = self._ended(span)
         fault = yield from self._clean_up(ended)
-        self.result = Result(ended, fault, unsynced=bool(span and span[1] and self._host.has_queue()))
+        self.result = Result(
+            ended, fault, unsynced=bool(span and span[1] and self._host.has_queue())
+        )
 
     def _fail(self, failure: LaunchFailure) -> None:
         if self._active and (len(self._launch.slices) > 1 or (self._ranks and self._ranks.running)):
@@ -207,7 +209,9 @@ class Run:
             if setup.prolog:
                 yield from self._prolog()
         if self._program.pack and not self._how:
-            ranks.pack = yield from host.packs.begin(context, lambda: ranks.forker, self._is_stopped)
+            ranks.pack = yield from host.packs.begin(
+                context, lambda: ranks.forker, self._is_stopped
+            )
         while not self.admitted and not self._how:
             yield math.inf
         several_nodes = len(self._launch.slices) > 1
@@ -325,7 +329,9 @@ class Run:
     def _sample(self, ranks: Ranks, now: float) -> None:
         self._host.rank_for_killing(False)
         if not (self.opened or self.part[2]) and (logs := ranks.logs()):
-            self.opened = link.Opened(self.part, logs, ranks.unique or "", ranks.pack and ranks.pack.opened())
+            self.opened = link.Opened(
+                self.part, logs, ranks.unique or "", ranks.pack.opened() if ranks.pack else None
+            )
             self._host.tell(self.opened)
         if not self._usage_at and ranks.running:
             found = filter(None, map(tree.look_up, ranks.running))
@@ -359,7 +365,7 @@ class Run:
             step.flush()
 
     def _close_output(self, pack: Pack) -> Span:
-        """Amid prefetched tasks the pack is synced for a batch of them, before they are reported."""
+        """Amid prefetched tasks the pack is synced for a batch, before that is reported."""
         span = pack.finish()
         if not self._host.has_queue():
             pack.sync()

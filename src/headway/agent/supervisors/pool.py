@@ -158,7 +158,13 @@ class SupervisorPool:
         """Their supervisors write to users' files, and may hang there when the lease lapses."""
         for handle in self._handles:
             work = next(iter(handle.works.values()), None)
-            if work and handle.channel and handle.pid and work.launch.leased and work.launch.program.pack:
+            if (
+                work
+                and handle.channel
+                and handle.pid
+                and work.launch.leased
+                and work.launch.program.pack
+            ):
                 stuck = [each.pid for each in tree.descendants([handle.pid])]
                 tree.send([*stuck, handle.pid], signal.SIGKILL)
 

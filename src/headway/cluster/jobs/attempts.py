@@ -119,6 +119,8 @@ def on_opened(cluster: Cluster, node: str, opened: Opened) -> None:
 def _note_logs(attempt: Attempt, node: str, report: Opened | Ended) -> None:
     attempt.logs, attempt.unique = attempt.logs or {}, report.unique
     attempt.logs[node] = report.logs
+    if report.span:
+        attempt.spans = (attempt.spans or {}) | {node: report.span}
 
 
 def _take_back(cluster: Cluster, job: Job, attempt: Attempt) -> None:
@@ -163,8 +165,7 @@ def _vacate(cluster: Cluster, job: Job, attempt: Attempt) -> None:
     cluster.slots[attempt.slot] = slot
     _begin(cluster, slot.running, ended_at or cluster.now)
     if ended_at is None:
-        cluster.scheduler.release(job, cluster.now, learn=False)
-        cluster.scheduler.adopt(slot.running, cluster.now)
+        cluster.scheduler.hand_over(job, slot.running, cluster.now, learn=False)
     else:
         length = max(ended_at - attempt.started_at, _PREFETCH_SECONDS / _MOST_PREFETCHED)
         slot.depth = min(2 * slot.depth, max(1, int(_PREFETCH_SECONDS / length)))

@@ -160,6 +160,10 @@ def checked_shape(shape: Shape) -> Shape:
 def checked_program(program: Program) -> Program:
     for text in (program.directory, program.input, program.output, program.error, program.notify):
         _check_text(text)
+    _check_text(program.pack)
+    if program.pack and (program.output or program.error or program.streams):
+        message = "A pack takes all of a job's output and errors, so they cannot also go elsewhere."
+        raise Invalid(message, "Leave out --output and --error.", "bad-output")
     for text in program.interpreter:
         _check_text(text)
     for path in (program.input, program.output, program.error):

@@ -91,6 +91,7 @@ def update(
         before, each.queue, each.shape = each.shape, queue, shape
         each.choices, each.deadline = ways
         _apply(each, changes)
+        cluster.watchers.namesakes.add(each)
         if rebooked:
             cluster.scheduler.adopt(each, cluster.now)
             runs.retime(cluster, each)

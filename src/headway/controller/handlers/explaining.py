@@ -78,7 +78,8 @@ def _own_causes(cluster: Cluster, job: Job) -> list[Cause]:
         causes.append(Cause("held", "It is held until `headway release` lets it go."))
     if job.stranded:
         causes.append(Cause("dependency-never-met", "Its dependencies can no longer be met."))
-    for each in job.after[:20]:
+    after = cluster.watchers.unmet(job)
+    for each in after[:20]:
         label = views.dependency_text(each).partition(":")[2]
         what = (
             f"job {label} to {_VERBS[each.kind]}"
@@ -86,8 +87,8 @@ def _own_causes(cluster: Cluster, job: Job) -> list[Cause]:
             else f"the tasks of {label}"
         )
         causes.append(Cause("dependency", f"It waits for {what}.", facts={"job": each.job}))
-    if len(job.after) > 20:
-        causes.append(Cause("dependency", f"It waits for {len(job.after) - 20} more jobs."))
+    if len(after) > 20:
+        causes.append(Cause("dependency", f"It waits for {len(after) - 20} more jobs."))
     if job.begin is not None and job.begin > cluster.now:
         causes.append(Cause("begin", "It may not begin before {at}.", job.begin))
     array = cluster.jobs.get(job.array_id or job.id)

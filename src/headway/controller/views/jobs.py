@@ -213,7 +213,7 @@ def _detail(context: Context, job: Job, private: bool) -> View:
     stepped = any(attempt.steps for attempt in job.attempts)
     steps = context.state.store.steps_of(job.id) if stepped else []
     detail: View = {
-        "after": [dependency_text(each) for each in job.after],
+        "after": [dependency_text(each) for each in context.cluster.watchers.unmet(job)],
         "attempts": [
             {"attempt": place, "state": _state_of(attempt), **_run_view(cluster, job, attempt)}
             for place, attempt in enumerate(job.attempts, 1)

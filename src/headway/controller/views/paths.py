@@ -33,7 +33,13 @@ def log_files(job: Job) -> list[dict[str, object]]:
     if job.program.pack and job.attempts:
         logs, spans = job.attempts[-1].logs or {}, job.attempts[-1].spans or {}
         return [
-            {"node": node, "path": logs[node][0][1], "stream": "output", "start": span[0], "end": span[1]}
+            {
+                "node": node,
+                "path": logs[node][0][1],
+                "stream": "output",
+                "start": span[0],
+                "end": span[1],
+            }
             for node in (each.node for each in job.attempts[-1].slices)
             if (span := spans.get(node))
         ]

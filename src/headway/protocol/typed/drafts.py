@@ -90,6 +90,7 @@ class Program(TypedDict, total=False):
     pmix: bool
     reports_exits: bool
     unbuffered: bool
+    pack: str
 
 
 class Rules(TypedDict, total=False):

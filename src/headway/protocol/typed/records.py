@@ -43,6 +43,7 @@ class ProgramRecord(TypedDict):
     input: str
     output: str
     error: str
+    pack: str
     stop_signal: int
     grace: float
     binding: str

@@ -71,6 +71,8 @@ class LogFile(TypedDict):
     node: str
     path: str
     stream: str
+    start: NotRequired[int]  # these two if the file is a pack
+    end: NotRequired[int | None]
 
 
 class PublicJobView(RunView):
