@@ -43,6 +43,8 @@ def test_where_tasks_go(cluster):
     assert labelled(cluster, "-N2", "-n8", "-m", "plane=2", *WHERE) == 2 * ["n1", "n1", "n2", "n2"]
     assert labelled(cluster, "-N2", "--contiguous", *WHERE) == ["n1", "n2"]
     assert labelled(cluster, "-N1-2", "--use-min-nodes", "printenv", "SLURM_NNODES") == ["1"]
+    planes = labelled(cluster, "-N2", "-n5", "-O", "-m", "plane=2", *WHERE)
+    assert planes == ["n1", "n1", "n2", "n2", "n1"]
     cyclic = {"SLURM_DISTRIBUTION": "cyclic"}
     assert labelled(cluster, *TWO_EACH, *WHERE, env=cyclic) == 2 * ["n1", "n2"]
 
@@ -183,3 +185,16 @@ def test_a_task_is_bound_to_the_cpu_that_is_named(site, cluster):
     assert done.stdout.split()[1:] == [str(cpu)], done.stderr
     assert int(re.search(r"mask (\w+) set", done.stderr)[1], 16) == 1 << cpu
     assert "mask 0x" in cluster.run("srun", "--cpu-bind=verbose,none", "true").stderr
+
+
+def test_a_program_is_found_in_the_working_directory(cluster):
+    (cluster.dir / "there").mkdir()
+    (cluster.dir / cluster.script("echo found", name="there/program")).chmod(0o755)
+    assert cluster.lines("srun", "-D", "there", "program") == ["found"]
+    assert cluster.lines("sh", "-c", "cd there && srun program") == ["found"]
+
+
+def test_named_nodes_keep_the_cluster_s_order(cluster):
+    assert labelled(cluster, "-w", "n2,n1", *WHERE) == ["n1", "n2"]
+    step = ["srun", "-l", "-w", "n2,n1", *WHERE]
+    assert sorted(cluster.lines("salloc", "-N2", *step)) == ["0: n1", "1: n2"]

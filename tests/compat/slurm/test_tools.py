@@ -203,3 +203,9 @@ def test_usage_is_shorter_than_help(cluster):
     brief, full = cluster.out("squeue", "--usage"), cluster.out("squeue", "--help")
     assert brief.startswith("Usage: squeue [-A") and len(brief) < len(full) / 2
     assert "Help options:" in full
+
+
+def test_a_running_job_is_given_an_end_time(cluster):
+    job = cluster.running("-t", "5")
+    cluster.out("scontrol", "update", f"JobId={job}", "EndTime=now+50hours")
+    assert cluster.queue(job, "%l").startswith("2-02:0")

@@ -165,6 +165,8 @@ def _report(given: Given, errors: list[dict[str, str]], cancelling: bool) -> int
     for error in errors:
         is_step, gone = "." in error["id"], error["code"] in _GONE
         excused = gone and ((cancelling and not is_step) or "quiet" in given)
+        if "verbose" in given and cancelling and not is_step:
+            say(f"scancel: Terminating job {error['id']}")
         if not excused or "verbose" in given:
             words = command.words_for(error["code"], error["message"])
             if error["code"] == "already-ended":

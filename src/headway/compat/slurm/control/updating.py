@@ -215,6 +215,17 @@ def _begin(text: str, job: Job) -> drafts.Changes:
     return {"begin": moment(text, "StartTime", time.time())}
 
 
+def _end(text: str, job: Job) -> drafts.Changes:
+    from headway.compat.slurm.moments import moment
+
+    if job.state != "RUNNING":
+        raise Failure(f"Job {job.label} is not running. Give it a TimeLimit or a Deadline.")
+    now = time.time()
+    if (left := moment(text, "EndTime", now) - now) <= 0:
+        raise Failure("EndTime lies in the past.")
+    return {"time": job.elapsed + left}
+
+
 def _deadline(text: str, job: Job) -> drafts.Changes:
     from headway.compat.slurm.moments import moment
 
@@ -303,6 +314,7 @@ _CHANGES: dict[str, Callable[[str, Job], drafts.Changes]] = {
     "deadline": _deadline,
     "dependency": _dependency,
     "eligibletime": _begin,
+    "endtime": _end,
     "excnodelist": lambda text, job: {"exclude": shapes.hosts(text)},
     "extra": lambda text, job: {"labels": [("extra", text)]},
     "features": _features,

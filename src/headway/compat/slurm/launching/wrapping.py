@@ -40,7 +40,15 @@ def tells_binding(given: Given) -> bool:
     return not binding.split(given.get("cpu-bind"))[0].isdisjoint(("v", "verbose"))
 
 
+def _located(given: Given, name: str) -> str:
+    """A program that is not on PATH may be in the working directory."""
+    if "/" in name or shutil.which(name):
+        return name
+    return f"./{name}" if shutil.which(os.path.join(given.get("chdir") or ".", name)) else name
+
+
 def around_each_task(given: Given, words: list[str]) -> list[str]:
+    words = [_located(given, words[0]), *words[1:]]
     before, after = (_named(given, key) for key in ("task-prolog", "task-epilog"))
     script = _REPORT * tells_binding(given) + (before and _TASK_PROLOG.format(shlex.quote(before)))
     if not (script or after):
@@ -80,7 +88,8 @@ def needs_pmix(given: Given) -> bool:
         if kind not in ("none", "pmi2", "openmpi") and not kind.startswith("pmix"):
             raise Failure(f"Invalid MPI type '{kind[:40]}', --mpi=list for acceptable types")
         return kind.startswith("pmix")
-    if not (path := shutil.which(given.operands[0])):
+    name = _located(given, given.operands[0])
+    if not (path := shutil.which(os.path.join(given.get("chdir"), name) if "/" in name else name)):
         return False
     try:
         with open(path, "rb") as file:

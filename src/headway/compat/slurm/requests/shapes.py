@@ -54,8 +54,11 @@ def named_hosts(given: Given) -> list[str]:
 
 def of_job(table: Table, given: Given) -> drafts.Shape:
     """It has at least every amount that the options name. What contradicts itself is refused."""
+    is_in_order = bool(distribution.listed_hosts(given))
     given = distribution.with_listed_hosts(given)
     gpus, named = Gpus(given), named_hosts(given)
+    if not is_in_order:  # so that n2 comes before n10, however they were written
+        named.sort(key=lambda name: re.sub(r"[0-9]+", lambda found: found[0].zfill(20), name))
     given = with_implied(given, gpus)
     shape = _layout(table, given, len(named))
     shape["include" if len(named) <= (shape.get("nodes") or shape["procs"]) else "on"] = named

@@ -53,6 +53,7 @@ def inside(table: Table, given: Given, job: JobView, inherits: bool) -> drafts.S
     room = {each["node"]: each["cpus"] // (cpus or 1) for each in slices}
     if not set(named) <= set(room):
         raise cannot_create(job, NEVER_FITS)
+    named = list(filter(set(named).__contains__, room))  # in the job's order
     tasks, nodes = _size(table, given, job, room, named, inherits)
     shape: drafts.Shape = {"procs": tasks, "on": list(room), "include": named}
     if nodes < len(named):
@@ -82,6 +83,8 @@ def rank_nodes(given: Given, job: JobView, shape: drafts.Shape) -> list[str]:
         return []
     slices = job["record"]["attempts"][-1]["slices"]
     rooms = {each["node"]: each["cpus"] // max(1, shape["cpus"]) for each in slices}
+    if "overcommit" in given:
+        rooms = dict.fromkeys(rooms, shape["procs"])
     names = list(dict.fromkeys([*shape.get("include", ()), *(shape.get("on") or rooms)]))
     rooms = {name: rooms[name] for name in names[: shape.get("nodes")]}
     return distribution.in_planes(distribution.plane_size(given), shape["procs"], rooms)
@@ -100,6 +103,11 @@ def _usable(given: Given, job: JobView) -> list[SliceRecord]:
     slices = job["record"]["attempts"][-1]["slices"]
     first = values.count(given.get("relative", "0"), "--relative", 0)
     excluded = shapes.hosts(given.get("exclude"))
+    if "relative" in given and given.last_of("nodelist", "nodefile", "exclude"):
+        raise Failure("-r,--relative not allowed with -w,--nodelist or -x,--exclude.")
+    if first >= len(slices):
+        count = f"({first}+1>{len(slices)})"
+        raise Failure(f"--relative option incompatible with count of allocated nodes {count}")
     if not (usable := [each for each in slices[first:] if each["node"] not in excluded]):
         raise cannot_create(job, NEVER_FITS)
     return usable
