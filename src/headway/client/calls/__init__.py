@@ -1,0 +1,1 @@
+"""`headway.Executor`, and the worker that runs its calls."""
