@@ -5,6 +5,8 @@ They are loaded on first use, so that importing the package costs a command noth
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from headway.client.calls.executor import Executor
+    from headway.client.calls.futures import WorkerError
     from headway.client.cluster import Cluster, connect
     from headway.client.handles import Host, Info, Job, Reservation
     from headway.client.inside import Here, here
@@ -28,6 +30,7 @@ __all__ = [
     "Candidate",
     "Cluster",
     "EasyBackfill",
+    "Executor",
     "Forbidden",
     "HeadwayError",
     "Here",
@@ -44,6 +47,7 @@ __all__ = [
     "TimedOut",
     "TraceJob",
     "Unreachable",
+    "WorkerError",
     "connect",
     "generate_trace",
     "here",
@@ -58,6 +62,8 @@ _MODULES = (
     "client.handles",
     "client.cluster",
     "client.inside",
+    "client.calls.futures",
+    "client.calls.executor",
     "scheduling.api",
     "simulation.api",
 )

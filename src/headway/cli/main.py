@@ -22,6 +22,7 @@ _COMMANDS = {
         "why": "jobs.why",
         "wait": "jobs.wait",
         "logs": "jobs.logs",
+        "executors": "running.executors",
         "ps": "running.ps",
         "attach": "running.attach",
     },

@@ -130,9 +130,18 @@ def _reservation(value: Any) -> int:
     return options.count(getattr(value, "id", value), "reservation")
 
 
-def _memory(job: Submission, size: int) -> None:
-    if size:
+def _memory(job: Submission, value: int | str) -> None:
+    if value == "auto":
+        job.setdefault("rules", {}).setdefault("auto", []).append("memory")
+    elif size := options.size(value):
         job["shape"].setdefault("needs", []).append({"name": "memory", "amount": size})
+
+
+def _time(job: Submission, value: Any) -> None:
+    if value == "auto":
+        job.setdefault("rules", {}).setdefault("auto", []).append("time")
+    else:
+        job["shape"]["time"] = options.seconds(value) or None
 
 
 def _gpus(job: Submission, gpus: tuple[str, int]) -> None:
@@ -213,12 +222,14 @@ OF_JOBS = _table(
            "name", str, reach="step"),
     Option("cpus", "N|all", "CPUs for each process. Default: 1.",
            "shape.cpus", options.cpus, int | str, "step"),
-    Option("memory", "SIZE", "Memory for each process, such as 512M or 8G; also its limit.",
-           _memory, options.size, int | str, "step"),
+    Option("memory", "SIZE|auto", "Memory for each process, such as 512M or 8G; also its limit.",
+           _memory, json=int | str, reach="step"),
+    Option("mem", "SIZE|auto", "The same as --memory.",
+           _memory, json=int | str, reach="step"),
     Option("gpus", "[MODEL:]N", "GPUs for each process; 0.5 shares a card.",
            _gpus, options.gpus, float | str, "step"),
-    Option("time", "TIME", "Time limit, such as 90s, 2h30m or 1:30:00. Default: none.",
-           "shape.time", lambda value: options.seconds(value) or None, float | str, "step"),
+    Option("time", "TIME|auto", "Time limit, such as 90s, 2h30m or 1:30:00. Default: none.",
+           _time, json=float | str, reach="step"),
     Option("time_min", "TIME", "Accept a limit as short as this, if the job can then start sooner.",
            "shape.min_time", lambda value: options.seconds(value) or None, float | str),
     # Each of these four builds on those before it.
@@ -279,10 +290,18 @@ OF_JOBS = _table(
            "program.directory", os.fspath, reach="step"),
     Option("env", "NAME=VALUE", "Set a variable; all others are inherited.",
            "variables", lambda value: options.pairs(value, "NAME=VALUE"), dict[str, str], "step"),
+    Option("image", "IMAGE", "Run in a container of this image: a file, or a registry's name.",
+           "program.image", os.fspath, reach="step"),
+    Option("mount", "PATH[:PATH][:ro]", "Show a further directory in the container.",
+           "program.mounts", options.mounts, list[str], "step"),
     Option("warn", "SIGNAL@TIME", "Signal the job ahead of its limit, as in USR1@5m.",
            "program.warn", options.warning),
     Option("retries", "N", "Run it again up to this often if it fails.",
            "rules.retries", _count("retries", 0), int, "submit"),
+    Option("grow_mem", "FACTOR", "After it ran out of memory, retry with so many times as much.",
+           "rules.grow_memory", options.factor, float, "submit"),
+    Option("grow_time", "FACTOR", "Likewise after it ran out of time.",
+           "rules.grow_time", options.factor, float, "submit"),
     Option("requeue_on_timeout", "", "Run it again each time it reaches its limit.",
            "rules.requeue_on_timeout", _on, reach="submit"),
     Option("no_rerun", "", "Never run it again after a lost node.",

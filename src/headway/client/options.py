@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import time as clock
 
@@ -52,6 +53,27 @@ def priority(value: int | str) -> int:
         message = f"priority must be a whole number, not {str(value)[:40]!r}."
         raise Invalid(message, code="bad-number")
     return int(value)
+
+
+def factor(value: float | str) -> float:
+    if not re.fullmatch(r"[0-9]{1,3}(\.[0-9]*)?", str(value).strip()) or not 1 < float(value) <= 100:
+        message = f"A factor must be more than 1 and at most 100, not {str(value)[:40]!r}."
+        raise Invalid(message, code="bad-number")
+    return float(value)
+
+
+def mounts(value: Any) -> list[tuple[str, str, bool]]:
+    """`/data`, `/data:/mnt` or either with `:ro`. Commas part several."""
+    found = []
+    for text in (part for each in several(value) for part in str(each).split(",") if part):
+        parts = text.split(":")
+        is_read_only = parts[1:] != [] and parts[-1] in ("ro", "rw") and parts.pop() == "ro"
+        outside = os.path.abspath(parts[0])
+        if not parts[0] or parts[2:] or not all(each.startswith("/") for each in parts[1:]):
+            hint = "Write it like /data, /data:/mnt or /data:/mnt:ro."
+            raise Invalid(f"{text[:60]!r} is not a mount.", hint, "bad-mount")
+        found.append((outside, parts[1] if parts[1:] else outside, is_read_only))
+    return found
 
 
 def size(value: int | str) -> int:

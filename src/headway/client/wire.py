@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 PATIENCE = 30.0  # seconds for which a request is tried again while the controller is away
 _AFTER_STOP = 10.0  # a controller stopped for longer than this is not just restarting
-_NOTED = ("submit", "dry-run", "update", "apply-config")
+_NOTED = ("submit", "open-pool", "dry-run", "update", "apply-config")
 _FOR_EVER = float("inf")
 _SILENCE = 120.0  # before a request on an open connection is sent afresh
 

@@ -65,6 +65,14 @@ class LogsConfig(Section, frozen=True):
             raise ValueError("size must be at least 1K")
 
 
+class ContainersConfig(Section, frozen=True):
+    """How nodes run a job that names an image. The runtime is started as the job's user."""
+
+    runtime: Literal["apptainer", "podman", "docker"] | None = None
+    command: tuple[str, ...] = ()  # the program, if it is not on the system's PATH, and its options
+    options: tuple[str, ...] = ()  # for its `exec` or `run`
+
+
 class RulesConfig(Section, frozen=True):
     file: str = ""  # on the controller's host; it defines `submit(job)`
     timeout: Seconds = Seconds(2)  # for each job
@@ -127,6 +135,7 @@ class Config(Policy, frozen=True):
     hooks: HooksConfig = HooksConfig()
     notify: NotifyConfig = NotifyConfig()
     rules: RulesConfig = RulesConfig()
+    containers: ContainersConfig = ContainersConfig()
     logs: LogsConfig = LogsConfig()
     gpus: GpusConfig = GpusConfig()
     providers: dict[str, ProviderConfig] = {}

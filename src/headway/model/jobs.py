@@ -199,6 +199,8 @@ class Program(Value, frozen=True, cache_hash=True):
     reports_exits: bool = False  # its streams tell of each rank's end
     unbuffered: bool = False  # its output stream is a terminal, so that programs hold nothing back
     pack: str = ""  # a directory of files that hold many jobs' output, in place of `output`
+    image: str = ""  # of the container that each process runs in
+    mounts: tuple[tuple[str, str, bool], ...] = ()  # outside, inside, and whether it is read-only
 
 
 class Rules(Value, frozen=True, cache_hash=True):
@@ -214,6 +216,10 @@ class Rules(Value, frozen=True, cache_hash=True):
     forgiving: bool = False  # for its dependencies, any end counts as success
     requeue_on_exit: int | None = None  # the exit code by which it asks to be run again
     hold_on_exit: int | None = None  # and the one for that, but not until it is released
+    grow_memory: float = 1.0  # by this factor, for the attempt after one that ran out of it
+    grow_time: float = 1.0
+    # What is asked for by earlier jobs' needs. It grows when that is wrong, whatever `retries` is.
+    auto: tuple[Literal["memory", "time"], ...] = ()
 
 
 class Dependency(Value, frozen=True):
@@ -316,6 +322,7 @@ class Attempt(Run):
     shed: tuple[tuple[Slice, float], ...] = ()  # what it has given up, and when
     told: tuple[str, ...] = ()  # messages for its attached client
     longest_limit: float = 0.0  # of the time limits that it had before its present one
+    time_limit: float | None = None  # once it has ended, if its job's may grow
     charged: tuple[int, ...] = ()  # to its project, once it has ended; as in `Spending`
     gpu_use: float | None = None  # how busy its cards were, from 0 to 1, if that was measured
 

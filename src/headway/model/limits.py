@@ -21,3 +21,7 @@ PARTS = 32  # of one job
 CONNECTIONS = 4096
 AMOUNT = 2**60
 SECONDS = 100 * 365 * 86400
+PICKLE_BYTES = 16 * MIB  # a function, a call's arguments, or its result
+CALLS = 1_000_000  # of one executor, that have not ended
+EXECUTORS = 1000  # of one user
+MOUNTS = 100

@@ -76,6 +76,14 @@ class Renewed(Message, frozen=True, tag="Renewed"):
     lease: float | None  # None: there is none, or it is suspended until a later renewal
 
 
+class Runtime(Struct, frozen=True, omit_defaults=True, gc=False):
+    """As `[containers]` says."""
+
+    name: str
+    command: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()
+
+
 class Launch(Message, frozen=True, tag="Launch"):
     """Goes to every node of the job or step, also to those where nothing is to run at first.
 
@@ -106,6 +114,7 @@ class Launch(Message, frozen=True, tag="Launch"):
     unique: str | None = None  # the value of {unique}, if an earlier attempt has chosen one
     project: str = ""
     service_class: str = ""
+    runtime: Runtime | None = None  # if its program names an image
     comment: str = ""  # for the hooks
     part_sizes: tuple[int, ...] = ()  # the processes of each part of the job's shape
 

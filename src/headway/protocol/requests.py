@@ -20,6 +20,7 @@ from headway.model.jobs import (
 from headway.model.nodes import Hardware
 from headway.protocol.accounting import AccountingRequest
 from headway.protocol.autoscale import Provide
+from headway.protocol.calls import CallRequest
 from headway.protocol.monitoring import MonitoringRequest
 from headway.protocol.streams import StreamRequest
 
@@ -125,6 +126,16 @@ class DryRun(Request, frozen=True, tag="dry-run"):
     """Result: as for `Why`."""
 
     job: Submission
+    blobs: dict[str, bytes] = {}
+
+
+class OpenPool(Request, frozen=True, tag="open-pool"):
+    """Workers like `job`, for a new executor or a given one. Result: {"executor", "pool"}."""
+
+    job: Submission
+    most: Count
+    idle: Patience
+    executor: Id | None = None
     blobs: dict[str, bytes] = {}
 
 
@@ -516,5 +527,7 @@ AnyRequest = (
     | Provide
     | MonitoringRequest
     | AccountingRequest
+    | OpenPool
+    | CallRequest
     | StreamRequest
 )

@@ -9,7 +9,7 @@ from headway.model.errors import Invalid, Refused
 from headway.model.jobs import Allocation, Job, Shape, State
 from headway.model.nodes import Load, Node, Reservation, Scalar
 from headway.model.policy import Policy
-from headway.scheduling import admission, autoscale, bending, checks, invariants, prefetch
+from headway.scheduling import admission, autoscale, bending, checks, invariants, prefetch, sizing
 from headway.scheduling.backfill.registry import BACKFILL_RULES
 from headway.scheduling.decisions import Cause, Forecast, PlannedStart, Preemption
 from headway.scheduling.explain import causes, views
@@ -168,6 +168,9 @@ class Scheduler:
         """Raises if an admitted job could not run even with all nodes up and empty."""
         admission.check_possible(self._current(), user, shape)
 
+    def could_run(self, user: str, queue: str, shape: Shape, now: float) -> bool:
+        return sizing.could_run(self._current(now), user, queue, shape, now)
+
     def may_administer(self, user: str, groups: Sequence[str], queue: str) -> bool:
         return access.may_administer(self.policy, user, groups, queue)
 
@@ -250,6 +253,10 @@ class Scheduler:
                 if gate.usage[CPUS] - idle > max(most, run.amounts[0][1]):
                     return gate.title
         return ""
+
+    def waiting(self) -> int:
+        """How many jobs may start. An array counts as one."""
+        return len(self._state.pending.due)
 
     def has_claims(self, job_id: int) -> bool:
         """Whether room that was preempted for this job is still kept for it."""

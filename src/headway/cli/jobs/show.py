@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any
 
-    from headway.protocol.typed.views import JobView, RunView
+    from headway.protocol.typed.views import AttemptView, JobView, RunView
 
 
 @plain.command(plain.Parameter("job", metavar="ID"), output.json_option)
@@ -83,6 +83,7 @@ def job_fields(view: JobView, shares: Mapping[str, Any] = {}) -> list[tuple[str,
         ("CPU time", format_duration(view["cpu_seconds"]) if ran else None),
         ("Peak memory", format_size(view["peak_memory"]) if view["peak_memory"] else None),
         ("Command", shlex.join(view.get("command", ()))),
+        ("Image", view.get("image")),
         ("Directory", view.get("directory")),
         ("Output", view.get("output")),
         ("Errors", view.get("error") if view.get("error") != view.get("output") else None),
@@ -95,6 +96,11 @@ def _stamp(moment: float | None) -> str:
     return "" if moment is None else time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
 
 
+def _given(attempt: AttemptView) -> tuple[str, str]:
+    memory, limit = attempt["memory"], attempt["time_limit"]
+    return format_size(memory) if memory else "", format_duration(limit) if limit else ""
+
+
 def _tables(view: JobView) -> list[tuple[str, tuple[str, ...], list[tuple[object, ...]]]]:
     def run_cells(run: RunView) -> tuple[object, ...]:
         nodes = hostlist.fold(run["nodes"])
@@ -104,7 +110,11 @@ def _tables(view: JobView) -> list[tuple[str, tuple[str, ...], list[tuple[object
     attempts = view["attempts"] if len(view["attempts"]) > 1 or view["state"] == "pending" else []
     ranks = view["ranks"] if len(view["ranks"]) > 1 or view["comments"] else []
     return [
-        ("Attempts", ("N", *heads), [(each["attempt"], *run_cells(each)) for each in attempts]),
+        (
+            "Attempts",
+            ("N", "MEMORY", "LIMIT", *heads),
+            [(each["attempt"], *_given(each), *run_cells(each)) for each in attempts],
+        ),
         (
             "Steps",
             ("N", "NAME", *heads),

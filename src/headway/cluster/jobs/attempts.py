@@ -1,6 +1,8 @@
 """A job's attempts: each is started, ends on every node, and is followed by another or by none."""
 
-from headway.cluster import notices
+from msgspec.structs import replace
+
+from headway.cluster import growth, notices
 from headway.cluster.jobs import arrays, queueing, runs, steps
 from headway.cluster.nodes import shrinking, vacancies
 from headway.cluster.site import charging
@@ -181,6 +183,11 @@ def _conclude(cluster: Cluster, job: Job, attempt: Attempt) -> None:
     if cluster.gpu_samples and (samples := cluster.gpu_samples.pop(job.id, None)):
         attempt.gpu_use = samples[0] / samples[1]
     again = outcome is not runs.COMPLETED and runs_again(job, outcome)
+    if outcome is not runs.COMPLETED and (job.rules.grow_time > 1 or job.rules.auto):
+        attempt.time_limit = job.shape.time
+    if again and not _has_grown(cluster, job, attempt, outcome):
+        message = f"{outcome.message} It cannot be given more, so it is not run again."
+        again, outcome = False, replace(outcome, message=message.strip())
     lost = again and outcome.cause == "node-lost"
     if lost and (last := vacancies.after_loss(cluster, job, attempt)):
         again, outcome, attempt.outcome = False, last, last
@@ -192,6 +199,15 @@ def _conclude(cluster: Cluster, job: Job, attempt: Attempt) -> None:
         _wait_again(cluster, job)
     else:
         queueing.close(cluster, job, outcome, attempt.ended_at)
+
+
+def _has_grown(cluster: Cluster, job: Job, attempt: Attempt, outcome: Outcome) -> bool:
+    """Or has no need to."""
+    resource = growth.OF_CAUSE.get(outcome.cause)
+    if resource is None or growth.factor(job.rules, resource) == 1:
+        return True
+    goes_on = resource == "time" and job.rules.requeue_on_timeout
+    return growth.grow(cluster, job, attempt, resource) or goes_on
 
 
 def _exited_with(job: Job, outcome: Outcome, code: int | None) -> bool:
@@ -218,7 +234,10 @@ def runs_again(job: Job, outcome: Outcome) -> bool:
         return len(earlier) < limits.RETRIES
     if cause == "timeout" and rules.requeue_on_timeout:
         return True
+    if growth.OF_CAUSE.get(cause) in rules.auto:
+        return earlier.count(cause) < growth.MOST_AUTOMATIC
     counted = [c for c in earlier if c != "timeout" or not rules.requeue_on_timeout]
+    counted = [c for c in counted if growth.OF_CAUSE.get(c) not in rules.auto]
     return cause in _OWN_FAULTS and sum(c in _OWN_FAULTS for c in counted) < rules.retries
 
 

@@ -17,7 +17,7 @@ from headway.model.jobs import (
     Step,
     Warn,
 )
-from headway.protocol.link import Ended, Launch, Retime, Stop
+from headway.protocol.link import Ended, Launch, Retime, Runtime, Stop
 
 COMPLETED = Outcome(State.COMPLETED)
 
@@ -86,12 +86,18 @@ def launch_of(cluster: Cluster, job: Job, attempt: Attempt) -> Launch:
         slot=attempt.slot,
         project=job.shape.project,
         service_class=job.shape.service_class,
+        runtime=_runtime(cluster) if job.program.image else None,
         comment=job.comment,
         part_sizes=tuple(each.procs for each in job.shape.parts) if job.shape.parts else (),
         unique=next((each.unique for each in job.attempts if each.logs), None)
         if ordinal > 1
         else None,
     )
+
+
+def _runtime(cluster: Cluster) -> Runtime | None:
+    config = cluster.config.containers
+    return config.runtime and Runtime(config.runtime, config.command, config.options)
 
 
 def _main_address(cluster: Cluster, run: Run) -> str:
@@ -137,6 +143,7 @@ def launch_of_step(cluster: Cluster, job: Job, step: Step) -> Launch:
         main_address=_main_address(cluster, step),
         time=time,
         slot=0,
+        runtime=_runtime(cluster) if program.image else None,
         unique=None,
     )
 

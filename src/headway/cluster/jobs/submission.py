@@ -25,6 +25,7 @@ def prepare(
 ) -> Job:
     """The job that `asked` would become, as yet without an id. Raises if it could never run."""
     check_command(asked.command, asked.program)
+    check_image(cluster, asked.program)
     if asked.program.rank_nodes:
         raise Invalid("Only a step can name the nodes of its ranks.", code="bad-shape")
     if asked.program.notify_to:
@@ -110,6 +111,21 @@ def accept(cluster: Cluster, job: Job, known: dependencies.Referents) -> None:
         dependencies.begin(cluster, job, known)
     else:
         queueing.refresh(cluster, job)
+
+
+def check_image(cluster: Cluster, program: Program) -> None:
+    if program.mounts and not program.image:
+        raise Invalid("A mount is for a container.", "Give --image too.", "bad-mount")
+    if not program.image:
+        return
+    if not cluster.config.containers.runtime:
+        hint = "An operator can set runtime under [containers] in headway.toml."
+        raise Refused("This cluster has no container runtime.", hint, "no-container-runtime")
+    _within("The number of mounts", len(program.mounts), 0, limits.MOUNTS)
+    for text in (program.image, *(path for each in program.mounts for path in each[:2])):
+        _check_text(text)
+    if program.image.startswith("-"):
+        raise Invalid(f"{program.image[:60]!r} is not an image.", code="bad-image")
 
 
 def check_command(command: Sequence[str], program: Program) -> None:
@@ -202,6 +218,12 @@ def checked_program(program: Program) -> Program:
 @lru_cache(maxsize=256)
 def _checked_rules(rules: Rules) -> Rules:
     _within("The number of retries", rules.retries, 0, limits.RETRIES)
+    for resource, factor in (("memory", rules.grow_memory), ("time", rules.grow_time)):
+        _within("The factor of growth", factor, 1, 100)
+        retried = rules.retries or (resource == "time" and rules.requeue_on_timeout)
+        if factor > 1 and not (retried or resource in rules.auto):
+            message = f"A job's {resource} grows only for a retry, and this one has none."
+            raise Invalid(message, "Give --retries too.", "bad-option")
     return rules
 
 

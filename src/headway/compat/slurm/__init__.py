@@ -8,7 +8,7 @@ ABSENT = {
     "scrontab": "Have cron call sbatch, or end the script with `sbatch --begin`.",
     "sview": "Use `headway web` or `headway top`.",
     "sh5util": "No profiles are gathered; see sstat and seff.",
-    "scrun": "Start the container in a job.",
+    "scrun": "Use srun --container-image.",
     "swait": "Put srun in the background, and use the shell's `wait`.",
     "sgather": "Use `srun cp`.",
     "sjstat": "Use sinfo and squeue.",

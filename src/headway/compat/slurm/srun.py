@@ -17,6 +17,7 @@ from headway.compat.slurm.command import NO_SUCH_JOB, Failure, say
 from headway.compat.slurm.launching import groups, wrapping
 from headway.compat.slurm.launching.output import Routes
 from headway.compat.slurm.launching.tasks import Tasks
+from headway.compat.slurm.requests import containers
 from headway.compat.slurm.requests import (
     binding,
     components,
@@ -215,6 +216,7 @@ def _program(given: Given, job: JobView) -> drafts.Program:
         "limits": binding.passed_limits(given),
         "pmix": wrapping.needs_pmix(given),
         **binding.of(given, job["record"]["program"]["binding"]),
+        **containers.of(given),
     }
     if "pty" in given and os.isatty(0):
         program["terminal"] = terminal_size()

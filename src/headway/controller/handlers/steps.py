@@ -39,6 +39,7 @@ def start_step(context: Context, request: StartStep) -> object:
     shape = submission.checked_shape(request.shape)
     program = submission.checked_program(blobs.by_digest(request.program))
     submission.check_command(request.command, program)
+    submission.check_image(cluster, program)
     program = submission.without_limits(program, cluster.config.cluster.node_limits)
     how = request.overlap, request.overcommit
     if program.rank_nodes:

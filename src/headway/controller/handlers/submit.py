@@ -6,6 +6,8 @@ import msgspec
 from msgspec.structs import replace
 
 from headway.cluster.jobs import dependencies, submission
+from functools import partial
+from headway.controller import estimates
 from headway.controller.context import Context
 from headway.controller.rules import ruling
 from headway.controller.site import amending
@@ -55,6 +57,9 @@ def prepare(
 ) -> Job:
     asked = replace(asked, program=blobs.by_digest(asked.program))
     groups = context.groups(context.user)
+    if asked.rules.auto:
+        check = partial(submission.prepare, context.cluster, context.user, groups, known=known)
+        return estimates.fitted(context, asked, check)
     return submission.prepare(context.cluster, context.user, groups, asked, known)
 
 

@@ -9,6 +9,7 @@ from headway.controller.handlers import (
     accounting,
     actions,
     admin,
+    calls,
     explaining,
     listing,
     monitoring,
@@ -24,6 +25,7 @@ from headway.model.errors import Forbidden
 from headway.protocol import requests as r
 from headway.protocol.accounting import Amend, Audit, ListClasses, ListProjects, Report
 from headway.protocol.autoscale import Provide
+from headway.protocol.calls import Call, CancelCalls, Collect, Discard, ListExecutors, Work
 from headway.protocol.monitoring import Events, Occupancy, Summary
 
 
@@ -66,6 +68,13 @@ TABLE: dict[type, Entry] = {
     Summary: Entry(monitoring.summary, READS),
     Occupancy: Entry(monitoring.occupancy, READS),
     Events: Entry(monitoring.events, READS),
+    r.OpenPool: Entry(calls.open_pool, WRITES),
+    Call: Entry(calls.call, WRITES),
+    Work: Entry(calls.work, UNRECORDED),
+    Collect: Entry(calls.collect, READS),
+    CancelCalls: Entry(calls.cancel_calls, WRITES),
+    Discard: Entry(calls.discard, WRITES),
+    ListExecutors: Entry(calls.list_executors, READS),
     r.Cancel: Entry(actions.cancel, WRITES),
     r.Hold: Entry(actions.hold, WRITES),
     r.Release: Entry(actions.release, WRITES),

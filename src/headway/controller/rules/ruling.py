@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec.structs import asdict, replace
 
 from headway.cluster.jobs import submission, update
+from headway.controller import estimates
 from headway.controller.context import Context
 from headway.controller.later import Later
 from headway.controller.rules import proposals
@@ -44,7 +45,7 @@ def on_submit(
     context: Context, jobs: Sequence[Submission], blobs: Mapping[str, bytes]
 ) -> list[tuple[Submission, str]]:
     """Each job as the rule leaves it, with its note."""
-    config, user = context.cluster.config, context.user
+    config, user, jobs = context.cluster.config, context.user, estimates.filled(context, jobs)
     if not config.rules.file:
         return [(each, "") for each in jobs]
     groups = context.groups(user)

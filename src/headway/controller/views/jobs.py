@@ -216,6 +216,7 @@ def _detail(context: Context, job: Job, private: bool) -> View:
         "after": [dependency_text(each) for each in context.cluster.watchers.unmet(job)],
         "attempts": [
             {"attempt": place, "state": _state_of(attempt), **_run_view(cluster, job, attempt)}
+            | {"time_limit": attempt.time_limit or job.shape.time}
             for place, attempt in enumerate(job.attempts, 1)
         ],
         "steps": [step_view(cluster, job, step) for step in steps],
@@ -225,6 +226,7 @@ def _detail(context: Context, job: Job, private: bool) -> View:
         detail |= {
             "command": job.command,
             "directory": job.program.directory,
+            "image": job.program.image or None,
             "output": paths.of_stream(job, "output"),
             "error": paths.of_stream(job, "error"),
         }

@@ -83,6 +83,8 @@ class Program(TypedDict, total=False):
     binding: str
     shared_cpus: bool
     interpreter: list[str]
+    image: str
+    mounts: list[tuple[str, str, bool]]
     notify_to: list[str]
     notify_on: list[str]
     pinning: Pinning | None
@@ -104,6 +106,9 @@ class Rules(TypedDict, total=False):
     forgiving: bool
     requeue_on_exit: int | None
     hold_on_exit: int | None
+    grow_memory: float
+    grow_time: float
+    auto: list[str]
 
 
 class Dependency(TypedDict, total=False):

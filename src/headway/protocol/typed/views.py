@@ -40,6 +40,7 @@ class RunView(TypedDict):
 
 class AttemptView(RunView):
     attempt: int
+    time_limit: float | None
 
 
 class StepView(RunView):
@@ -108,6 +109,7 @@ class PublicJobView(RunView):
     # Likewise, but only for its user and for operators
     command: NotRequired[list[str]]
     directory: NotRequired[str]
+    image: NotRequired[str | None]
     output: NotRequired[str | None]
     error: NotRequired[str | None]
 

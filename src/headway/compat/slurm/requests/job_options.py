@@ -14,7 +14,7 @@ _NO_NETWORK = "The network's layout is not known."
 _ABSENT = "There is no such plugin."
 _AS_CALLER = "Only your own: a job runs as the user who submits it."
 _NO_BUFFERS = "There are no burst buffers."
-_NO_CONTAINERS = "Start the container in the job."
+_NO_CONTAINERS = "Use --container-image."
 _RELAYED = "Messages go through the controller."
 
 
@@ -136,6 +136,8 @@ def _each(make: Callable[[str, str, str], Option], note: str, *spellings: str) -
 
 def _of_programs() -> list[Option]:
     return [
+        honoured("--container-image", "IMAGE", "Run in a container, as with Pyxis."),
+        honoured("--container-mounts", "SRC:DST[:ro],...", "Further directories for it."),
         honoured("-e --error", "PATTERN", "The file for errors."),
         honoured("--export", "LIST", "ALL, NONE, or variables as in ALL,A=1,B."),
         honoured("-i --input", "PATTERN", "The file for input."),

@@ -10,7 +10,7 @@ from functools import cached_property
 from headway.compat.options import Given, Table
 from headway.compat.slurm import KILL_WAIT, USUAL_PRIORITY, command, values
 from headway.compat.slurm.command import listed, say
-from headway.compat.slurm.requests import binding, environment, shapes
+from headway.compat.slurm.requests import binding, containers, environment, shapes
 from headway.model.errors import HeadwayError, Invalid, Refused
 
 TYPE_CHECKING = False
@@ -49,7 +49,7 @@ def describe(
     job: drafts.Submission = {
         "name": given.get("job-name") or name,
         "shape": shapes.of_job(table, given),
-        "program": {"grace": KILL_WAIT, "warn": _warning(given), **binding.of(given), **program},
+        "program": {"grace": KILL_WAIT, "warn": _warning(given), **binding.of(given), **containers.of(given), **program},
         "rules": {"outwait_dependencies": True},
         "queue": given.get("account"),
         "priority": _priority(given),
