@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 
+import re
 import pytest
 
 import headway
@@ -261,3 +262,16 @@ def test_a_client_that_vanishes_loses_its_job(site, how):
         client.kill()
     assert (ended.state, ended.cause) == ("cancelled", "client-lost")
     assert not is_alive(pid)
+
+
+def test_a_job_is_retried_with_more_memory_and_time(site):
+    hungry = "import os, time; held = b'x' * (60 << 20)\n"
+    hungry += "time.sleep(600 * (os.environ['HEADWAY_ATTEMPT'] == '1'))"
+    words = "--mem", "40M", "--retries", 3, "--grow-mem", 4, "--", sys.executable, "-c"
+    job = site.out("submit", *words, hungry).strip()
+    slow = site.sh("[ $HEADWAY_ATTEMPT = 2 ] || sleep 600", time="1s", retries=1, grow_time=100)
+    assert [each.state for each in site.api.wait([job, slow])] == ["completed"] * 2
+    assert re.search(r"1 +40M +out_of_memory.*\n +2 +160M +completed", site.out("show", job))
+    assert [each["time_limit"] for each in slow.info().attempts] == [1, 100]
+    again = site.sh("true", memory="auto", time="auto").wait()
+    assert again.memory % (64 << 20) == 0 < again.memory and again.time_limit % 60 == 0
