@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import pwd
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness import GATE, Site, eventually, needs_root, until
+from tests.live.test_shared_cluster import OWNER, installed_for_everyone
 from tests.manual import ROOT
 
 APPTAINER = ROOT / ".venv-apptainer/bin/apptainer"
@@ -112,6 +114,24 @@ def test_a_job_in_a_container_is_like_any_other(new_site, runtime, tmp_path_fact
     ]:
         ended = site.sh("true", **options).wait()
         assert (ended.state, ended.cause) == ("failed", "launch") and words in ended.message
+
+
+def test_a_container_gives_an_ordinary_user_no_more_rights():
+    with installed_for_everyone(APART) as site:
+        command, image = under_apptainer(site.dir.parent)
+        if site.as_user(OWNER, "test", "-x", APPTAINER).returncode:
+            pytest.skip("other users cannot reach this checkout")
+        (secret := site.dir.parent / "secret").write_text("root's\n")
+        secret.chmod(0o600)
+        config = f'[containers]\nruntime = "apptainer"\ncommand = {json.dumps(command)}'
+        site.up("--shared", "--nodes", 1, "--cpus", 1, config=config)
+        inside = "ls /etc/this-*; id -u; grep CapEff /proc/self/status; touch mine; cat /mnt/secret"
+        words = "--image", image, "--mount", f"{secret.parent}:/mnt", "--", "sh", "-c", inside
+        done = site.as_user(OWNER, site.command, "run", *words)
+        uid = pwd.getpwnam(OWNER).pw_uid
+        assert done.stdout.split() == ["/etc/this-is-the-image", str(uid), "CapEff:", "0" * 16]
+        assert done.returncode == 1 and "Permission denied" in done.stderr
+        assert (site.dir / "mine").stat().st_uid == uid
 
 
 @pytest.mark.parametrize(

@@ -56,8 +56,8 @@ class Shared(Site):
         return [json.loads(line) for line in done.stdout.splitlines()]
 
 
-@pytest.fixture(scope="module")
-def shared():
+@contextlib.contextmanager
+def installed_for_everyone(prefix=()):
     if not (python := python_for_everyone()):
         pytest.skip("no Python of this version can be run by every user")
     with tempfile.TemporaryDirectory(dir="/tmp") as root:
@@ -76,12 +76,17 @@ def shared():
             f'mount --bind {root}/etc /etc && exec "$@"',
             "-",
         ]
-        with contextlib.closing(Shared(root, private, programs)) as site:
+        with contextlib.closing(Shared(root, [*prefix, *private], programs)) as site:
             site.dir.chmod(0o1777)
-            config = f'[cluster]\noperators = ["{OPERATOR}"]\nusers_may_reserve = true'
-            yield site.up(
-                "--shared", "--nodes", 3, "--cpus", 4, "--listen", "127.0.0.1:0", config=config
-            )
+            yield site
+
+
+@pytest.fixture(scope="module")
+def shared():
+    config = f'[cluster]\noperators = ["{OPERATOR}"]\nusers_may_reserve = true'
+    words = "--shared", "--nodes", 3, "--cpus", 4, "--listen", "127.0.0.1:0"
+    with installed_for_everyone() as site:
+        yield site.up(*words, config=config)
 
 
 def test_a_shared_cluster(shared):
@@ -90,6 +95,7 @@ def test_a_shared_cluster(shared):
     _a_link_to_roots_file_fails_the_job(shared)
     _a_default_name_leaves_a_file_that_exists_alone(shared)
     _every_operation_by_every_role(shared)
+    _calls_are_their_users_alone(shared)
     _a_user_keeps_only_one_node_out_of_service(shared)
     _an_installation_that_others_can_write_is_refused(shared)
     _a_personal_cluster_refuses_others(shared)
@@ -102,6 +108,29 @@ def _jobs_run_as_their_user_and_the_controller_as_nobody_special(site):
     controller = psutil.Process(site.controller_pid())
     assert 0 not in (*controller.uids(), *controller.gids())
     assert site.as_user(STRANGER, "cat", site.home.store).returncode != 0
+
+
+def _calls_are_their_users_alone(site):
+    """Whoever loads this pickle leaves a file of their own."""
+    python = Path(site.command).with_name("python")
+    submit = """if True:
+        import headway, os
+        class Telling:
+            def __reduce__(self):
+                return os.system, ("touch loaded-by-$(id -un)",)
+        executor = headway.Executor(1, idle=0)
+        print(executor.submit(lambda _: os.getuid(), Telling()).result(), executor.detach())
+    """
+    done = site.as_user(OWNER, python, "-c", submit)
+    assert done.returncode == 0, done.stderr
+    uid, executor = map(int, done.stdout.split())
+    assert uid == pwd.getpwnam(OWNER).pw_uid
+    assert [each.name for each in site.dir.glob("loaded-by-*")] == [f"loaded-by-{OWNER}"]
+    call = {"op": "call", "pool": 0, "function": "", "arguments": [""]}
+    requests = [each | {"executor": executor} for each in ({"op": "collect"}, call)]
+    for user in (STRANGER, OPERATOR, "root"):
+        assert [kind for kind, _ in site.ask(user, requests)] == ["NotFound"] * 2
+    site.by(OWNER, "executors", "--discard", executor)
 
 
 def _a_link_to_roots_file_fails_the_job(site):
