@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without cached bytecode, every command that a test or a benchmark starts is compiled afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup test test-systemd test-clients test-platforms test-providers test-upgrade faults lint demo reference peers bench
+.PHONY: setup test test-containers test-systemd test-clients test-platforms test-providers test-upgrade faults lint demo reference peers bench
 
 setup: .venv/ready
 
@@ -34,6 +34,13 @@ test-platforms: $(PYTHONS:%=.venv-conda-%/ready)
 # Release 0.1, from git's history, is upgraded to this checkout with jobs running.
 test-upgrade: setup
 	$(BIN)/pytest --numprocesses 2 tests/upgrade/rolling.py
+
+# Containers under conda-forge's Apptainer too. Needs root, micromamba, and Debian's podman, crun,
+# catatonit and busybox-static.
+test-containers: setup
+	test -d .venv-apptainer || micromamba create --quiet --yes --prefix $(CURDIR)/.venv-apptainer \
+		--override-channels --channel conda-forge apptainer
+	$(BIN)/pytest tests/containers
 
 # The fault simulation, for many more seeds than the tests run.
 faults: setup
@@ -80,7 +87,8 @@ reference: setup
 
 peers:
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet hyperqueue==0.27.0
+	.venv-peers/bin/pip install --quiet hyperqueue==0.27.0 \
+		distributed==2026.11.0 parsl==2026.10.26 submitit==1.5.4
 
 bench: setup
 	@$(BIN)/python benchmarks/table.py

@@ -53,7 +53,9 @@ def main():
             continue
         theirs = peer(name, count, PEERS / "python", [rig.LOOPBACK_ONLY])
         few = f" for only {count} calls" * (count != CALLS)
-        rig.row("The same", f"{title} {theirs:.1f} s{few}: {own / theirs:.2f}", "below 1", own < theirs)
+        rig.row(
+            "The same", f"{title} {theirs:.1f} s{few}: {own / theirs:.2f}", "below 1", own < theirs
+        )
     rig.row("One call on a warm worker", f"{one:.1f} ms", "at most 10 ms", one <= 10)
 
 

@@ -71,7 +71,9 @@ def test_results_exceptions_and_warm_workers(site, executor, capsys):
 
     async def both():
         loop = asyncio.get_running_loop()
-        return await asyncio.gather(executor.submit(abs, -1), loop.run_in_executor(executor, abs, -2))
+        return await asyncio.gather(
+            executor.submit(abs, -1), loop.run_in_executor(executor, abs, -2)
+        )
 
     assert asyncio.run(both()) == [1, 2]
 

@@ -56,7 +56,8 @@ def test_only_its_user_gets_an_executors_pickles(office):
 
 
 def test_a_busy_worker_makes_way_for_others_and_is_charged_like_any_job(office):
-    office.configure('[projects.a]\nmembers = ["ann"]\nbudget = { cpu_hours = 40 }')
+    project = '[projects.a]\nmembers = ["ann"]\nbudget = { cpu_hours = 40 }'
+    office.configure(f'[sharing]\norder = "fifo"\n{project}')
     open_pool(office, 9, cpus=4, time=9 * HOUR)
     (first,) = workers(office)
     work(office, first, 1)

@@ -2,23 +2,32 @@
 
 import contextlib
 import json
-import os
 import pwd
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
 
-from tests.harness import GATE, Site, eventually, needs_root, until
+from tests.harness import GATE, Site, needs_root, until
 from tests.live.test_shared_cluster import OWNER, installed_for_everyone
 from tests.manual import ROOT
 
 APPTAINER = ROOT / ".venv-apptainer/bin/apptainer"
 BUSYBOX = Path("/bin/busybox")
-APART = ("unshare", "--net", "--mount", "sh", "-ec", 'ip link set lo up; exec "$@"', "-")
+# crun refuses a machine with both versions of cgroups, so these processes do not see the second.
+_ONE_VERSION = "! mountpoint -q /sys/fs/cgroup/unified || umount /sys/fs/cgroup/unified"
+_SCRIPT = f'ip link set lo up; {_ONE_VERSION}; exec "$@"'
+APART = ("unshare", "--net", "--mount", "--propagation=private", "sh", "-ec", _SCRIPT, "-")
 
 pytestmark = [needs_root, pytest.mark.skipif(not BUSYBOX.exists(), reason="needs busybox-static")]
+
+
+@pytest.fixture
+def folder():
+    with tempfile.TemporaryDirectory(dir="/tmp") as path:  # Podman's sockets need a short one
+        yield Path(path)
 
 
 def build(root):
@@ -59,8 +68,7 @@ def running_in(site, image, before="true", **options):
 
 
 @pytest.mark.parametrize("runtime", ["apptainer", "podman"])
-def test_a_job_in_a_container_is_like_any_other(new_site, runtime, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("c")  # Podman's sockets need a short path
+def test_a_job_in_a_container_is_like_any_other(folder, new_site, runtime):
     command, image = globals()[f"under_{runtime}"](folder)
     config = f'[containers]\nruntime = "{runtime}"\ncommand = {json.dumps(command)}'
     site = new_site(prefix=APART)
@@ -88,7 +96,9 @@ def test_a_job_in_a_container_is_like_any_other(new_site, runtime, tmp_path_fact
     pyxis = f"--container-image={image}", f"--container-mounts={folder}/data:/mnt"
     inside = "cat - /mnt/input; grep Cpus_allowed_list /proc/self/status"
     how = {"cwd": site.dir, "env": site.env, "input": "piped\n", "text": True}
-    said = subprocess.check_output([f"{site.home.path}/bin/srun", *pyxis, "sh", "-c", inside], **how)
+    said = subprocess.check_output(
+        [f"{site.home.path}/bin/srun", *pyxis, "sh", "-c", inside], **how
+    )
     plain = site.out("run", "--", "grep", "Cpus_allowed_list", "/proc/self/status")
     assert said == f"piped\nfrom outside\n{plain}"
     step = site.sh(f"headway run --image {image} -- ls /etc/this-is-the-image")
@@ -102,7 +112,9 @@ def test_a_job_in_a_container_is_like_any_other(new_site, runtime, tmp_path_fact
     stubborn = running_in(site, image, "trap '' TERM; (setsid sleep 4321 &)")
     site.wire.ask("cancel", select={"ids": [stubborn.label]}, grace=0)
     stubborn.wait()
-    hungry = site.sh("head -c 400m /dev/zero | tail -c 400m | sleep 600", image=image, memory="200M")
+    hungry = site.sh(
+        "head -c 400m /dev/zero | tail -c 400m | sleep 600", image=image, memory="200M"
+    )
     assert hungry.wait().state == "out_of_memory"
     assert b"sleep 4321" not in subprocess.check_output(["ps", "-eo", "args"])
     if runtime == "podman":
@@ -110,10 +122,10 @@ def test_a_job_in_a_container_is_like_any_other(new_site, runtime, tmp_path_fact
 
     for options, words in [
         ({"image": "127.0.0.1:9/none"}, "Cannot pull the image 127.0.0.1:9/none: "),
-        ({"image": image, "mount": "/no/such"}, "Cannot mount /no/such: No such file"),
+        ({"image": image, "mount": f"{folder}/none"}, f"Cannot mount {folder}/none: No such file"),
     ]:
         ended = site.sh("true", **options).wait()
-        assert (ended.state, ended.cause) == ("failed", "launch") and words in ended.message
+        assert (ended.state, ended.cause) == ("failed", "launch") and words in ended.message, options
 
 
 def test_a_container_gives_an_ordinary_user_no_more_rights():

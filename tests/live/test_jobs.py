@@ -1,11 +1,11 @@
 """Single jobs, from submission to history."""
 
+import re
 import signal
 import subprocess
 import sys
 import time
 
-import re
 import pytest
 
 import headway

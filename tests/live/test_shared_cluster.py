@@ -206,6 +206,13 @@ def _operations(running, held, reservation, token):
         *(({"op": op}, anyone) for op in ("projects", "classes")),
         ({"op": "amend", "edits": [{"op": "delete", "path": ["users", "x"]}]}, {OPERATOR}),
         ({"op": "audit"}, {OPERATOR}),
+        ({"op": "open-pool", "job": submission, "most": 1, "idle": 0}, anyone),
+        ({"op": "executors"}, anyone),
+        # Another user's executor is answered like this one, which is nobody's.
+        *(({"op": op, "executor": 999}, anyone) for op in ("collect", "discard")),
+        ({"op": "cancel-calls", "executor": 999, "numbers": []}, anyone),
+        ({"op": "call", "executor": 999, "pool": 0, "function": "", "arguments": [""]}, anyone),
+        ({"op": "work", "job": running, "attempt": 1, "serial": 1}, anyone),
         ({"op": "change-reservation", "reservation": 10**6}, {OPERATOR}),
         ({"op": "tell", **job, "text": "hello"}, either),
         ({"op": "listen", **job, "patience": 0}, owner),

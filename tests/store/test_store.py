@@ -129,6 +129,8 @@ def test_pruning_forgets_only_what_is_past_its_time(store):
         "records": [],
         "audit": [],
         "totals": [],
+        "calls": [],
+        "results": [],
     }
 
 

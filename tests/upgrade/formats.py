@@ -10,6 +10,7 @@ from msgspec import inspect
 
 from headway.agent import messages, spool
 from headway.agent.identity import Identity
+from headway.controller.calls.records import Executor, Worker
 from headway.controller.store.records import Credential, Settings
 from headway.model.jobs import Job, Step, Templates
 from headway.model.nodes import Node, Reservation
@@ -24,7 +25,7 @@ from headway.protocol.requests import AnyRequest
 
 RECORD = Path(__file__).with_name("formats.txt")
 STORED = (Job, Step, Templates, Node, Reservation, Settings, Credential, Pilot, Identity)
-STORED += (Edit, Figures, Spending)
+STORED += (Edit, Figures, Spending, Executor, Worker)
 SENT = (link.ToController, link.ToAgent, AnyRequest, Orders, Invitation)
 ON_A_NODE = (messages.ToSupervisor, messages.FromSupervisor, messages.Errand, spool.Entry)
 

@@ -56,7 +56,10 @@ def priority(value: int | str) -> int:
 
 
 def factor(value: float | str) -> float:
-    if not re.fullmatch(r"[0-9]{1,3}(\.[0-9]*)?", str(value).strip()) or not 1 < float(value) <= 100:
+    if (
+        not re.fullmatch(r"[0-9]{1,3}(\.[0-9]*)?", str(value).strip())
+        or not 1 < float(value) <= 100
+    ):
         message = f"A factor must be more than 1 and at most 100, not {str(value)[:40]!r}."
         raise Invalid(message, code="bad-number")
     return float(value)

@@ -29,7 +29,9 @@ def with_amount(shape: Shape, resource: Resource, amount: float) -> Shape:
     """Memory stays per process, CPU or job, if it was so. Otherwise it is for each node."""
     if resource == "time":
         return replace(shape, time=float(amount))
-    memory = next((need for need in shape.needs if need.name == "memory"), Need("memory", 0, "node"))
+    memory = next(
+        (need for need in shape.needs if need.name == "memory"), Need("memory", 0, "node")
+    )
     others = (need for need in shape.needs if need is not memory)
     return replace(shape, needs=(*others, replace(memory, amount=int(amount))))
 

@@ -14,6 +14,7 @@ from headway.cluster import drive
 from headway.cluster.jobs import dependencies
 from headway.cluster.nodes import membership, reports
 from headway.cluster.state import Outbox
+from headway.controller.calls import staffing
 from headway.controller.context import Caller
 from headway.controller.handlers import table
 from headway.controller.later import Later
@@ -123,11 +124,11 @@ class Engine:
             self._apply_reports()
             verdicts = [self._enrol(key, asked) for key, asked, _ in enrolments]
             self._unpark(unanswered)
-            for ticket in list(unanswered):
-                if (result := self._write(ticket)) is None:
-                    del unanswered[ticket]
-                else:
-                    replies.append((ticket, result))
+            self._write_all(unanswered, replies)
+            if self.state.executors.open and self.state.loader.is_done:
+                self._unpark(unanswered)  # so that an idle worker gets a call in the same commit
+                self._write_all(unanswered, replies)
+                staffing.review(self.state.executors, cluster)
             cluster.prefetches = not any(t.later and t.later.recalls for t in self._parked)
             self._quarantine.apply(cluster)
             prunes = steady - self._pruned_at >= pruning.INTERVAL and self.state.loader.is_done
@@ -151,6 +152,16 @@ class Engine:
         self._unpark(None)
         if prunes:
             self._pruned_at, self._pruning = steady, self.state.prune()
+
+    def _write_all(
+        self, tickets: dict[Ticket, None], replies: list[tuple[Ticket, bytes | HeadwayError]]
+    ) -> None:
+        """Those that have no reply yet. One that is parked leaves `tickets`."""
+        for ticket in list(tickets)[len(replies) :]:
+            if (result := self._write(ticket)) is None:
+                del tickets[ticket]
+            else:
+                replies.append((ticket, result))
 
     def _apply_reports(self) -> None:
         cluster, received, self._reports = self.state.cluster, self._reports, []

@@ -10,6 +10,8 @@ from headway.cluster import recovery
 from headway.cluster.jobs import arrays
 from headway.cluster.state import Cluster, Outbox
 from headway.controller.autoscale import Autoscaler
+from headway.controller.calls import staffing
+from headway.controller.calls.executors import Executors
 from headway.controller.loading import Loader
 from headway.controller.monitoring import Monitor
 from headway.controller.quarantine import Quarantine
@@ -77,6 +79,7 @@ class PersistentState:
         self.stored = StoredBytes(store.records("stored", list[int]))
         self._counters = (cluster.last_job, cluster.last_reservation)
         self.node_keys = {node.key: node.name for node in cluster.nodes.values()}
+        self.executors = Executors(store, lambda: self.batch, counters.get("executor", 0))
         self.monitor = Monitor(cluster)
         self.autoscaler = Autoscaler(self)
         while quarantine is None and not self.loader.is_done:
@@ -86,6 +89,8 @@ class PersistentState:
         """Store everything that has changed, and give what may now be acted on."""
         cluster, batch, self.batch = self.cluster, self.batch, Batch()
         out, records = cluster.take(), batch.records
+        if self.executors.workers:
+            staffing.note_jobs(self.executors, out.jobs)
         self.autoscaler.note_use(out.acknowledged)
         batch.jobs, batch.steps = list(out.jobs.values()), list(out.steps.values())
         for name, node in out.nodes.items():
@@ -217,6 +222,9 @@ class PersistentState:
         programs = {job.program for job in cluster.jobs.values()}
         programs.update(step.program for steps in cluster.steps.values() for step in steps.values())
         programs.update(notice.program for notice in cluster.notices.values())
+        staffing.expire(self.executors, cluster.now)
+        pools = (pool for each in self.executors.open.values() for pool in each.record.pools)
+        programs.update(pool.job.program for pool in pools)
         self.stored.expire(self.batch, cluster.config.history.keep, cluster.now)
         in_use = {digest for program in programs for digest in digests(program)}
         history = cluster.config.history

@@ -1,4 +1,4 @@
-"""In a rank's process, once that is the user: fetch the image, and give the command that runs in it."""
+"""In a rank's process, as the user: fetch the image, and give the command that runs in it."""
 
 import fcntl
 import os
@@ -96,7 +96,9 @@ def _as_file(command: list[str], environment: Environment, image: str, tmpdir: s
     if is_path and "://" not in image:
         if not os.access(image, os.R_OK):
             said = "Permission denied" if os.path.exists(image) else "No such file or directory"
-            raise LaunchFailure(f"Cannot read the image {printable(image)}: {said}.", _PULL_FAILED, "image")
+            raise LaunchFailure(
+                f"Cannot read the image {printable(image)}: {said}.", _PULL_FAILED, "image"
+            )
         return os.path.abspath(image)
     has_scheme = "://" in image or image.partition(":")[0].endswith(("-archive", "-daemon", "oci"))
     file = f"{tmpdir}/image-{zlib.crc32(os.fsencode(image)):08x}.sif"
@@ -104,7 +106,9 @@ def _as_file(command: list[str], environment: Environment, image: str, tmpdir: s
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not os.path.exists(file):
             source = image if has_scheme else f"docker://{image}"
-            _pull([*command, "--quiet", "pull", "--force", f"{file}.part", source], environment, image)
+            _pull(
+                [*command, "--quiet", "pull", "--force", f"{file}.part", source], environment, image
+            )
             os.rename(f"{file}.part", file)
     return file
 

@@ -36,7 +36,24 @@ def apptainer(container: Container) -> list[str]:
     """It stays in the job's processes, cgroup and environment, so little needs saying."""
     gpus = {"nvidia": ["--nv"], "amd": ["--rocm"]}.get(container.gpu_vendor, [])
     volumes = _volumes("--bind", container)
-    return ["--quiet", "exec", "--no-privs", "--no-eval", f"--pwd={container.directory}", *gpus, *volumes]
+    return [
+        "--quiet",
+        "exec",
+        "--no-privs",
+        "--no-eval",
+        f"--pwd={container.directory}",
+        *gpus,
+        *volumes,
+    ]
+
+
+def _limits() -> dict[str, tuple[int, ...]]:
+    """Podman lowers its own limit on processes to what the kernel has ids for."""
+    limits: dict[str, tuple[int, ...]] = {k: resource.getrlimit(v) for k, v in _LIMITS.items()}
+    with open("/proc/sys/kernel/pid_max") as file:
+        most = int(file.read())
+    limits["nproc"] = tuple(each if 0 <= each < most else most for each in limits["nproc"])
+    return limits
 
 
 def _of_both(container: Container) -> list[str]:
@@ -47,7 +64,7 @@ def _of_both(container: Container) -> list[str]:
     words += [f"--user={os.getuid()}:{os.getgid()}", "--cap-drop=all"]
     words += ["--security-opt=no-new-privileges", "--network=host", "--ipc=host"]
     words += ["--log-driver=none", *["--tty"] * container.has_terminal]
-    words += [f"--ulimit={k}={':'.join(map(str, resource.getrlimit(v)))}" for k, v in _LIMITS.items()]
+    words += [f"--ulimit={name}={soft}:{hard}" for name, (soft, hard) in _limits().items()]
     words += [f"--device={each}" for each in _DEVICES.get(container.gpu_vendor, ())]
     words += [f"--env={each}" for each in names if re.fullmatch(r"\w+", each, re.ASCII)]
     return words + _volumes("--volume", container)

@@ -8,6 +8,7 @@ from functools import partial
 
 from headway.agent import tree
 from headway.agent.cgroups import Group
+from headway.agent.containers import entering
 from headway.agent.supervisor import children, spawn
 from headway.agent.supervisor.context import PMI_DESCRIPTOR, Context, Rank
 from headway.agent.supervisor.failure import LaunchFailure
@@ -204,7 +205,12 @@ class Ranks:
     def _fork(self, rank: Rank, given: spawn.Descriptors, prepared: bool) -> int:
         self._forked = True
         action = partial(
-            spawn.execute, rank, self._context.work, given, None if prepared else self.claim
+            spawn.execute,
+            rank,
+            self._context.work,
+            given,
+            None if prepared else self.claim,
+            partial(entering.enter, self._context),
         )
         return self.forker.fork(
             action, given, rank.cpus, self._group, self._context.setup.hosts_file

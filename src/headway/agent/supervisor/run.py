@@ -11,6 +11,7 @@ from typing import Literal, Protocol
 from headway.agent import hooks, tree
 from headway.agent.cgroups import Group
 from headway.agent.channel import Channel
+from headway.agent.containers import entering
 from headway.agent.hardware import visibility
 from headway.agent.messages import Admit, Result, Setup, Spawned, Usage, Work, clock, lapsed
 from headway.agent.supervisor import children, spawn
@@ -413,6 +414,8 @@ class Run:
             while self._host.steps_of(self.part):
                 yield math.inf
         try:
+            if self._launch.runtime:
+                yield from self._remove_containers()
             if self._notice:
                 yield from self._write_notice()
             if self._owns_node and setup.epilog:
@@ -436,6 +439,12 @@ class Run:
         if self._ranks:
             self._ranks.close()
         return fault
+
+    def _remove_containers(self) -> Waiting:
+        ranks, context = self._ranks, self._context
+        if ranks and context and ranks.started and entering.leaves_remains(self._launch.runtime):
+            pid = ranks.as_user(partial(entering.remove, context, ranks.all))
+            yield from children.finish(pid, clock() + self._host.setup.hook_timeout)
 
     def _write_notice(self) -> Waiting:
         ranks, context = self._ranks, self._context

@@ -171,7 +171,9 @@ def _merge(descriptors: Descriptors, rank: Rank) -> None:
 
 
 def needs_fork(rank: Rank, program: Program) -> bool:
-    if rank.pid_variable or rank.domains or (program.limits and _changed_limits(program)):
+    if rank.pid_variable or rank.domains or program.image:
+        return True
+    if program.limits and _changed_limits(program):
         return True
     # Opening a file could block.
     return bool(rank.input) or any(p.startswith(_OWN_FILES) for p in (rank.output, rank.error))
@@ -238,7 +240,9 @@ def prepare(claim: Claim, work: Work) -> None:
             seen.add(path)
 
 
-def execute(rank: Rank, work: Work, given: Descriptors, claim: Claim | None) -> NoReturn:
+def execute(
+    rank: Rank, work: Work, given: Descriptors, claim: Claim | None, contain: Callable[[Rank], Rank]
+) -> NoReturn:
     """In a child that is the user by now, and has the `given` descriptors in place.
 
     Without a `claim`, its files have been prepared.
@@ -261,7 +265,6 @@ def execute(rank: Rank, work: Work, given: Descriptors, claim: Claim | None) -> 
             os.dup2(os.open(restored(rank.input), os.O_RDONLY | os.O_NOCTTY), 0)
         except (OSError, ValueError) as error:
             raise _failure("open the input file", rank.input, error, stage="stream") from None
-    executable = find_program(rank.command[0], rank.environment)
     restore_signals()
     if rank.pid_variable:
         rank.environment[rank.pid_variable.encode()] = b"%d" % os.getpid()
@@ -272,6 +275,8 @@ def execute(rank: Rank, work: Work, given: Descriptors, claim: Claim | None) -> 
             raise _failure("take memory from", f"NUMA domains {rank.domains}", error) from None
     for kind, sides in _changed_limits(program).items():
         resource.setrlimit(kind, sides)
+    rank = contain(rank) if program.image else rank
+    executable = find_program(rank.command[0], rank.environment)
     try:
         os.execve(executable, rank.command, rank.environment)
     except (OSError, ValueError) as error:

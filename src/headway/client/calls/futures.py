@@ -26,7 +26,7 @@ _packing = threading.local()
 
 
 class WorkerError(HeadwayError):
-    """A call has no result of its own: its worker died or could not start, or a limit was passed."""
+    """A call has no result of its own: its worker died or could not start, or it hit a limit."""
 
 
 class RemoteTraceback(Exception):

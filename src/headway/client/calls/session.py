@@ -85,7 +85,12 @@ class Session:
         try:
             for packed, after in self._batches(arguments, common):
                 with self._lock:
-                    fields = {"pool": pool, "function": pickled, "arguments": packed, "after": after}
+                    fields = {
+                        "pool": pool,
+                        "function": pickled,
+                        "arguments": packed,
+                        "after": after,
+                    }
                     self._adopt(self._ask("call", **fields)["first"], len(packed), made)
         except Exception:
             with contextlib.suppress(HeadwayError):  # nobody would get their futures
@@ -167,7 +172,7 @@ def _worker(python: str | None, options: dict[str, Any], blobs: payloads.Blobs) 
     installed = tuple(f"{each}/" for each in (sys.prefix, sys.base_prefix))
     paths = [p for each in sys.path if not (p := os.path.abspath(each)).startswith(installed)]
     python = python or ("python3" if is_contained else sys.executable)
-    command = [python, "-c", _BOOT, sys.version_info[1], directory, *paths]
+    command = [python, "-c", _BOOT, str(sys.version_info[1]), directory, *paths]
     spec = JobSpec(command, **{"name": "executor", **options})
     job = spec._submission(caller, blobs, attached=False)
     program = job["program"]

@@ -17,10 +17,10 @@ from headway.compat.slurm.command import NO_SUCH_JOB, Failure, say
 from headway.compat.slurm.launching import groups, wrapping
 from headway.compat.slurm.launching.output import Routes
 from headway.compat.slurm.launching.tasks import Tasks
-from headway.compat.slurm.requests import containers
 from headway.compat.slurm.requests import (
     binding,
     components,
+    containers,
     distribution,
     environment,
     hardware,

@@ -62,7 +62,9 @@ def _room(context: Context) -> int:
 
 def _full(context: Context) -> str:
     most = units.format_size(context.cluster.config.cluster.max_stored_per_user)
-    return f"Your jobs, calls and results would take over {most} of the store (max_stored_per_user)."
+    return (
+        f"Your jobs, calls and results would take over {most} of the store (max_stored_per_user)."
+    )
 
 
 def call(context: Context, request: Call) -> object:
@@ -162,7 +164,8 @@ def _hand_out(context: Context, executor: Open, worker: Worker, request: Work) -
     most = max(1, min(request.most, fair, _REPLY_BYTES // executor.record.largest))
     numbers = worker.held or tuple(islice(line.ready, most))
     found = rows.calls(numbers)
-    calls, needs = [], dict[int, None]()
+    calls: list[tuple[int, int, bytes, list[int]]] = []
+    needs: dict[int, None] = {}
     for row in map(found.__getitem__, numbers):
         after = list(map(int, row.after.split()))
         is_alone = row.number in executor.strikes or len(after) > 1
@@ -174,7 +177,9 @@ def _hand_out(context: Context, executor: Open, worker: Worker, request: Work) -
             break
     if len(needs) > 1 and rows.size_of_results(list(needs)) > limits.PICKLE_BYTES:
         most_text = units.format_size(limits.PICKLE_BYTES)
-        message = f"The results of the futures that this call takes are over the limit of {most_text}."
+        message = (
+            f"The results of the futures that this call takes are over the limit of {most_text}."
+        )
         executors.lose(executor, [calls[0][0]], code="too-large", message=message)
         executors.save(executor, context.cluster.now)
         return None

@@ -1,12 +1,12 @@
 """New jobs, and the blobs that they bring."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
 
 from headway.cluster.jobs import dependencies, submission
-from functools import partial
 from headway.controller import estimates
 from headway.controller.context import Context
 from headway.controller.rules import ruling

@@ -42,7 +42,8 @@ class Changes(msgspec.Struct):
             database.execute(table.delete().where(table.c.executor.in_(self.discarded)))
 
 
-_OWN, _NUMBERS = sa.bindparam("executor"), sa.bindparam("numbers", expanding=True)
+_OWN: sa.BindParameter[int] = sa.bindparam("executor")
+_NUMBERS: sa.BindParameter[int] = sa.bindparam("numbers", expanding=True)
 _CALLS = sa.select(calls).where(calls.c.executor == _OWN, calls.c.number.in_(_NUMBERS))
 _RESULTS = sa.select(results).where(results.c.executor == _OWN, results.c.number.in_(_NUMBERS))
 _FAILURES = _RESULTS.where(results.c.outcome != "value").limit(1)
@@ -62,7 +63,9 @@ class Rows:
         self._database, self._changes, self._executor = database, changes, executor
 
     def _query(self, query: sa.Executable, numbers: Sequence[int]) -> Sequence[tuple[object, ...]]:
-        return self._database.rows(query, executor=self._executor, numbers=numbers) if numbers else ()
+        return (
+            self._database.rows(query, executor=self._executor, numbers=numbers) if numbers else ()
+        )
 
     def calls(self, numbers: Sequence[int]) -> dict[int, CallRow]:
         fresh = self._changes.calls
@@ -82,7 +85,10 @@ class Rows:
         return stored + sum(len(row.data) for row in self._fresh(numbers).values())
 
     def a_failure(self, numbers: Sequence[int]) -> ResultRow | None:
-        rows = *self._fresh(numbers).values(), *map(ResultRow._make, self._query(_FAILURES, numbers))
+        rows = (
+            *self._fresh(numbers).values(),
+            *map(ResultRow._make, self._query(_FAILURES, numbers)),
+        )
         return next((row for row in rows if row.outcome != "value"), None)
 
     def page(self, seen: int, most: int) -> list[tuple[int, str, bytes]]:

@@ -10,7 +10,8 @@ from headway.controller.store.database import Database
 from headway.model.errors import Refused
 
 _PAGE = 2000
-_PAGE_OF_BLOBS = 16  # each may be 8M
+_PAGE_OF_BLOBS = 16  # each may be 16M
+_OF_BYTES = (schema.blobs, schema.calls, schema.results)
 
 
 def check_empty(target: Database) -> None:
@@ -31,7 +32,7 @@ def copy_tables(source: Database, target: Database) -> None:
 def _pages(source: Database, table: sa.Table) -> Iterator[list[tuple[Any, ...]]]:
     key = list(table.primary_key)
     first = sa.select(table).order_by(*key)
-    query = first = first.limit(_PAGE_OF_BLOBS if table is schema.blobs else _PAGE)
+    query = first = first.limit(_PAGE_OF_BLOBS if table in _OF_BYTES else _PAGE)
     while rows := source.rows(query):
         yield [tuple(row) for row in rows]
         query = first.where(sa.tuple_(*key) > tuple(rows[-1]._mapping[each] for each in key))

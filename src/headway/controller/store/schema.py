@@ -12,7 +12,7 @@ from sqlalchemy import (
     Text,
 )
 
-REVISION = "3"
+REVISION = "4"
 
 metadata = MetaData()
 # Only a key of this very type is the row id in SQLite, where it has 64 bits all the same.
@@ -104,4 +104,28 @@ audit = Table(
     Column("subject", Text, nullable=False),
     Column("detail", Text, nullable=False),
     Index("audit_by_age", "made_at"),
+)
+
+# The calls of executors, and their results. Both hold pickles, which only their user ever loads.
+calls = Table(
+    "calls",
+    metadata,
+    Column("executor", BigInteger, primary_key=True),
+    Column("number", BigInteger, primary_key=True),
+    Column("pool", Integer, nullable=False),
+    Column("function_of", BigInteger, nullable=False),
+    Column("after", Text, nullable=False),
+    Column("function", LargeBinary),
+    Column("arguments", LargeBinary, nullable=False),
+)
+
+results = Table(
+    "results",
+    metadata,
+    Column("executor", BigInteger, primary_key=True),
+    Column("serial", BigInteger, primary_key=True),
+    Column("number", BigInteger, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+    Index("results_by_call", "executor", "number"),
 )

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 import sqlalchemy as sa
 
+from headway.controller.store.calls import Changes
 from headway.controller.store.database import Database, damaged
 from headway.controller.store.schema import audit, blobs, jobs, records, replies, steps
 from headway.model.jobs import STARTED, Job, Step
@@ -43,6 +44,7 @@ class Batch(msgspec.Struct):
     blobs: dict[str, tuple[bool, bytes]] = {}  # by digest: whether it is an environment, its bytes
     replies: dict[str, bytes] = {}
     audit: list[tuple[int, float, str, str, str, str]] = []  # its counter is among the records
+    calls: Changes = msgspec.field(default_factory=Changes)  # their executors are too
 
     def __bool__(self) -> bool:
         return bool(self.jobs or self.steps or self.records or self.blobs or self.replies)
@@ -69,6 +71,7 @@ class Store:
                 replies, [(key, now, result.decode()) for key, result in batch.replies.items()]
             )
             database.upsert(audit, batch.audit)
+            batch.calls.write(database)
             kept = [(*key, _text(v)) for key, v in batch.records.items() if v is not None]
             database.upsert(records, kept)
             for kind, key in [key for key, value in batch.records.items() if value is None]:

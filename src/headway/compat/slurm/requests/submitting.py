@@ -49,7 +49,13 @@ def describe(
     job: drafts.Submission = {
         "name": given.get("job-name") or name,
         "shape": shapes.of_job(table, given),
-        "program": {"grace": KILL_WAIT, "warn": _warning(given), **binding.of(given), **containers.of(given), **program},
+        "program": {
+            "grace": KILL_WAIT,
+            "warn": _warning(given),
+            **binding.of(given),
+            **containers.of(given),
+            **program,
+        },
         "rules": {"outwait_dependencies": True},
         "queue": given.get("account"),
         "priority": _priority(given),
