@@ -7,7 +7,8 @@ import rig
 
 NAMES = (
     *("throughput", "commands", "idle", "backlog", "graph", "history"),
-    *("many_agents", "core_scale", "projects", "replay", "dashboard", "failover", "soak"),
+    *("many_agents", "core_scale", "projects", "calls"),
+    *("replay", "dashboard", "failover", "soak"),
 )
 
 

@@ -125,7 +125,9 @@ def test_a_job_in_a_container_is_like_any_other(folder, new_site, runtime):
         ({"image": image, "mount": f"{folder}/none"}, f"Cannot mount {folder}/none: No such file"),
     ]:
         ended = site.sh("true", **options).wait()
-        assert (ended.state, ended.cause) == ("failed", "launch") and words in ended.message, options
+        assert (ended.state, ended.cause) == ("failed", "launch") and words in ended.message, (
+            options
+        )
 
 
 def test_a_container_gives_an_ordinary_user_no_more_rights():

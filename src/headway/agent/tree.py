@@ -93,6 +93,18 @@ def descends_from(pid: int, ancestors: Collection[int]) -> bool:
     return pid in ancestors
 
 
+def contained(processes: Iterable[Process]) -> list[int]:
+    """Those in a pid namespace below ours, apart from its init."""
+    depth = len(_ids("self"))
+    return [each.pid for each in processes if _ids(each.pid)[depth:][-1:] not in ([], [b"1"])]
+
+
+def _ids(pid: int | str) -> list[bytes]:
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/status", "rb") as file:
+        return next((line.split()[1:] for line in file if line.startswith(b"NSpid:")), [])
+    return []
+
+
 def send(pids: Iterable[int], number: int) -> None:
     """A process of another pid namespace is listed as 0, which `kill` takes for our own group."""
     for pid in pids:

@@ -53,7 +53,8 @@ def remove(context: Context, ranks: Sequence[Rank]) -> None:
         _run([*command, "rm", "--force", *now, *(_name(context, r) for r in ranks)], environment)
 
 
-def leaves_remains(runtime: Runtime | None) -> bool:
+def stands_between(runtime: Runtime | None) -> bool:
+    """Whether it has processes and records of its own while the container runs."""
     return runtime is not None and runtime.name != "apptainer"
 
 

@@ -19,6 +19,7 @@ from headway.agent.supervisor.pmi import Pmi
 from headway.agent.supervisor.streams import Streams
 from headway.model.jobs import Logs
 
+_UNCAUGHT = (signal.SIGKILL, signal.SIGSTOP, signal.SIGCONT)
 _STOP_ROUNDS = 100
 _MOST_LOGGED = 4096  # ranks of one node whose files are reported
 
@@ -172,6 +173,10 @@ class Ranks:
         if self._launcher:
             self._held_signals.append((number, only_ranks))
         if self._launcher or self._is_over:
+            return
+        if entering.stands_between(self._context.work.launch.runtime) and number not in _UNCAUGHT:
+            inside = [] if only_ranks else tree.contained(tree.descendants([os.getpid()]))
+            tree.send(inside or self.running, number)  # the runtime would pass it on once more
             return
         sent: set[int] = set()
         # A process may fork before SIGSTOP reaches it, and its child must not run on.

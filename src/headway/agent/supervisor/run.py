@@ -442,7 +442,7 @@ class Run:
 
     def _remove_containers(self) -> Waiting:
         ranks, context = self._ranks, self._context
-        if ranks and context and ranks.started and entering.leaves_remains(self._launch.runtime):
+        if ranks and context and ranks.started and entering.stands_between(self._launch.runtime):
             pid = ranks.as_user(partial(entering.remove, context, ranks.all))
             yield from children.finish(pid, clock() + self._host.setup.hook_timeout)
 

@@ -14,13 +14,12 @@ from headway.compat.entry import connect
 from headway.compat.options import Given, Table
 from headway.compat.slurm import CLUSTER, KILL_WAIT, command
 from headway.compat.slurm.command import NO_SUCH_JOB, Failure, say
-from headway.compat.slurm.launching import groups, wrapping
+from headway.compat.slurm.launching import groups, pyxis, wrapping
 from headway.compat.slurm.launching.output import Routes
 from headway.compat.slurm.launching.tasks import Tasks
 from headway.compat.slurm.requests import (
     binding,
     components,
-    containers,
     distribution,
     environment,
     hardware,
@@ -216,7 +215,7 @@ def _program(given: Given, job: JobView) -> drafts.Program:
         "limits": binding.passed_limits(given),
         "pmix": wrapping.needs_pmix(given),
         **binding.of(given, job["record"]["program"]["binding"]),
-        **containers.of(given),
+        **pyxis.container(given),
     }
     if "pty" in given and os.isatty(0):
         program["terminal"] = terminal_size()

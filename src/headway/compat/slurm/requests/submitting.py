@@ -10,7 +10,8 @@ from functools import cached_property
 from headway.compat.options import Given, Table
 from headway.compat.slurm import KILL_WAIT, USUAL_PRIORITY, command, values
 from headway.compat.slurm.command import listed, say
-from headway.compat.slurm.requests import binding, containers, environment, shapes
+from headway.compat.slurm.launching import pyxis
+from headway.compat.slurm.requests import binding, environment, shapes
 from headway.model.errors import HeadwayError, Invalid, Refused
 
 TYPE_CHECKING = False
@@ -53,7 +54,7 @@ def describe(
             "grace": KILL_WAIT,
             "warn": _warning(given),
             **binding.of(given),
-            **containers.of(given),
+            **pyxis.container(given),
             **program,
         },
         "rules": {"outwait_dependencies": True},

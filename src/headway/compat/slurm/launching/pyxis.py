@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from headway.protocol.typed import drafts
 
 
-def of(given: Given) -> drafts.Program:
+def container(given: Given) -> drafts.Program:
     """Pyxis writes `USER@REGISTRY#IMAGE`."""
     if not given.last_of("container-image", "container-mounts"):
         return {}
