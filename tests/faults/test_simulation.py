@@ -34,6 +34,7 @@ def test_no_promise_is_broken(first):
     causes = ("exit", "timeout", "cancelled", "requeued", "preempted", "node-lost", "node-fault")
     wanted = [*FAULTS, *(f"attempt ended by {cause}" for cause in causes), "lease lapsed"]
     wanted += ["message repeated", "message overtaken", "crash after a commit", "sent ahead"]
+    wanted += ["node given back"]
     wanted += [f"turns with a job that waits for: {code}" for code in ("budget", "class-limit")]
     assert [what for what in wanted if not seen[what]] == []
 

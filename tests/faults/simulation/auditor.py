@@ -57,8 +57,12 @@ class Auditor:
         self._sums[job.shape.project] += charge
         seconds = max(0, attempt.ended_at - attempt.started_at - attempt.paused)
         used = _rate(job, attempt) * seconds
+        for held, at in attempt.shed:
+            until_then = min(seconds, max(0, at - attempt.started_at))
+            used += _rate(job, attempt) / _cpus(attempt) * held.cpus * until_then
         _demand(charge <= used + 1, key, "was charged", charge, "and used", used)
-        if attempt.outcome.cause not in ("node-lost", "node-fault") and seconds <= 2:
+        is_brief = seconds <= min(2, job.shape.time or 2)  # a deadline may have cut its limit short
+        if attempt.outcome.cause not in ("node-lost", "node-fault") and is_brief:
             _demand(charge >= used - 1, key, "was charged only", charge, "of", used)
         elif attempt.outcome.cause == "exit" and not (job.choices or attempt.longest_limit):
             least = min(used, _rate(job, attempt) * (job.shape.time or seconds))

@@ -195,7 +195,10 @@ class Judge:
     def stopping(self, process):
         if not process.part[2]:
             attempt = _current(self.jobs[process.part[0]])
-            demand(attempt.outcome, 2, process.part, "is stopped for no recorded cause")
+            is_given_back = process.node in attempt.leaving
+            self._world.seen["node given back"] += is_given_back
+            has_cause = attempt.outcome or is_given_back
+            demand(has_cause, 2, process.part, "is stopped for no recorded cause")
 
     def gone(self, process):
         self._world.time.note(process.node, "is rid of", process.part, process.how)

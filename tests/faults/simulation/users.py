@@ -150,6 +150,7 @@ class Users:
         rules = Rules(
             retries=rng.choice((0, 0, 1)),
             rerun=rng.random() < 0.85,
+            outlives_nodes=runs == "once" and self._count % 3 == 0,
             attached=not array and rng.random() < 0.05,
         )
         notify = "tell" if self._count % 4 == 0 else ""
@@ -189,7 +190,18 @@ class Users:
         count = self._rng.randint(2, len(self._world.machines))
         runs = self._rng.choice(("per-process", "per-process", "once", "nothing"))
         limit = {"time": 8} if runs == "nothing" else {}
-        self._submit(runs=runs, nodes=count, procs=count, **limit)
+        if self._count % 5 == 0:
+            rest = Shape(cpus=1, nodes=count - 1, procs=count - 1)
+            self._submit(runs=runs, parts=(Shape(cpus=2), rest), **limit)
+            return
+        self._submit(runs=runs, nodes=count, procs=count, contiguous=self._count % 5 == 2, **limit)
+        for delay in (1, 3, 6) if runs != "per-process" and self._count % 3 else ():
+            self._time.after(delay, self._shrink, count - 1)
+
+    def _shrink(self, count):
+        for job in list(self._world.judge.jobs.values()):
+            if job.state is State.RUNNING and not job.array and len(job.attempts[-1].live) > count:
+                self.ask(r.Update(r.Selector((job.label,)), r.Changes(nodes=count)))
 
     def _hog_and_claim(self):
         for delay, user, queue, tasks in ((0, "ann", "", "1-8"), (1, "bob", "urgent", "1-2")):
