@@ -36,7 +36,7 @@ test-upgrade: setup
 	$(BIN)/pytest --numprocesses 2 tests/upgrade/rolling.py
 
 # Containers under conda-forge's Apptainer too. Needs root, micromamba, and Debian's podman, crun,
-# catatonit and busybox-static.
+# catatonit, uidmap and busybox-static.
 test-containers: setup
 	test -d .venv-apptainer || micromamba create --quiet --yes --prefix $(CURDIR)/.venv-apptainer \
 		--override-channels --channel conda-forge apptainer

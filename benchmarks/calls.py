@@ -16,8 +16,8 @@ import headway
 
 CALLS, ROUNDS = 10_000, 3
 PEERS = rig.ROOT / ".venv-peers/bin"
-# submitit gets few enough to end in seconds, and is compared with all of ours all the same.
-OTHERS = {"dask": ("Dask distributed", CALLS), "parsl": ("Parsl's HTEX", CALLS)}
+# They get few enough to end in seconds, and are compared with all of ours all the same.
+OTHERS = {"dask": ("Dask distributed", 2000), "parsl": ("Parsl's HTEX", 2000)}
 OTHERS |= {"submitit": ("submitit", 8)}
 
 
@@ -52,10 +52,8 @@ def main():
             rig.row("The same", f"{title} is not installed, or this is not root", "below 1", None)
             continue
         theirs = peer(name, count, PEERS / "python", [rig.LOOPBACK_ONLY])
-        few = f" for only {count} calls" * (count != CALLS)
-        rig.row(
-            "The same", f"{title} {theirs:.1f} s{few}: {own / theirs:.2f}", "below 1", own < theirs
-        )
+        figures = f"{title} {theirs:.1f} s for only {count:,} calls: {own / theirs:.2f}"
+        rig.row("The same", figures, "below 1", own < theirs)
     rig.row("One call on a warm worker", f"{one:.1f} ms", "at most 10 ms", one <= 10)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import pwd
 import shutil
 import subprocess
@@ -42,21 +43,28 @@ def build(root):
     return root
 
 
-def under_apptainer(folder):
+def under_apptainer(folder, run):
     if not APPTAINER.exists():
         pytest.skip("`make test-containers` installs Apptainer")
+    if run("test", "-x", APPTAINER).returncode:
+        pytest.skip("the user cannot reach this checkout")
     return [str(APPTAINER)], str(build(folder / "image"))
 
 
-def under_podman(folder):
-    if not all(map(shutil.which, ("podman", "crun", "catatonit"))):
-        pytest.skip("needs podman, crun and catatonit")
+def under_podman(folder, run):
+    if not all(map(shutil.which, ("podman", "crun", "catatonit", "newuidmap"))):
+        pytest.skip("needs podman, crun, catatonit and uidmap")
     places = (f"--{name}={folder}/{name}" for name in ("root", "runroot", "tmpdir"))
     command = ["podman", *places, "--storage-driver=vfs", "--events-backend=none"]
-    command.append("--cgroup-manager=cgroupfs")
+    command += ["--cgroup-manager=cgroupfs", "--log-level=error"]
     archive = shutil.make_archive(folder / "image", "tar", build(folder / "image"))
-    subprocess.run([*APART, *command, "import", "--quiet", archive, "localhost/tiny"], check=True)
+    done = run(*command, "import", "--quiet", archive, "localhost/tiny")
+    assert done.returncode == 0, done.stderr
     return command, "localhost/tiny"
+
+
+def apart(*words):
+    return subprocess.run([*APART, *words], capture_output=True, text=True)
 
 
 def running_in(site, image, before="true", **options):
@@ -69,7 +77,7 @@ def running_in(site, image, before="true", **options):
 
 @pytest.mark.parametrize("runtime", ["apptainer", "podman"])
 def test_a_job_in_a_container_is_like_any_other(folder, new_site, runtime):
-    command, image = globals()[f"under_{runtime}"](folder)
+    command, image = globals()[f"under_{runtime}"](folder, apart)
     config = f'[containers]\nruntime = "{runtime}"\ncommand = {json.dumps(command)}'
     site = new_site(prefix=APART)
     site.env["HOME"] = str(folder)
@@ -118,7 +126,7 @@ def test_a_job_in_a_container_is_like_any_other(folder, new_site, runtime):
     assert hungry.wait().state == "out_of_memory"
     assert b"sleep 4321" not in subprocess.check_output(["ps", "-eo", "args"])
     if runtime == "podman":
-        assert subprocess.check_output([*APART, *command, "ps", "--all", "--quiet"]) == b""
+        assert apart(*command, "ps", "--all", "--format=json").stdout.strip() == "[]"
 
     for options, words in [
         ({"image": "127.0.0.1:9/none"}, "Cannot pull the image 127.0.0.1:9/none: "),
@@ -130,22 +138,40 @@ def test_a_job_in_a_container_is_like_any_other(folder, new_site, runtime):
         )
 
 
-def test_a_container_gives_an_ordinary_user_no_more_rights():
+@pytest.mark.parametrize("runtime", ["apptainer", "podman"])
+def test_a_container_gives_an_ordinary_user_no_more_rights(folder, runtime):
+    if not APPTAINER.exists():
+        pytest.skip("it installs Headway once more, and so is left to `make test-containers`")
+    uid = pwd.getpwnam(OWNER).pw_uid
+    os.chown(folder, uid, -1)
     with installed_for_everyone(APART) as site:
-        command, image = under_apptainer(site.dir.parent)
-        if site.as_user(OWNER, "test", "-x", APPTAINER).returncode:
-            pytest.skip("other users cannot reach this checkout")
+        for name in ("subuid", "subgid"):  # in the copy of /etc that its jobs see
+            (site.dir.parent / "etc" / name).write_text(f"{OWNER}:200000:65536\n")
         (secret := site.dir.parent / "secret").write_text("root's\n")
         secret.chmod(0o600)
-        config = f'[containers]\nruntime = "apptainer"\ncommand = {json.dumps(command)}'
-        site.up("--shared", "--nodes", 1, "--cpus", 1, config=config)
+        site.up("--shared", "--nodes", 1, "--cpus", 2)
+        own = {"HOME": str(folder), "XDG_RUNTIME_DIR": str(folder)}
+
+        def run(*words, options=()):
+            return site.as_user(OWNER, site.command, "run", *options, "--", *words, env=own)
+
+        command, image = globals()[f"under_{runtime}"](folder, run)
+        config = f'[containers]\nruntime = "{runtime}"\ncommand = {json.dumps(command)}\n'
+        # To share the node's, rootless Podman needs /dev/mqueue, which a container may lack.
+        site.configure(config + 'options = ["--ipc=private"]' * (runtime == "podman"))
+        words = "submit", "--image", image, "--", "sh", "-c", f"touch up; {GATE}"
+        beside = site.api.job(site.by(OWNER, *words, env=own).strip())
+        until((site.dir / "up").exists)
+
         inside = "ls /etc/this-*; id -u; grep CapEff /proc/self/status; touch mine; cat /mnt/secret"
-        words = "--image", image, "--mount", f"{secret.parent}:/mnt", "--", "sh", "-c", inside
-        done = site.as_user(OWNER, site.command, "run", *words)
-        uid = pwd.getpwnam(OWNER).pw_uid
-        assert done.stdout.split() == ["/etc/this-is-the-image", str(uid), "CapEff:", "0" * 16]
-        assert done.returncode == 1 and "Permission denied" in done.stderr
-        assert (site.dir / "mine").stat().st_uid == uid
+        done = run(
+            "sh", "-c", inside, options=("--image", image, "--mount", f"{secret.parent}:/mnt")
+        )
+        said = ["/etc/this-is-the-image", str(uid), "CapEff:", "0" * 16]
+        assert (done.stdout.split(), done.returncode) == (said, 1), done.stderr
+        assert "Permission denied" in done.stderr and (site.dir / "mine").stat().st_uid == uid
+        (site.dir / "gate").touch()
+        assert beside.wait().state == "completed"
 
 
 @pytest.mark.parametrize(

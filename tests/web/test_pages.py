@@ -49,12 +49,12 @@ def test_an_array_leads_to_its_failed_tasks(site, web):
 
 def test_a_job_shows_its_attempts_and_the_end_of_its_log_as_a_terminal_would(site, web):
     script = r"seq 30000; printf '10%%\r\033[32m100%%\033[0m\r\n\377\n'; exit 3"
-    job = site.sh(script, retries=1).wait()
+    job = site.sh(script, retries=1, memory="90M", time="9m").wait()
     page = web.get(f"/jobs/{job.id}").text
     lines = re.search(r"<pre.*?>\n(.*)</pre>", page, re.S)[1].splitlines()
     assert lines[-3:] == ["30000", "100%", "\ufffd"]
     assert lines[0] == str(30003 - len(lines))  # it begins with a whole line
-    assert re.search("Attempts .* 1 failed .* 2 failed", text_of(web, f"/jobs/{job.id}"))
+    assert re.search("Attempts .* 1 failed .* 90M, 9m .* 2 failed", text_of(web, f"/jobs/{job.id}"))
     (site.dir / f"headway-{job.id}.out").unlink()
     assert "The file is not there." in text_of(web, f"/jobs/{job.id}")
 
