@@ -37,3 +37,14 @@ def test_a_profile_may_set_bash_env_too(on_path, command, shell):
     )
     subprocess.run([*SUBMIT[command], "job", "a b", "c"], cwd=site.dir, check=True)
     assert site.read("out").splitlines()[-1] == f"{site.home.path}/bin/srun /dev/null a b 2"
+
+
+def test_get_user_env_adds_what_a_profile_exports(on_path):
+    site = on_path
+    profile = "echo noise; export A=login B='two\nlines' PATH=/opt/own:/usr/bin:/bin"
+    (site.dir / ".profile").write_text(profile + "; module() { echo loads; }; export -f module")
+    (site.dir / "job").write_text('#!/bin/bash\necho "$A $B $PATH $1"; module')
+    options = ["--get-user-env=L", f"--export=A=job,HOME={site.dir}"]
+    subprocess.run([*SUBMIT["sbatch"], *options, "job", "a b"], cwd=site.dir, check=True)
+    path = f"{site.home.path}/bin:/opt/own:/usr/bin:/bin"
+    assert site.read("out") == f"job two\nlines {path} a b\nloads\n"

@@ -166,10 +166,12 @@ def test_the_components_of_a_job_have_their_own_sizes(cluster):
         "#SBATCH hetjob",
         "#SBATCH -n2 -c1 -N1",
         "echo $SLURM_HET_SIZE $SLURM_JOB_CPUS_PER_NODE_HET_GROUP_0 $SLURM_NTASKS_HET_GROUP_1",
+        'echo $(scontrol show hostnames "$SLURM_JOB_NODELIST_HET_GROUP_1" | wc -l)',
+        "echo $SLURM_JOB_NUM_NODES_HET_GROUP_1 $SLURM_TASKS_PER_NODE_HET_GROUP_1",
         "srun --het-group=1 echo second",
         "srun --het-group=0 echo first",
     )
-    assert cluster.output_of(script) == ["2 3 2", "second", "second", "first"]
+    assert cluster.output_of(script) == ["2 3 2", "1", "1 2", "second", "second", "first"]
 
 
 def test_one_step_spans_the_components(cluster):
@@ -198,3 +200,8 @@ def test_named_nodes_keep_the_cluster_s_order(cluster):
     assert labelled(cluster, "-w", "n2,n1", *WHERE) == ["n1", "n2"]
     step = ["srun", "-l", "-w", "n2,n1", *WHERE]
     assert sorted(cluster.lines("salloc", "-N2", *step)) == ["0: n1", "1: n2"]
+
+
+def test_the_umask_travels_unless_a_variable_names_another(cluster):
+    script = "umask 027; srun sh -c umask; SLURM_UMASK=0077 srun sh -c umask"
+    assert cluster.lines("sh", "-c", script) == ["0027", "0077"]

@@ -92,7 +92,7 @@ def test_only_these_options_are_taken_with_a_warning():
     tables = (import_module(commands()[name]).TABLE for name in ("sbatch", "srun", "qsub", "qrsh"))
     warned = {each.key for t in tables for each in t.options if each.status == "no effect, warns"}
     assert warned <= {
-        *("cpu-freq", "gpu-freq", "dl", "js", "get-user-env", "mem-update", "delay-boot"),
+        *("cpu-freq", "gpu-freq", "dl", "js", "mem-update", "delay-boot"),
         *("switches", "segment", "spread-segments", "consolidate-segments", "network", "stepmgr"),
         *("acctg-freq", "profile", "power", "context", "cluster-constraint", "slurmd-debug"),
         *("msg-timeout", "threads", "treewidth", "compress", "bcast-exclude", "send-libs"),

@@ -209,3 +209,8 @@ def test_a_running_job_is_given_an_end_time(cluster):
     job = cluster.running("-t", "5")
     cluster.out("scontrol", "update", f"JobId={job}", "EndTime=now+50hours")
     assert cluster.queue(job, "%l").startswith("2-02:0")
+
+
+def test_a_listing_shows_the_hardware_that_was_asked_for(cluster):
+    job = cluster.held("--oversubscribe", "--sockets-per-node=1", "--cores-per-socket=2")
+    assert cluster.queue(job, "%h %z") == "YES 1:2:*"

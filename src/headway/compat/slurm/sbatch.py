@@ -103,10 +103,14 @@ def _submission(
         raise Failure("A heterogeneous job cannot be an array.")
     here, in_array = payloads.working_directory(), bool(array)
     default_output = "slurm-{id}_{index}{unique}.out" if in_array else "slurm-{own_id}{unique}.out"
+    exported, interpreter = _exported(given), login.interpreter_for(script)
+    if "get-user-env" in given:
+        has_path = exported.get("PATH") not in (None, environment.SYSTEM_PATH)
+        interpreter = login.with_login_variables(interpreter, has_path)
     program: drafts.Program = {
         "directory": payloads.working_directory(given.get("chdir") or None),
         "runs": "once",
-        "interpreter": login.interpreter_for(script),
+        "interpreter": interpreter,
         "limits": binding.passed_limits(given),
         "script": "script",
         "environment": "environment",
@@ -134,7 +138,7 @@ def _submission(
     templates = environment.templates(variables, "JOB {own_id}", with_pid)
     return job, {
         "script": script,
-        "environment": payloads.pack_environment(_exported(given)),
+        "environment": payloads.pack_environment(exported),
         "templates": payloads.pack_templates(templates),
     }
 

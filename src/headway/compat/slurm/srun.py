@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     Plan = tuple[drafts.Shape, list[str], list[str]]  # with the node of each task, and the command
 
 
-TABLE = Table("srun", "[OPTION...] COMMAND [ARGUMENT...]", job_options.for_srun())
+TABLE = Table("srun", "[OPTIONS] executable [args...]", job_options.for_srun())
 complain = command.with_exit_codes(
     command.complainer("srun", "srun: error: Unable to allocate resources: ", 255)
 )
@@ -208,7 +208,7 @@ def _program(given: Given, job: JobView) -> drafts.Program:
         "reports_exits": True,
         "unbuffered": "unbuffered" in given,
         "append": environment.appends(given),
-        "umask": payloads.current_umask(),
+        "umask": _umask(),
         "grace": KILL_WAIT,
         "fail_together": given.get("kill-on-bad-exit", "0") != "0",
         "cyclic": distribution.method(given) == "cyclic",
@@ -222,6 +222,14 @@ def _program(given: Given, job: JobView) -> drafts.Program:
     elif "pty" in given:
         TABLE.warn("--pty has no effect, as standard input is not a terminal.")
     return program
+
+
+def _umask() -> int:
+    """SLURM_UMASK counts unless it only describes the step in which this runs."""
+    text = inheritance.inherited().get("SLURM_UMASK", "")
+    if text and (len(text) > 4 or text.strip("01234567")):
+        raise Failure(f"SLURM_UMASK must be an octal number, not {text[:20]!r}.")
+    return int(text, 8) & 0o777 if text else payloads.current_umask()
 
 
 def _shortage(error: Refused, job: JobView, shape: drafts.Shape) -> str:

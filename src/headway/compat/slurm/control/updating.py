@@ -282,7 +282,8 @@ def _cpus_of_task(text: str, job: Job) -> drafts.Changes:
 
 
 def _sharing(text: str, job: Job) -> drafts.Changes:
-    return {"shape": {"exclusive": text.lower() != "ok" and not is_yes("OverSubscribe", text)}}
+    word = "OK" if text.lower() == "ok" else "YES" if is_yes("OverSubscribe", text) else "NO"
+    return {"shape": {"exclusive": word == "NO"}, "labels": [("oversubscribe", word)]}
 
 
 def _tasks_on_node(text: str, job: Job) -> drafts.Changes:

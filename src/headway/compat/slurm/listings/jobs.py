@@ -183,6 +183,15 @@ class Job(Run):
         return self.view["project"] or named
 
     @property
+    def least_hardware(self) -> list[str]:
+        keys = ("sockets-per-node", "cores-per-socket", "threads-per-core")
+        return [self.labels.get(key, "*") for key in keys]
+
+    @property
+    def sharing(self) -> str:
+        return "NO" if self.shape["exclusive"] else self.labels.get("oversubscribe", "OK")
+
+    @property
     def qos(self) -> str:
         """Likewise where no classes are."""
         return self.shape["service_class"] or self.labels.get("qos", "normal")

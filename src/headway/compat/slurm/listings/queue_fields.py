@@ -25,9 +25,7 @@ NULL = "(null)"
 
 # What no job here has: the letter, name, heading and value, with blanks between them.
 _CONSTANTS = (
-    "H Sockets SOCKETS_PER_NODE *,I Cores CORES_PER_SOCKET *,"
-    "J Threads THREADS_PER_CORE *,X CoreSpec CORE_SPEC N/A,"
-    "z SCT S:C:T *:*:*,s SelectJobInfo  , admin_comment ADMIN_COMMENT (null),"
+    "X CoreSpec CORE_SPEC N/A,s SelectJobInfo  , admin_comment ADMIN_COMMENT (null),"
     " system_comment SYSTEM_COMMENT (null), AllocSID ALLOC_SID 0, AssocID ASSOC_ID 0,"
     " BoardsPerNode BOARDS_PER_NODE 0, BurstBuffer BURST_BUFFER (null),"
     " BurstBufferState BURST_BUFFER_STATE (null), ClusterFeature CLUSTER_FEATURES (null),"
@@ -99,7 +97,11 @@ _OF_JOBS: list[Field[Job]] = [
     ("F", "ArrayJobID", "ARRAY_JOB_ID", lambda j: j.array_id),
     ("g", "GroupName", "GROUP", lambda j: group_name(j.view["user"])),
     ("G", "GroupID", "GROUP", lambda j: user_ids(j.view["user"])[1]),
-    ("h", "OverSubscribe", "OVER_SUBSCRIBE", lambda j: "NO" if j.shape["exclusive"] else "OK"),
+    ("h", "OverSubscribe", "OVER_SUBSCRIBE", lambda j: j.sharing),
+    ("H", "Sockets", "SOCKETS_PER_NODE", lambda j: j.least_hardware[0]),
+    ("I", "Cores", "CORES_PER_SOCKET", lambda j: j.least_hardware[1]),
+    ("J", "Threads", "THREADS_PER_CORE", lambda j: j.least_hardware[2]),
+    ("z", "SCT", "S:C:T", lambda j: ":".join(j.least_hardware)),
     ("i", "JobArrayID", "JOBID", lambda j: j.label),
     ("j", "Name", "NAME", lambda j: j.view["name"]),
     ("k", "Comment", "COMMENT", lambda j: j.view["comment"] or NULL),

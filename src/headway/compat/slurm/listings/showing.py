@@ -104,16 +104,17 @@ def _resource_lines(job: Job, details: bool) -> list[str]:
         f"NodeList={job.node_list}",
         *(f"BatchHost={name}" for name in view["nodes"][:1]),
         f"NumNodes={nodes} NumCPUs={view['cpus']} NumTasks={view['procs']} "
-        f"CPUs/Task={job.cpus_per_task} ReqB:S:C:T=0:0:*:*",
+        f"CPUs/Task={job.cpus_per_task} ReqB:S:C:T=0:0:{':'.join(job.least_hardware[1:])}",
         f"TRES={jobs.joined(job.tres().items())}",
-        f"Socks/Node=* NtasksPerN:B:S:C={shape['procs_per_node'] or 0}:0:*:* CoreSpec=*",
+        f"Socks/Node={job.least_hardware[0]} "
+        f"NtasksPerN:B:S:C={shape['procs_per_node'] or 0}:0:*:* CoreSpec=*",
         *(_held_lines(job) if details else []),
         f"MinCPUsNode={job.least_cpus} MinMemory{'CPU' if per == 'cpu' else 'Node'}="
         f"{size_text(memory)} MinTmpDiskNode={size_text(job.disk)}",
         f"Features={job.features or _NULL} DelayBoot=00:00:00",
         *([f"Prefer={job.labels['prefer']}"] if "prefer" in job.labels else []),
         *([f"Reservation={reservation}"] if reservation else []),
-        f"OverSubscribe={'NO' if shape['exclusive'] else 'OK'} "
+        f"OverSubscribe={job.sharing} "
         f"Contiguous={int(shape['contiguous'])} "
         f"Licenses={job.labels.get('licenses', _NULL)} Network={_NULL}",
     ]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 STREAMS: Final = ("input", "output", "error")
 NO_INDEX = "4294967294"  # what Slurm puts for the task of a job that is no array
-_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 _OF_JOB = {
     "CLUSTER_NAME": CLUSTER,
@@ -209,7 +209,7 @@ def exported(export: str, available: dict[str, str]) -> dict[str, str]:
     if _exports_all(export):
         chosen = dict(available)
     else:
-        chosen = {"PATH": _SYSTEM_PATH}
+        chosen = {"PATH": SYSTEM_PATH}
         chosen |= {k: v for k, v in available.items() if k.startswith(("SLURM_", "SLURMD_"))}
     for item in _items(export):
         name, assigns, value = item.partition("=")

@@ -150,7 +150,6 @@ def _of_programs() -> list[Option]:
 
 def _of_allocations() -> list[Option]:
     return [
-        warned("--get-user-env", "[MODE]", "For a login's variables, begin with #!/bin/bash -l."),
         honoured("--wait-all-nodes", "0|1", "A job starts when all its nodes are ready."),
     ]
 
@@ -166,6 +165,7 @@ def for_sbatch() -> list[Option]:
     return [
         honoured("-a --array", "INDICES", "Tasks, as in 0-99:2%10."),
         honoured("--export-file", "FILE", "The environment, as NAME=VALUE ended by NULs."),
+        honoured("--get-user-env", "[MODE]", "Add the variables of a login to bash on its node."),
         honoured("--ignore-pbs", "", "Pass over #PBS and #BSUB lines."),
         honoured("--kill-on-invalid-dep", "yes|no", "Cancel it if a dependency cannot be met."),
         honoured("--no-requeue", "", "Never run it again by itself."),
@@ -189,6 +189,7 @@ def for_salloc() -> list[Option]:
         honoured("--no-shell", "", "Return at once, and hold the nodes until `scancel`."),
         honoured("--bell", "", "Ring when it starts; by default only after ten seconds' wait."),
         honoured("--no-bell", "", "Never ring."),
+        warned("--get-user-env", "[MODE]", "The command runs here, with your variables."),
         *_of_attached(),
         *_of_allocations(),
         *_of_any_job(),

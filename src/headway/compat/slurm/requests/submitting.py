@@ -9,7 +9,7 @@ from functools import cached_property
 
 from headway.compat.options import Given, Table
 from headway.compat.slurm import KILL_WAIT, USUAL_PRIORITY, command, values
-from headway.compat.slurm.command import listed, say
+from headway.compat.slurm.command import Failure, listed, say
 from headway.compat.slurm.launching import pyxis
 from headway.compat.slurm.requests import binding, environment, shapes
 from headway.model.errors import HeadwayError, Invalid, Refused
@@ -32,10 +32,11 @@ _KINDS = {
     "afternotok": "failed",
     "afterok": "ok",
 }
+_NICEST = 2**31 - 3
 # Options that listings show as they were written. Each is kept as a label of its own name.
 _KEPT = (
     "account qos wckey licenses gres gpus gpus-per-node gpus-per-task reservation mincpus "
-    "extra prefer"
+    "extra prefer sockets-per-node cores-per-socket threads-per-core"
 )
 
 
@@ -44,6 +45,8 @@ def describe(
 ) -> drafts.Submission:
     """`others` are the further components of a heterogeneous job."""
     labels = [(key, given[key]) for key in _KEPT.split() if given.get(key)]
+    if "oversubscribe" in given:
+        labels.append(("oversubscribe", "YES"))
     if "mincpus" in given:  # for an update of that
         labels.append(("cpus-per-task", given.get("cpus-per-task", "1")))
     after, after_any = dependencies(given.get("dependency"))
@@ -129,6 +132,8 @@ def _priority(given: Given) -> int:
         return USUAL_PRIORITY
     asked = values.count(given.get("priority", "0"), "--priority", 0) or USUAL_PRIORITY
     nice = values.integer(given["nice"] or "100", "--nice") if "nice" in given else 0
+    if abs(nice) > _NICEST:
+        raise Failure(f"Invalid --nice value, out of range (+/- {_NICEST})", 255)
     return max(-(2**31), min(2**31, asked - USUAL_PRIORITY - nice))
 
 
