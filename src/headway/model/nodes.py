@@ -69,6 +69,8 @@ class Node(Record):
     outdated: bool = False  # its agent is of an earlier release: it keeps its jobs, and gets none
     reboot: Literal["", "due", "ordered"] = ""
     returns: bool = False  # to service, after that reboot
+    changed_at: float | None = None  # when it last left service, or came back
+    changed_by: str = ""  # the operator, unless that was for a fault
 
     @property
     def takes_jobs(self) -> bool:

@@ -145,3 +145,15 @@ def test_a_partition_admits_only_its_accounts_and_sreport_adds_up(own_site, clus
     whole, own = (line.split("|") for line in cluster.lines("sreport", *words))
     assert (whole[:2], own[:2]) == (["physics", ""], ["physics", user])
     assert int(whole[2]) == int(own[2]) >= 2
+
+
+def test_a_drained_node_says_who_did_that_and_when(cluster):
+    cluster.out("scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason=fan")
+    try:
+        reason, user, moment = cluster.out("sinfo", "-hR", "-o", "%E %U %H").split()
+        shown = cluster.out("scontrol", "show", "node", "n2")
+    finally:
+        cluster.out("scontrol", "update", "NodeName=n2", "State=RESUME")
+    name = cluster.out("id", "-un").strip()
+    assert (reason, user, moment[:2]) == ("fan", f"{name}({os.getuid()})", "20")
+    assert f"Reason=fan [{name}@{moment}]" in shown

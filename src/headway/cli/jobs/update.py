@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 def update(select: Selector, everything: bool, **changes: Any) -> None:
     """Change jobs that have not ended.
 
-    Of a running job, only the time limit, queue, priority, name and comment can change.
+    Of a running job, only the time limit, queue, priority, name and comment can change;
+    and a script can give nodes back.
     """
     if all(value is None for value in changes.values()):
         raise click.UsageError("Say what to change, as in: headway update 12 --time 2h")

@@ -24,6 +24,7 @@ def _change(
     node.service = states.TRANSITIONS[node.service, event]
     node.reason, node.suspect, node.reported_by = reason[: limits.TEXT_LENGTH], suspect, ""
     node.reboot, node.returns = "", False
+    node.changed_at, node.changed_by = cluster.now, ""
     cluster.checked.pop(node.name, None)
     cluster.streaks.pop(node.name, None)
     if suspect:

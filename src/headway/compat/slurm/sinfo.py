@@ -105,6 +105,11 @@ def _state(node: Node, short: bool) -> str:
     return (STATES[node.state] if short else node.state) + "*" * (not node.responds)
 
 
+def _closer_with_id(node: Node) -> str:
+    name = node.closer
+    return name if name == "Unknown" else f"{name}({values.user_ids(name)[0]})"
+
+
 def _partition(line: Line) -> str:
     return str(line.partition["name"] + "*" * line.partition["default"])
 
@@ -145,6 +150,11 @@ _DIVIDING: list[Field[Line]] = [
     ("R", "PartitionName", "PARTITION", lambda x: x.partition["name"]),
     ("t", "StateCompact", "STATE", lambda x: x.first(lambda n: _state(n, True))),
     ("T", "StateLong", "STATE", lambda x: x.first(lambda n: _state(n, False))),
+    ("H", "TimeStamp", "TIMESTAMP", lambda x: x.first(lambda n: n.closed_at)),
+    ("u", "User", "USER", lambda x: x.first(lambda n: n.closer)),
+    ("U", "UserLong", "USER", lambda x: x.first(_closer_with_id)),
+    ("", "Comment", "COMMENT", lambda x: x.first(lambda n: n.text("comment") or NULL)),
+    ("", "Extra", "EXTRA", lambda x: x.first(lambda n: n.text("extra") or NULL)),
     ("", "AllocMem", "ALLOCMEM", lambda x: x.first(lambda n: n.used_memory)),
     ("", "GresUsed", "GRES_USED", lambda x: x.first(lambda n: n.gres(used=True) or NULL)),
     ("", "StateComplete", "STATECOMPLETE", lambda x: x.first(lambda n: "+".join(n.flags))),
@@ -170,12 +180,12 @@ _FIELDS: list[Field[Line]] = [
     ("N", "NodeList", "NODELIST", lambda x: jobs.fold([node.name for node in x.nodes])),
     *constants(
         "B MaxCPUsPerNode MAX_CPUS_PER_NODE UNLIMITED,"
-        "h OverSubscribe OVERSUBSCRIBE NO,H TimeStamp TIMESTAMP Unknown,"
+        "h OverSubscribe OVERSUBSCRIBE NO,"
         "I PriorityJobFactor PRIO_JOB_FACTOR 1,M PreemptMode PREEMPT_MODE OFF,"
         "p PriorityTier PRIO_TIER 1,"
-        "S AllocNodes ALLOCNODES all,u User USER Unknown,U UserLong USER Unknown,"
+        "S AllocNodes ALLOCNODES all,"
         f"v Version VERSION {RELEASE},V Cluster CLUSTER N/A,w Weight WEIGHT 1,"
-        " Comment COMMENT (null), Extra EXTRA (null), Port PORT 0"
+        " Port PORT 0"
     ),
 ]
 

@@ -160,6 +160,7 @@ def change_nodes(context: Context, request: ChangeNodes) -> object:
         else:
             membership.remove(cluster, node)
             del context.state.node_keys[node.key]
+        node.changed_by = context.user
     return {}
 
 

@@ -48,6 +48,8 @@ def node_view(cluster: Cluster, node: Node, reservation: int | None) -> View:
         "state": state,
         "reachable": node.reachable,
         "reason": "; ".join(filter(None, reasons)),
+        "changed_at": node.changed_at,
+        "changed_by": node.changed_by,
         "cpus": hardware.cpus,
         "free_cpus": max(0, free["cpus"]),
         "memory": hardware.memory,

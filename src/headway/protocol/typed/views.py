@@ -192,6 +192,8 @@ class NodeView(TypedDict):
     state: str
     reachable: bool
     reason: str
+    changed_at: float | None  # when it last left service, or came back
+    changed_by: str  # the operator, if one did that
     cpus: int
     free_cpus: int
     memory: int

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from headway.compat.slurm.listings import jobs
-from headway.compat.slurm.values import MEBIBYTE
+from headway.compat.slurm.values import MEBIBYTE, moment_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -81,6 +81,15 @@ class Node:
         amounts: dict[str, float] = {"cpus": self.used_cpus, "memory": self.used_memory * MEBIBYTE}
         amounts["gpus"] = view["gpus"] - view["free_gpus"] if view["jobs"] else 0
         return jobs.joined(jobs.tres(amounts, 0).items())
+
+    @property
+    def closer(self) -> str:
+        """Who gave its reason."""
+        return (self.view["reason"] and self.view["changed_by"]) or "Unknown"
+
+    @property
+    def closed_at(self) -> str:
+        return moment_text(self.view["changed_at"] if self.view["reason"] else None)
 
     def text(self, attribute: str) -> str:
         return str(self.view["attributes"].get(attribute, ""))

@@ -150,7 +150,7 @@ def node_lines(node: Node) -> list[str]:
         f"Partitions={','.join(view['partitions'])} ",
         f"CfgTRES={node.tres()}",
         f"AllocTRES={node.tres(used=True)}",
-        *([f"Reason={node.reason}"] if node.reason else []),
+        *([f"Reason={node.reason} [{node.closer}@{node.closed_at}]"] if node.reason else []),
         *(f"{key.title()}={text}" for key in ("comment", "extra") if (text := node.text(key))),
     ]
 
