@@ -11,11 +11,12 @@ from msgspec.structs import replace
 
 from headway.cluster.jobs import attempts
 from headway.cluster.nodes import leases
+from headway.controller.calls.executors import Executors
 from headway.controller.engine import Engine
 from headway.scheduling.queues.gates import Gate
 from headway.scheduling.site.budgets import Balance, Budgets
 from tests.faults.simulation.clock import Violation
-from tests.faults.simulation.world import FAULTS, World
+from tests.faults.simulation.world import FAULTS, World, has_executor
 
 SEEDS = 200
 _BATCH = 50
@@ -34,7 +35,7 @@ def test_no_promise_is_broken(first):
     causes = ("exit", "timeout", "cancelled", "requeued", "preempted", "node-lost", "node-fault")
     wanted = [*FAULTS, *(f"attempt ended by {cause}" for cause in causes), "lease lapsed"]
     wanted += ["message repeated", "message overtaken", "crash after a commit", "sent ahead"]
-    wanted += ["node given back"]
+    wanted += ["node given back", "call ended with: value"]
     wanted += [f"turns with a job that waits for: {code}" for code in ("budget", "class-limit")]
     assert [what for what in wanted if not seen[what]] == []
 
@@ -93,6 +94,16 @@ def without_class_limits(patch):
     patch.setattr(Gate, "excess", lambda *_: None)
 
 
+def without_storing_what_workers_hold(patch):
+    save = Executors.save_worker
+
+    def forget_its_calls(executors, worker):
+        save(executors, worker)
+        executors._batch().records["worker", str(worker.job)] = replace(worker, held=())
+
+    patch.setattr(Executors, "save_worker", forget_its_calls)
+
+
 def violations(seeds):
     for seed in seeds:
         try:
@@ -115,3 +126,9 @@ def violations(seeds):
 def test_a_missing_safeguard_is_caught(monkeypatch, sabotage, words):
     sabotage(monkeypatch)
     assert any(words in violation for violation in violations(range(SEEDS)))
+
+
+def test_a_call_with_two_workers_is_caught(monkeypatch):
+    without_storing_what_workers_hold(monkeypatch)
+    seeds = filter(has_executor, range(2 * SEEDS))
+    assert any("Calls: two have" in violation for violation in violations(seeds))

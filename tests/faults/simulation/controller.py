@@ -81,6 +81,8 @@ class Controller:
         commits = world.store.commits
         try:
             engine.turn(self.clocks.wall(), self._steady)
+            while world.executor and engine.has_reads and not engine.resting:  # it collects
+                engine.read_some()
         except Crash:
             self.stop(world.rng.expovariate(1))
             return

@@ -8,6 +8,7 @@ from headway.cluster import invariants
 from headway.model.jobs import STARTED, State
 from headway.protocol import requests as r
 from tests.faults.simulation.auditor import Auditor
+from tests.faults.simulation.calls import WORKER
 from tests.faults.simulation.clock import Violation
 from tests.faults.simulation.store import encode
 from tests.faults.simulation.users import LICENCES
@@ -74,6 +75,8 @@ class Judge:
             if earlier:
                 same = (earlier.name, earlier.index) == (job.name, job.index)
                 demand(same, 1, "id", job.id, "was used again")
+            elif job.name == WORKER:
+                self._world.seen["workers"] += 1
             elif job.array_id is None:
                 demand(
                     self._ids.setdefault(job.name, job.id) == job.id, 1, job.name, "is there twice"

@@ -16,7 +16,7 @@ class Crash(BaseException):
 
 
 class FakeStore:
-    database = None  # only pruning uses it, and no simulation lasts long enough for that
+    database = None  # real in a world with an executor, and holds only its calls and results
 
     def __init__(self, world):
         self._world = world
@@ -54,6 +54,8 @@ class FakeStore:
                 rows[key] = encode(value)
         self.blobs |= {digest: data for digest, (_, data) in batch.blobs.items()}
         self.replies |= batch.replies
+        if self.database:
+            batch.calls.write(self.database)
         self._world.judge.stored([self.job(job.id) for job in batch.jobs])
 
     def records(self, kind, shape):

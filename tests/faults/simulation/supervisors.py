@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from headway.agent.messages import job_part, lapsed
 from headway.protocol import link
+from tests.faults.simulation.calls import WORKER
 
 _SLOWEST_KILL = 1.5  # seconds from SIGKILL until the last process is gone
 
@@ -145,6 +146,8 @@ class Supervisors:
         if launch.slot:
             self._queues.setdefault(launch.slot, deque())
         self._world.judge.began(process, self._machine)
+        if self._world.judge.jobs[launch.part[0]].name == WORKER and not launch.part[2]:
+            self._world.executor.began(process, self._machine)
         self._watch_time(process)
         if launch.part[2] and self.running[job_part(launch.part)].how:
             self._stop(process, "stopped", 0)
@@ -173,8 +176,11 @@ class Supervisors:
         elif process.barriers and process.fence.number < process.barriers:
             self._reach(process, process.fence.number + 1)
         else:
-            process.how = "exit"
-            self._die(process)
+            self.exit(process)
+
+    def exit(self, process):
+        process.how = "exit"
+        self._die(process)
 
     def _is_here(self, process):
         return self.running.get(process.part) is process

@@ -149,6 +149,7 @@ class Users:
             shape |= {"project": "grant", "time": shape["time"] or 5}
         rules = Rules(
             retries=rng.choice((0, 0, 1)),
+            grow_time=1 + self._count % 2,
             rerun=rng.random() < 0.85,
             outlives_nodes=runs == "once" and self._count % 3 == 0,
             attached=not array and rng.random() < 0.05,

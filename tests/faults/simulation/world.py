@@ -3,15 +3,18 @@
 import random
 import secrets
 from collections import Counter
+from contextlib import closing, nullcontext
 from functools import cache
 from typing import NamedTuple
 from unittest import mock
 
 from headway.controller import engine, groups, loading
+from headway.controller.store.database import Database
 from headway.controller.store.records import Settings
 from headway.controller.store.store import Batch
 from headway.model import config
 from headway.model.nodes import Hardware, Node
+from tests.faults.simulation.calls import Executor
 from tests.faults.simulation.clock import Timeline, Violation
 from tests.faults.simulation.controller import Controller
 from tests.faults.simulation.judge import Judge
@@ -36,6 +39,10 @@ class Weather(NamedTuple):
     crashing: float = 0.0
 
 
+def has_executor(seed):
+    return seed % 8 == 5
+
+
 class World:
     def __init__(self, seed, tell=None):
         rng = self.rng = random.Random(seed)
@@ -51,6 +58,7 @@ class World:
         self.leases = rng.choice(((5,), (5, 9), (5, 3600), (3600,)))
         self.judge, self.store = Judge(self), FakeStore(self)
         self.controller, self.users = Controller(self), Users(self)
+        self.executor = Executor(self) if has_executor(seed) else None
         self.machines = {
             name: Machine(self, name, Hardware(rng.choice((2, 2, 4)), 16))
             for name in "abc"[: rng.choice((2, 3))]
@@ -78,7 +86,9 @@ class World:
         log = mock.Mock(exception=_fail_loudly, info=self._log, error=self._log)
         # In some worlds, even a short queue is loaded over many turns.
         pace = {"AT_ONCE": 1, "IN_A_TURN": 1} if self._loads_slowly else {"IN_A_TURN": 200}
+        self.store.database = self.executor and Database(":memory:")
         with (
+            closing(self.store.database) if self.executor else nullcontext(),
             mock.patch.multiple(loading, **pace),
             mock.patch.object(engine, "log", log),
             mock.patch.object(groups, "of", lambda user, now: ()),
@@ -100,6 +110,8 @@ class World:
         self.controller.start()
         for machine in self.machines.values():
             machine.start_agent()
+        if self.executor:
+            self.time.at(1, self.executor.start)
         kinds = ["link cut", *rng.sample(list(FAULTS), rng.randint(2, len(FAULTS)))]
         # Bunched together, since it is in one another's wake that faults do harm.
         moments = [rng.uniform(1, STORM_SECONDS - 3) for _ in range(5)]
@@ -130,11 +142,15 @@ class World:
             if any(job.held or job.state == "suspended" for job in self.judge.unfinished()):
                 self.users.release_everything()
             self.time.run_until(self.time.now + 2)
+        if self.executor:
+            self.executor.check_at_rest(self.controller.engine.state.executors)
         self.judge.check_at_rest(self.controller.engine.state.cluster)
 
     def _is_at_rest(self):
         engine = self.controller.engine
         if not engine or engine.resting or self.judge.unfinished() or self.users.unanswered:
+            return False
+        if self.executor and not self.executor.is_done():
             return False
         return not engine.state.cluster.notices and all(
             engine.state.cluster.nodes[name].takes_jobs
