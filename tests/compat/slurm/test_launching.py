@@ -1,6 +1,5 @@
 """What srun and sbatch do with tasks, their input and output, limits and variables."""
 
-import os
 import re
 import signal
 import socket
@@ -67,12 +66,12 @@ def test_every_pattern_in_a_file_name(cluster):
 
 
 def test_ctrl_c_once_tells_how_the_tasks_are_and_twice_ends_them(cluster):
-    words = ["srun", "-n2", "sh", "-c", f"touch up.$SLURM_PROCID; {cluster.GATE}; touch outlived"]
+    words = ["srun", "-n2", "sh", "-c", f"echo here >&2; {cluster.GATE}; touch outlived"]
     with (
         open(cluster.dir / "said", "w") as said,
         subprocess.Popen(words, cwd=cluster.dir, env=cluster.env, stderr=said) as srun,
     ):
-        cluster.until(lambda: len(cluster.names("up.*")) == 2)
+        cluster.until(lambda: cluster.read("said").count("here") == 2)
 
         def press():
             srun.send_signal(signal.SIGINT)
@@ -181,9 +180,9 @@ def test_one_step_spans_the_components(cluster):
 
 
 def test_a_task_is_bound_to_the_cpu_that_is_named(site, cluster):
-    cpu = max(os.sched_getaffinity(0))
-    words = ["--exclusive", f"--cpu-bind=verbose,map_cpu:{cpu}", "grep", "Cpus_allowed_list"]
-    done = cluster.run("srun", *words, "/proc/self/status")
+    whole, shown = ["--exclusive", "-w", "n1"], ["grep", "Cpus_allowed_list", "/proc/self/status"]
+    cpu = int(re.findall(r"\d+", cluster.out("srun", *whole, *shown))[-1])
+    done = cluster.run("srun", *whole, f"--cpu-bind=verbose,map_cpu:{cpu}", *shown)
     assert done.stdout.split()[1:] == [str(cpu)], done.stderr
     assert int(re.search(r"mask (\w+) set", done.stderr)[1], 16) == 1 << cpu
     assert "mask 0x" in cluster.run("srun", "--cpu-bind=verbose,none", "true").stderr

@@ -72,7 +72,7 @@ def test_tmp_books_disk_space(own_site, cluster):
     first, second = cluster.running(*most), cluster.submit(*most, "--wrap", "true")
     cluster.eventually(lambda: cluster.queue(second, "%T %r"), "PENDING Resources")
     cluster.open_gate()
-    assert cluster.account(first, "State", "-X") == cluster.account(second, "State", "-X")
+    assert cluster.account(f"{first},{second}", "State", "-X", rows=2) == 2 * ["COMPLETED"]
 
 
 def test_contiguous_nodes_have_no_gap(own_site, cluster):
