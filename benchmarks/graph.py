@@ -67,7 +67,8 @@ def cpu_seconds(jobs):
                 graph.add_node(f"n{number}", 32, 1 << 37)
             began = time.process_time()
             (root,) = graph.add(1, held=True)
-            graph.add(jobs // 5, lambda number: (Dependency("ok", number - 1),))
+            for _ in range(jobs // 5):
+                graph.add(1, lambda number: (Dependency("ok", number - 1),))
             fan = graph.add(jobs // 4, lambda _: (Dependency("ok", root),))
             graph.add(1, lambda _: tuple(Dependency("ok", each) for each in fan))
             alone = Dependency("alone"), Dependency("ok", root)

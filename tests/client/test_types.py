@@ -72,12 +72,13 @@ def test_the_views_are_what_a_cluster_answers(new_site):
     config = '[providers.p]\ntype = "local"\ncpus = 1'
     site = new_site().up("--cpus", 2, "--gpus", 1, "--listen", "127.0.0.1:0", config=config)
     ask = site.wire.ask
+    packed = site.sh("true", output_pack="pack").wait()
     running = site.running(before="headway run -- true", time="1h", gpus=1)
     wide = site.sh("true", cpus=2, time="1h")
     array = site.sh("true", array="1-3", hold=True)
     submission = {"name": "x", "command": ["true"]}
     replies = [
-        *((views.JobView, ask("show", job=each.label, raw=True)) for each in (running, array)),
+        *((views.JobView, ask("show", job=each.label, raw=True)) for each in (running, array, packed)),
         (views.JobPage, ask("jobs")),
         (views.Explanation, ask("why", job=wide.label)),
         (views.Explanation, ask("dry-run", job=submission)),

@@ -44,31 +44,44 @@ class Files:
 
 
 class Tmpdirs:
-    """One that a task left empty is renamed for the next, which is cheaper than making another."""
+    """One that a task left empty is renamed for the next, which is cheaper than making another.
+
+    It is looked into through a descriptor from before it was the user's, never by its path.
+    """
 
     def __init__(self) -> None:
         self._spare = ""
+        self._descriptor = self._uid = -1
 
     def make(self, path: str, account: Account) -> None:
         try:
-            if self._spare and not account.foreign:
+            if self._spare and self._uid == account.uid:
                 os.rename(self._spare, path)
                 self._spare = ""
                 return
+            self.drop_spare()
             os.mkdir(path, 0o700)
+            fresh = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+            if self._descriptor >= 0:
+                os.close(self._descriptor)
+            self._descriptor, self._uid = fresh, account.uid
             if account.foreign:
-                os.chown(path, account.uid, account.gid, follow_symlinks=False)
+                os.fchown(fresh, account.uid, account.gid)
         except OSError as error:
             raise NodeFault(f"Cannot create the job's TMPDIR {path}: {error.strerror}.") from None
 
-    def give_back(self, path: str, account: Account) -> bool:
+    def give_back(self, path: str) -> bool:
         """False if its owner has to empty it. Call `drop_spare` before the end is reported."""
-        self.drop_spare()
-        if not account.foreign:
-            with contextlib.suppress(OSError):
-                if os.lstat(path).st_mode == stat.S_IFDIR | 0o700 and not os.listdir(path):
-                    self._spare = path
-                    return True
+        with contextlib.suppress(OSError):
+            found = os.lstat(path)
+            is_ours = os.path.samestat(found, os.fstat(self._descriptor))
+            if (
+                is_ours
+                and stat.S_IMODE(found.st_mode) == 0o700
+                and not os.listdir(self._descriptor)
+            ):
+                self._spare = path
+                return True
         return _remove_if_empty(path)
 
     def drop_spare(self) -> None:

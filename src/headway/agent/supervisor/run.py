@@ -425,11 +425,7 @@ class Run:
                     "epilog", setup.epilog, variables, setup.hook_timeout
                 )
             ranks, tmpdir = self._ranks, self.work.tmpdir
-            if (
-                self._owns_node
-                and ranks
-                and not self._host.tmpdirs.give_back(tmpdir, ranks.account)
-            ):
+            if self._owns_node and ranks and not self._host.tmpdirs.give_back(tmpdir):
                 pid = ranks.as_user(partial(remove_tree, tmpdir))
                 yield from children.finish(pid, clock() + setup.hook_timeout)
         except OSError as error:

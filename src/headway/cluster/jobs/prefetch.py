@@ -19,7 +19,7 @@ def top_up(cluster: Cluster, started: Iterable[Job]) -> None:
     """Fill the slots that are in use, and those of jobs that have just started."""
     for job in started:
         number = job.attempts[-1].slot
-        if number and job.state is State.RUNNING and _suits(job):
+        if number and job.state is State.RUNNING and _suits(job) and _has_shown(cluster, job):
             slot = Slot(job, deque())
             _send(cluster, number, slot)
             if slot.prefetched:
@@ -41,6 +41,12 @@ def top_up(cluster: Cluster, started: Iterable[Job]) -> None:
 
 def _suits(job: Job) -> bool:
     return not (job.rules.attached or job.program.streams)
+
+
+def _has_shown(cluster: Cluster, job: Job) -> bool:
+    """An array is judged by its own tasks, and not by the user's earlier jobs."""
+    array = cluster.jobs[job.array_id].array if job.array_id else None
+    return array is None or any(array.counts.get(each) for each in (State.COMPLETED, State.FAILED))
 
 
 def _capped(cluster: Cluster, job: Job) -> Job | None:
