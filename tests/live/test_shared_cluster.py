@@ -94,6 +94,7 @@ def test_a_shared_cluster(shared):
     _jobs_run_as_their_user_and_the_controller_as_nobody_special(shared)
     _a_link_to_roots_file_fails_the_job(shared)
     _a_default_name_leaves_a_file_that_exists_alone(shared)
+    _copies_and_mail_have_the_rights_of_the_jobs_user(shared)
     _every_operation_by_every_role(shared)
     _calls_are_their_users_alone(shared)
     _a_user_keeps_only_one_node_out_of_service(shared)
@@ -150,6 +151,22 @@ def _a_default_name_leaves_a_file_that_exists_alone(site):
     site.by(OWNER, "wait", job)
     assert site.by(OWNER, "logs", job) == site.read(f"headway-{job}.2.out") == "mine\n"
     assert site.read(f"headway-{job}.out") == "theirs\n"
+
+
+def _copies_and_mail_have_the_rights_of_the_jobs_user(site):
+    precious, sendmail = site.dir.parent / "precious", site.dir.parent / "sendmail"
+    precious.chmod(0o600)
+    sendmail.write_text(f"#!/bin/sh\ncd {site.dir}; (id -un; cat) >draft; mv draft mail")
+    sendmail.chmod(0o755)
+    before = Path(site.home.config).read_text()
+    site.configure(f'{before}\n[notify]\nsendmail = "{sendmail}"')
+    script = f"headway copy --force $HEADWAY_JOB_ID /etc/passwd {precious} 2>copied"
+    script += f"; ln -sf {precious} log"
+    site.by(OWNER, "submit", "--output=log", "--notify=mailto:", "--", "sh", "-c", script)
+    mail = until(lambda: site.read("mail"))
+    site.configure(before)
+    assert "Permission denied" in site.read("copied") and precious.read_text() == "untouched"
+    assert mail.startswith(f"{OWNER}\n") and "untouched" not in mail
 
 
 def _every_operation_by_every_role(site):
