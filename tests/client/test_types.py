@@ -78,7 +78,10 @@ def test_the_views_are_what_a_cluster_answers(new_site):
     array = site.sh("true", array="1-3", hold=True)
     submission = {"name": "x", "command": ["true"]}
     replies = [
-        *((views.JobView, ask("show", job=each.label, raw=True)) for each in (running, array, packed)),
+        *(
+            (views.JobView, ask("show", job=each.label, raw=True))
+            for each in (running, array, packed)
+        ),
         (views.JobPage, ask("jobs")),
         (views.Explanation, ask("why", job=wide.label)),
         (views.Explanation, ask("dry-run", job=submission)),

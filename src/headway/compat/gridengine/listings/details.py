@@ -146,6 +146,7 @@ def print_unsubmitted(submission: drafts.Submission) -> None:
         "index": None,
         "user": jobs.caller(),
         "state": "pending",
+        "project": "",  # which only the controller can tell
     }
     record = completed({**submission, "array": {"cap": submission["array"].partition("%")[2]}})
     show(Description(Job(view | dict(submission, record=record)), None).lines())
