@@ -54,6 +54,16 @@ def test_a_node_that_fails_what_works_elsewhere_is_drained_before_it_eats_the_ar
     assert node(office) == ("drained", "5 jobs in a row failed to launch, though they start on n2.")
 
 
+def test_nothing_is_sent_ahead_to_a_node_on_which_a_launch_has_failed(office):
+    for _ in range(3):  # so that they are known to be short
+        office.finish(office.run("ann", cpus=4))
+    array = office.run("ann", array="1-100", cpus=4)
+    assert office.cluster.slots
+    for index in range(1, 9):
+        office.finish(f"{array}_{index}", "launch")
+    assert not office.cluster.slots and office.states(f"{array}_9") == ["running"]
+
+
 def test_a_mistyped_command_drains_nothing(office):
     office.add_node("n2", 4)
     office.run("ann", array="1-40", cpus=4, rerun=False, command=("mistyped",))

@@ -28,7 +28,8 @@ def start(cluster: Cluster, job: Job, slices: Allocation) -> Job:
     if job.array is not None:
         job = arrays.take_next(cluster, job)
     job.shape, slot = shape, 0
-    if cluster.prefetches and not job.choices and len(slices) == 1 and slices[0].procs == 1:
+    is_single = not job.choices and len(slices) == 1 and slices[0].procs == 1
+    if cluster.prefetches and is_single and slices[0].node not in cluster.streaks:
         slot = cluster.last_slot = cluster.last_slot + 1
     assign(cluster, job, slices, slot)
     _begin(cluster, job, cluster.now)

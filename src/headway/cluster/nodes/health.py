@@ -2,10 +2,11 @@
 
 from itertools import islice
 
+from headway.cluster.jobs import prefetch
 from headway.cluster.nodes import service
 from headway.cluster.state import Cluster, Streak
 from headway.model.errors import Refused
-from headway.model.jobs import Job, State
+from headway.model.jobs import Attempt, Job, State
 from headway.model.nodes import Load, Node
 from headway.protocol import link
 
@@ -89,10 +90,12 @@ def _likeness(job: Job) -> tuple[str, ...]:
 
 def note_end(cluster: Cluster, node: Node, end: link.Ended) -> None:
     """Before the end is taken in."""
-    job, _ = cluster.live_run(end.part) or (None, None)
+    job, run = cluster.live_run(end.part) or (None, None)
     if job is None or end.part[2] or not cluster.config.cluster.launch_failures:
         return
     if end.how == "launch":
+        if isinstance(run, Attempt) and (slot := cluster.slots.get(run.slot)):
+            prefetch.recall(cluster, slot)  # failures are short, and would be sent ever faster
         streak = cluster.streaks.setdefault(node.name, Streak())
         streak.count, streak.message, streak.user = streak.count + 1, end.message, job.user
         if len(streak.jobs) < _MOST_REMEMBERED:
