@@ -58,8 +58,9 @@ def test_nothing_is_sent_ahead_to_a_node_on_which_a_launch_has_failed(office):
     for _ in range(3):  # so that they are known to be short
         office.finish(office.run("ann", cpus=4))
     array = office.run("ann", array="1-100", cpus=4)
+    office.finish(f"{array}_1")
     assert office.cluster.slots
-    for index in range(1, 9):
+    for index in range(2, 9):
         office.finish(f"{array}_{index}", "launch")
     assert not office.cluster.slots and office.states(f"{array}_9") == ["running"]
 
