@@ -21,7 +21,7 @@ from headway.model.jobs import Job
 from headway.protocol import requests as r
 
 AT_ONCE = 2000  # so few are all loaded before the first turn
-IN_A_TURN = 200
+IN_A_TURN = 64
 
 _NEED_NO_QUEUE = (
     *(r.Status, r.Stop, r.ListNodes, r.ListPartitions, r.ListJobs, r.Show, r.ShowScript),

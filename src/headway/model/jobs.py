@@ -6,10 +6,13 @@ added, with a default; renaming one or changing a default needs a migration.
 """
 
 import math
+import sys
 from enum import StrEnum
+from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from headway.model.indices import Indices
 
@@ -89,6 +92,26 @@ class Shape(Value, frozen=True, cache_hash=True):
         return self.min_time or self.time or 0
 
     least_stay: float = 0.0  # without a limit: the seconds that a borrowed node must have left
+
+
+@lru_cache(maxsize=4096)
+def _shared_need(need: Need) -> Need:
+    return Need(sys.intern(need.name), need.amount, need.per)
+
+
+def lean(shape: Shape) -> Shape:
+    """An equal one that shares its parts with others, which counts when a million all differ."""
+    needs = tuple(map(_shared_need, shape.needs))
+    return replace(shape, partition=sys.intern(shape.partition), needs=needs)
+
+
+def lean_command(command: tuple[str, ...]) -> tuple[str, ...]:
+    return (_shared_word(command[0]), *command[1:]) if command else ()
+
+
+@lru_cache(maxsize=256)
+def _shared_word(word: str) -> str:
+    return word
 
 
 class Slice(Value, frozen=True):

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from headway.model.errors import Invalid, Refused
-from headway.model.jobs import Allocation, Job, Shape, State
+from headway.model.jobs import Allocation, Job, Shape, State, lean
 from headway.model.nodes import Load, Node, Reservation, Scalar
 from headway.model.policy import Policy
 from headway.scheduling import admission, autoscale, bending, checks, invariants, prefetch, sizing
@@ -29,7 +29,7 @@ from headway.scheduling.site.budgets import Budgets
 from headway.scheduling.site.checks import only_new_jobs_differ
 from headway.scheduling.state import SchedulerState
 
-_MOST_ADMITTED = 16_384
+_MOST_ADMITTED = 8192
 _HALF_LIVES_KEPT = 30  # after which the past usage of a queue that nobody has used is dropped
 
 
@@ -55,6 +55,7 @@ class Scheduler:
         checks.check_policy(policy)
         self.policy = policy
         self.wake_at: float | None = None
+        self.is_asked = True  # for estimates or prefetching, which need runtimes under any order
         self.awaits_jobs = False  # some have yet to be loaded, so none may start before them
         self._order = order
         self._predictor = Predictor()
@@ -69,6 +70,7 @@ class Scheduler:
         self._admitted: dict[tuple[str, tuple[str, ...], str, Shape], tuple[str, Shape]] = {}
         self._shapes: dict[Shape, Shape] = {}
         self._changed = False  # since the last pass
+        self._put_off = False  # the last pass was futile, and is made only if somebody asks
         self._outdated = False  # the hosts have to be numbered anew
         self._last_number = -INFINITY
 
@@ -116,6 +118,13 @@ class Scheduler:
         self._state.catch_up(now)
         return self._state
 
+    def _last_pass(self, now: float | None = None) -> SchedulingPass:
+        state = self._current(now)
+        if self._put_off and self._pass.would_be_futile():
+            self._put_off, self._pass = False, self._pass.following(state.inventory.now)
+            self._pass.run(lambda job, _: job)
+        return self._pass
+
     def set_node(self, node: Node, now: float) -> None:
         state = self._state
         inventory, known = state.inventory, state.inventory.named.get(node.name)
@@ -159,6 +168,7 @@ class Scheduler:
         if len(self._admitted) >= _MOST_ADMITTED or len(self._shapes) >= _MOST_ADMITTED:
             self._admitted, self._shapes = {}, {}
         queue, shape = admission.admit(self._state, user, groups, queue, shape, now)
+        shape = lean(shape)
         admitted = queue, self._shapes.setdefault(shape, shape)
         if shape.reservation is None:  # or the answer would depend on the time
             self._admitted[key] = admitted
@@ -210,7 +220,10 @@ class Scheduler:
             self._pass.scan.blocked.clear()
             return []
         self._current(now)
-        self._changed = False
+        self._changed, self._put_off = False, self._pass.would_be_futile()
+        if self._put_off:
+            self.wake_at = None
+            return []
         self._pass = self._pass.following(now)
         orders = self._pass.run(start)
         wake_at = self._pass.wake_at
@@ -279,7 +292,7 @@ class Scheduler:
         if run := state.running.pop(job.id, None):
             state.vacate(run, now)
             self._changed = True
-            if learn:
+            if learn and (self.is_asked or self.policy.queues or run.leaf.order.predicts):
                 self._learn(run, now)
             self._pass.plan.round += 1
 
@@ -382,8 +395,7 @@ class Scheduler:
 
     def reason(self, job: Job) -> str:
         """The code of the main cause for which a queued job waits."""
-        self._current()
-        return causes.reason(self._pass, job)
+        return causes.reason(self._last_pass(), job)
 
     def forecast(
         self, job: Job, now: float, by_limits: bool = False
@@ -392,13 +404,12 @@ class Scheduler:
 
         With `by_limits`, every job is taken to use its whole limit.
         """
-        self._current(now)
-        found = yield from forecast(self._pass, self._loads, job, now, by_limits)
+        found = yield from forecast(self._last_pass(now), self._loads, job, now, by_limits)
         if len(job.choices) > 1 and found.causes:
             reasons = _in_partition(job, found.causes)
             for stand_in in bending.stand_ins(job):
-                self._current(now)
-                other = yield from forecast(self._pass, self._loads, stand_in, now, by_limits)
+                last = self._last_pass(now)
+                other = yield from forecast(last, self._loads, stand_in, now, by_limits)
                 if not other.causes:
                     return other
                 reasons += _in_partition(stand_in, other.causes)
@@ -407,8 +418,7 @@ class Scheduler:
         return found
 
     def bookings(self) -> list[PlannedStart]:
-        self._current()
-        return [each for each in self._pass.planned_starts() if each.start < INFINITY]
+        return [each for each in self._last_pass().planned_starts() if each.start < INFINITY]
 
     def free(self, name: str) -> dict[str, int]:
         return views.free(self._state, name)

@@ -55,6 +55,17 @@ class SchedulingPass:
     def following(self, now: float) -> Self:
         return type(self)(self.state, type(self.scan), self.plan, self.preemptor, now)
 
+    def would_be_futile(self) -> bool:
+        """Whether another pass could only find out who is blocked, as no job fits what is free."""
+        state, pending = self.state, self.state.pending
+        return not (
+            (pending.requests and pending.requests[0][0] <= state.inventory.free_cpus)
+            or self.preemptor.is_on
+            or self.scan.plans_every_job
+            or state.parking
+            or pending.has_preferences
+        )
+
     def run(self, start: Start, most_starts: int = 10_000) -> list[Preemption]:
         state, preemptor, now = self.state, self.preemptor, self.now
         self._start = start

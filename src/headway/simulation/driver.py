@@ -60,6 +60,7 @@ def replay(
     driver = Driver(replace(trace, jobs=[*trace.jobs, *own]), scenario, order)
     if estimates:
         driver.estimates = Estimates(len(trace.jobs) + len(own))
+    driver.cluster.scheduler.is_asked = estimates
     for job in own:
         driver.prepare(job)
     while driver.run(_BATCH):

@@ -182,8 +182,10 @@ def record_end(
             run.system_seconds += end.system_seconds
     if end.traffic:
         run.traffic = end.traffic.plus(run.traffic)
-    run.peak_memory = max(run.peak_memory, end.peak_memory)
-    run.highest_code = max(run.highest_code, end.highest_code, end.exit_code or 0)
+    if end.peak_memory > run.peak_memory:
+        run.peak_memory = end.peak_memory
+    if end.highest_code or end.exit_code:
+        run.highest_code = max(run.highest_code, end.highest_code, end.exit_code or 0)
     is_main = node == run.slices[0].node
     ran_here = program.runs == "per-process" or (program.runs == "once" and is_main)
     if ran_here and not run.exit_code and end.exit_code is not None:

@@ -12,7 +12,7 @@ from headway.cluster.nodes import vacancies
 from headway.cluster.state import Cluster
 from headway.model import indices, limits, templates
 from headway.model.errors import Invalid, Refused
-from headway.model.jobs import ALL_CPUS, Array, Job, Program, Rules, Shape
+from headway.model.jobs import ALL_CPUS, Array, Job, Program, Rules, Shape, lean_command
 from headway.protocol.requests import Submission
 
 
@@ -49,7 +49,7 @@ def prepare(
         sys.intern(asked.name),
         queue,
         asked.priority,
-        command=asked.command,
+        command=lean_command(asked.command),
         program=checked_program(asked.program),
         rules=_checked_rules(asked.rules),
         held=asked.held,
@@ -140,7 +140,7 @@ def check_command(command: Sequence[str], program: Program) -> None:
 # These caches also make equal values one object, which a million pending jobs rely on.
 
 
-@lru_cache(maxsize=1 << 14)
+@lru_cache(maxsize=1 << 12)
 def checked_shape(shape: Shape) -> Shape:
     _within("The number of CPUs", shape.cpus, ALL_CPUS, limits.PROCESSES * 1000)
     for count in (shape.procs, shape.max_procs, shape.procs_per_node):

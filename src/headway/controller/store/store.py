@@ -10,13 +10,13 @@ import sqlalchemy as sa
 from headway.controller.store.calls import Changes
 from headway.controller.store.database import Database, damaged
 from headway.controller.store.schema import audit, blobs, jobs, records, replies, steps
-from headway.model.jobs import STARTED, Job, Step
+from headway.model.jobs import STARTED, Job, Step, lean, lean_command
 from headway.protocol.requests import Selector
 
 T = TypeVar("T")
 
 _PAGE = 1000
-_MOST_SHARED = 50_000
+_MOST_SHARED = 20_000
 _FEW_ENDED = 20_000  # so many are quicker to sort by id than the whole history is to walk
 _encode = msgspec.json.Encoder().encode
 _JOB = msgspec.json.Decoder(Job)
@@ -91,7 +91,10 @@ class Store:
         query = query.where(jobs.c.id > sa.bindparam("after")).order_by(jobs.c.id).limit(_PAGE)
         while page := self._jobs(query, after=cursor):
             for job in page:
-                job.shape = share(job.shape, job.shape)
+                if (shape := shared.get(job.shape)) is None:
+                    shape = lean(job.shape)
+                    shared[shape] = shape
+                job.shape, job.command = shape, lean_command(job.command)
                 job.program = share(job.program, job.program)
                 job.rules = share(job.rules, job.rules)
                 job.labels = share(job.labels, job.labels)

@@ -61,7 +61,7 @@ class BackfillScan:
         self._one_can_start = False  # that one, unless something has started since
         self._serial = 0  # of the requests, when that was found
         self._hostless = 0  # classes that were tried, and have no host that takes jobs
-        self._floors: set[CompiledRequest] = set()  # have been tried since the last start
+        self._floors: dict[CompiledRequest, int] = {}  # tried, after so many starts
 
     def allowed(
         self, request: CompiledRequest, limit: float, predicted: float, mask: int, view: View
@@ -233,8 +233,10 @@ class BackfillScan:
         """Remember that it cannot start, and find out whether that holds for its floor too."""
         floor = job_class.floor
         self._refusals[job_class.request] = job_class.limit, job_class.prediction
-        if floor is not job_class.request and len(floor.limits) > 1 and floor not in self._floors:
-            self._floors.add(floor)
+        if floor is job_class.request or len(floor.limits) == 1:
+            return
+        if self._floors.get(floor) != self._starts:
+            self._floors[floor] = self._starts
             if not self._could_start(floor):
                 self._refusals[floor] = 0, 0
 
@@ -259,7 +261,8 @@ class BackfillScan:
                 self._done.add(job_class)
                 return False
             relaxes_at = state.relaxes_at(job_class, self.now) if request.shape.prefer else None
-            if request.total_cpus <= state.inventory.free_cpus and not self._refused(job_class):
+            fits = request.total_cpus <= state.inventory.free_cpus
+            if fits and not (self._refusals and self._refused(job_class)):
                 slices = self.find(job_class, job)
                 if slices and (run := launch(job_class, job, slices)):
                     self.started(run)
@@ -269,7 +272,6 @@ class BackfillScan:
                         self.wake_at = self.now
                     self._starts += 1
                     self._one_can_start = False
-                    self._floors.clear()
                     return True
                 if slices is not None:  # a guard is in the way, or whole nodes came to over a limit
                     self._was_guarded |= not slices
@@ -281,12 +283,12 @@ class BackfillScan:
                 ):
                     self._refuse(job_class)
             self._done.add(job_class)
-            if not self.blocked and self._hostless < _FEW:
-                self._hostless += not state.placer.mask(request)
             if relaxes_at is not None:
                 self.wake_at = min(self.wake_at, relaxes_at)
             elif state.inventory.open & ~self.claimed and not job_class.claims:
                 self._block(job_class)
+            if not self.blocked and self._hostless < _FEW:
+                self._hostless += not state.placer.mask(request)
             return False
         except Exception as error:
             blame(error, job)

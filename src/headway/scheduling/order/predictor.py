@@ -30,11 +30,14 @@ class Predictor:
         part = min(0.0, logarithm - math.log(limit)) if limit < INFINITY else None
         for key in keys:
             if old := history.pop(key, None):
-                entry = [(old[0] + logarithm) / 2, (old[1] + seconds) / 2, *old[2:]]
+                entry = old.copy()
+                entry[0], entry[1] = (old[0] + logarithm) / 2, (old[1] + seconds) / 2
             else:
                 entry = [logarithm, seconds]
-            if part is not None:
-                entry[2:] = ((entry[2] + part) / 2 if entry[2:] else part,)
+            if part is not None and len(entry) > 2:
+                entry[2] = (entry[2] + part) / 2
+            elif part is not None:
+                entry.append(part)
             history[key] = self.changed[key] = entry
         if len(history) > _MOST_ENTRIES:
             for key in list(history)[: _MOST_ENTRIES // 10]:

@@ -63,6 +63,7 @@ class PendingJobs:
         self._compiled: dict[tuple[str, Shape], CompiledRequest] = {}
         self.serial = 0  # rises when `requests` gains one
         self.may_defer = True
+        self.has_preferences = False  # some job has had preferred nodes
         self._overflows: dict[tuple[str, str, int], dict[Hashable, Overflow]] = {}  # by owner
         self._families = 0  # that have an overflow
         self._overflow_of: dict[JobClass, Overflow] = {}
@@ -97,6 +98,7 @@ class PendingJobs:
         if shape.needs and (floor := floor_of(shape)) is not shape:
             request.floor = self._compiled.get((user, floor)) or self._compile(user, floor)
         self._compiled[user, shape] = request
+        self.has_preferences |= bool(shape.prefer)
         return request
 
     def __iter__(self) -> Iterator[Job]:
@@ -406,10 +408,8 @@ class PendingJobs:
 
     def _rank(self, job_class: JobClass) -> None:
         job, leaf = job_class.head, job_class.leaf
-        ranked: Ranked = (
-            *self._rank_of(job, leaf, job_class.user_request, job_class.prediction),
-            job_class,
-        )
+        first, rank, number = self._rank_of(job, leaf, job_class.user_request, job_class.prediction)
+        ranked: Ranked = first, rank, number, job_class
         job_class.ranked, job_class.due = ranked, (self.due[job.id], job.id, job_class)
         if job_class.parked is not None:
             job_class.parked[job_class] = None

@@ -279,7 +279,8 @@ class Inventory:
                 self._weigh(host)
             self._undrained[host] = None
         self.touched.clear()
-        self.most_memory.clear()
+        if self.most_memory:
+            self.most_memory.clear()
         self.widest = self.cpus.order[-1] if self.free_cpus else 0
 
     def soonest_idle(self, mask: int) -> Iterator[Host]:
