@@ -144,6 +144,20 @@ def test_a_task_that_stops_its_launcher_is_still_held_to_its_limit(rig, node):
     assert node.run("true", user="nobody").exit_code == 0
 
 
+def test_a_task_that_outlives_its_launcher_is_not_charged_for_earlier_ones(rig, node):
+    *earlier, last = map(node.ended, in_one_slot(rig, node, *["true"] * 80, "sleep 0.1"))
+    assert last.cpu_seconds < sum(end.cpu_seconds for end in earlier) / 2
+
+
+def test_a_job_that_ends_before_its_start_does_not_spoil_the_next(rig, node):
+    how = {"slices": (Slice(node.name, 1, 1),), "slot": 1, "user": "nobody"}
+    empty = rig.order(**how)
+    last = rig.order("true", **how | {"user": "daemon"})
+    node.send(rig.order("true", **how), empty, last)
+    assert node.ended(empty.part).message == "There is no command to run."
+    assert (node.ended(last.part).how, node.ended(last.part).exit_code) == ("exit", 0)
+
+
 def test_a_short_task_does_not_overwrite_an_earlier_file(rig, node):
     (rig.work / "log").write_text("earlier\n")
     (part,) = in_one_slot(rig, node, "echo new", output="log{unique}", unique=None)

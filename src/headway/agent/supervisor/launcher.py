@@ -2,7 +2,7 @@
 
 Root cannot `posix_spawn` as another user, and a fork for each task costs more than the task. The
 launcher keeps a task only for its first moments. If the task outlives those or leaves processes
-behind, the launcher exits, and they become the supervisor's children like those of any job.
+behind, the launcher is dismissed, and they become the supervisor's children like those of any job.
 """
 
 import contextlib
@@ -81,10 +81,12 @@ class Launcher:
             return None
 
     def dismiss(self) -> None:
-        """It must have no task, and not have been reaped."""
+        """It must have let go of its task. It may have been reaped with what a job left."""
         self.socket.close()
-        os.kill(self.pid, signal.SIGKILL)
-        os.waitpid(self.pid, 0)
+        with contextlib.suppress(ChildProcessError):
+            if not os.waitpid(self.pid, os.WNOHANG)[0]:
+                os.kill(self.pid, signal.SIGKILL)
+                os.waitpid(self.pid, 0)
 
 
 def _serve(given: spawn.Descriptors) -> None:
@@ -92,10 +94,7 @@ def _serve(given: spawn.Descriptors) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
     os.set_inheritable(_SOCKET, False)
     while message := os.read(_SOCKET, _MOST_BYTES):
-        report = _run(_decode_task(message), given)
-        os.write(_SOCKET, _encode(report))
-        if not report.stays:
-            return
+        os.write(_SOCKET, _encode(_run(_decode_task(message), given)))
 
 
 def _run(task: _Task, given: spawn.Descriptors) -> Report:
@@ -150,12 +149,12 @@ class Launchers:
         return launcher
 
     def give_back(self, launcher: Launcher, stays: bool) -> None:
-        """One that does not stay is reaped like any child."""
+        """One that does not stay is reaped here, since its usage is that of all its tasks."""
         self._poller.remove_reader(launcher.socket.fileno())
         if stays:
             self._idle = launcher
         else:
-            launcher.socket.close()
+            launcher.dismiss()
 
     def has(self, terms: Hashable) -> bool:
         return self._idle is not None and self._idle.terms == terms
