@@ -6,7 +6,7 @@ import pytest
 from headway.controller import loading
 from headway.controller.context import Caller
 from headway.controller.transport import tickets
-from headway.model.jobs import Dependency
+from headway.model.jobs import Dependency, Shape
 from headway.protocol import frames
 from headway.protocol import requests as r
 
@@ -96,3 +96,26 @@ def test_a_job_that_waits_for_many_is_seldom_written_and_outlasts_a_restart(desk
     assert desk.states(last) == ["pending"] and len(records) < 45
     desk.act(r.Cancel, many[-1])
     assert desk.states(last) == ["running"] and len(desk.job(last).settled) == 200
+
+
+def test_an_array_that_follows_many_others_learns_after_a_restart_which_have_ended(desk):
+    desk.add_node("n1", 2)
+    first = desk.submit(array="1")
+    many = [desk.submit(held=True) for _ in range(80)]
+    after = Dependency("same-index", first), *(Dependency("any", each) for each in many)
+    last = desk.submit(*after, array="2")
+    desk.end(f"{first}_1")
+    desk.restart()
+    desk.act(r.Cancel, *many)
+    assert desk.states(last) == ["running"]
+
+
+@pytest.mark.parametrize("terms", [{"seconds": 600}, {"leased": True}])
+def test_a_reservation_that_ends_while_loading_takes_all_its_jobs_along(slow, terms):
+    number = slow.ask(r.Reserve(1, **terms))["id"]
+    jobs = [slow.submit(shape=Shape(reservation=number, time=60), held=True) for _ in range(20)]
+    slow.restart()
+    for second in range(1000, 1040):
+        slow.engine.turn(slow.now + second, second)
+    assert not slow.cluster.reservations
+    assert slow.states(*jobs) == ["cancelled"] * 20

@@ -40,7 +40,8 @@ def advance(cluster: Cluster) -> list[Job]:
         cluster.swept_at = cluster.steady
         leases.sweep(cluster)
         health.sweep(cluster)
-        reservations.sweep(cluster)
+        if not cluster.scheduler.awaits_jobs:  # a reservation's end takes all its jobs along
+            reservations.sweep(cluster)
         notices.sweep(cluster)
         _drop_vanished_clients(cluster)
     if cluster.config.projects:
@@ -104,6 +105,8 @@ def _drop_vanished_clients(cluster: Cluster) -> None:
         kind, number, step_number = held
         if kind == "step" and number in cluster.suspended:  # and so is its client
             cluster.attach(held)
+            continue
+        if kind == "reservation" and cluster.scheduler.awaits_jobs:
             continue
         del cluster.clients[held]
         if kind == "reservation":

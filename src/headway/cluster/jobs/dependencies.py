@@ -117,9 +117,7 @@ def recheck(cluster: Cluster, job: Job, history: History) -> None:
     if any(each.kind == "alone" for each in job.after):
         cluster.watchers.postponed[job.id] = None
     for each in job.after:
-        if each.kind not in ("alone", "same-index") and (
-            other := history.job(each.job, each.index)
-        ):
+        if each.kind != "alone" and (other := history.job(each.job, each.index)):
             _judge(cluster, job, each, other)
 
 
