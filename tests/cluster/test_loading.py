@@ -119,3 +119,14 @@ def test_a_reservation_that_ends_while_loading_takes_all_its_jobs_along(slow, te
         slow.engine.turn(slow.now + second, second)
     assert not slow.cluster.reservations
     assert slow.states(*jobs) == ["cancelled"] * 20
+
+
+@pytest.mark.parametrize(("code", "state"), [(0, "running"), (1, "cancelled")])
+def test_a_task_without_a_counterpart_goes_by_the_other_array_as_a_whole(desk, code, state):
+    desk.add_node("n1", 2)
+    short, long = desk.submit(array="1"), desk.submit(array="2")
+    last = desk.submit(Dependency("same-index", short), Dependency("same-index", long), array="2")
+    desk.end(f"{long}_2")
+    assert desk.states(f"{last}_2") == ["pending"]
+    desk.end(f"{short}_1", code)
+    assert desk.states(f"{last}_2") == [state]

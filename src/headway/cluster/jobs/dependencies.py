@@ -31,9 +31,23 @@ def look_up(history: History, dependencies: Iterable[Dependency]) -> Referents:
     """Without those that name no job, or one that is no longer known."""
     known = {}
     for each in dict.fromkeys(dependencies):
-        if each.kind != "alone" and (job := history.job(each.job, each.index)):
+        if job := _referent(history, each):
             known[each] = [job, *(history.ended_tasks(job.id) if each.kind == "same-index" else ())]
     return known
+
+
+def _referent(history: History, dependency: Dependency) -> Job | None:
+    if dependency.kind == "alone":
+        return None
+    job = history.job(dependency.job, dependency.index)
+    if job is None and dependency.index is not None and (whole := history.job(dependency.job)):
+        return _in_place_of(whole, dependency.index)
+    return job
+
+
+def _in_place_of(job: Job, index: int) -> Job | None:
+    """A task that has no counterpart in the array that it follows goes by that as a whole."""
+    return job if job.array and not indices.contains(job.array.indices, index) else None
 
 
 def check(cluster: Cluster, job: Job, after: Sequence[Dependency], known: Referents) -> None:
@@ -117,7 +131,7 @@ def recheck(cluster: Cluster, job: Job, history: History) -> None:
     if any(each.kind == "alone" for each in job.after):
         cluster.watchers.postponed[job.id] = None
     for each in job.after:
-        if each.kind != "alone" and (other := history.job(each.job, each.index)):
+        if other := _referent(history, each):
             _judge(cluster, job, each, other)
 
 
@@ -176,7 +190,9 @@ def spread_news(cluster: Cluster) -> None:
             for index in list(cluster.watchers.get(other.id, ())):
                 if index == EACH_TASK:
                     _tell(cluster, other, other.id, index)
-                elif index is not None and (task := arrays.without_record(other, index)):
+                elif index is not None and (
+                    task := arrays.without_record(other, index) or _in_place_of(other, index)
+                ):
                     _tell(cluster, task, other.id, index)
 
 
