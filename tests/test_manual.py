@@ -30,6 +30,16 @@ def test_jobs(site):
     assert "4: n2" in said and "(maintenance)" in said
 
 
+def test_sweeps(site):
+    said = follow(site, "exec 2>&1\n" + "".join(blocks("docs/sweeps.md", "sh")))
+    assert said.count("2 failed: It exited with code 1.") == 2  # from wait and from show
+    assert "> {item}: no reads" in said and "> {item}: no header" in said
+    assert "==> " in said and "--- attempt 2 of job" in said and "count.sh has changed" in said
+    assert "lr=0.01,bs=64: 0.01 64\n" in said and "liver: liver at 1,5 mg\n" in said
+    assert site.read("total").split()[-2:] == ["6", "total"]
+    assert len(list(site.dir.glob("counts/sample_0?.txt"))) == 6
+
+
 def test_python(site):
     said = [
         follow(site, each, (sys.executable, "-c")) for each in blocks("docs/python.md", "python")

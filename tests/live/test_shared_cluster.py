@@ -244,6 +244,8 @@ def _operations(running, held, reservation, token):
         ({"op": "new-token", "seconds": 60}, anyone),
         ({"op": "reserve", "count": 9, "leased": True}, anyone),
         ({"op": "script", **job}, owner),
+        ({"op": "items", **job}, either),
+        ({"op": "resubmit", **job, "submission": submission}, owner),
         ({"op": "read-file", **stream, "path": "/etc/passwd", "offset": 0}, owner),
         ({"op": "read", **stream, "step": 9, "offset": 0}, owner),
         ({"op": "write", **stream, "step": 9, "offset": 0}, owner),

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 # By heading, each command and the module that defines it under the command's name.
 _COMMANDS = {
-    "Run jobs": {"run": "jobs.run", "submit": "jobs.submit"},
+    "Run jobs": {"run": "jobs.run", "submit": "jobs.submit", "resubmit": "jobs.requeue"},
     "Follow jobs": {
         "jobs": "jobs.jobs",
         "show": "jobs.show",
@@ -25,6 +25,7 @@ _COMMANDS = {
         "executors": "running.executors",
         "ps": "running.ps",
         "attach": "running.attach",
+        "shell": "running.shell",
     },
     "Change jobs": {
         "cancel": "jobs.cancel",

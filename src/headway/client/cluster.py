@@ -8,6 +8,7 @@ import threading
 from headway.client import options, payloads
 from headway.client.handles import Host, Info, Job, Reservation, explanation, wait_for
 from headway.client.spec import Caller, JobSpec
+from headway.client.triage import filters
 from headway.client.wire import Connection
 from headway.model import limits
 from headway.model.errors import HeadwayError, Invalid
@@ -76,8 +77,11 @@ class Cluster:
 
     def dry_run(self, command: Sequence[Word] = (), **given: Any) -> Info:
         """When and where such a job would start, and why not sooner. Nothing is submitted."""
+        return self._plan(JobSpec(command, **given))
+
+    def _plan(self, spec: JobSpec) -> Info:
         blobs = payloads.Blobs()
-        submission = JobSpec(command, **given)._submission(Caller(), blobs, attached=False)
+        submission = spec._submission(Caller(), blobs, attached=False)
         self._connection.start_if_personal()
         return Info(
             explanation(self._connection.ask("dry-run", job=submission, blobs=blobs.by_key()))
@@ -94,11 +98,25 @@ class Cluster:
         return Job(self, view["id"], view["label"])
 
     def jobs(
-        self, ids: Iterable[Job | int | str] = (), *, all: bool = False, tasks: bool = False
+        self,
+        ids: Iterable[Job | int | str] = (),
+        *,
+        all: bool = False,
+        tasks: bool = False,
+        user: str | Iterable[str] = (),
+        name: str | Iterable[str] = (),
+        state: str | Iterable[str] = (),
+        queue: str | Iterable[str] = (),
+        partition: str | Iterable[str] = (),
+        node: str | Iterable[str] = (),
+        failed: bool = False,
+        since: Any = None,
+        until: Any = None,
     ) -> list[Info]:
-        """Those that have not ended; with `all` or with ids, ended ones too."""
-        select = {"ids": [options.reference(each) for each in ids]}
-        views = self._connection.pages(select=select, ended_since=0 if all else None, tasks=tasks)
+        """As `headway jobs`: those that have not ended, unless ids or filters ask for others."""
+        select = filters.selector(ids, user, name, state, queue, partition, node, failed)
+        ended_since = filters.ended_since(select, all, since, until)
+        views = filters.listed(self._connection, select, ended_since, until, tasks)
         return [Info(view) for view in views]
 
     def wait(self, jobs: Iterable[Job | int | str], timeout: float | None = None) -> list[Info]:

@@ -62,10 +62,18 @@ class Job:
     def why(self) -> Info:
         return Info(explanation(self._cluster._connection.ask("why", job=self.label)))
 
-    def logs(self) -> str:
+    def failures(self) -> list[Info]:
+        """An array's failed tasks, grouped by cause and last line of output."""
+        from headway.client.triage import failures
+
+        connection = self._cluster._connection
+        return list(map(Info, failures.grouped(connection, connection.ask("show", job=self.label))))
+
+    def logs(self, tail: int | None = None, failed: bool = False, label: bool = False) -> str:
         from headway.client import logs
 
-        chunks = logs.read(self._cluster._connection, self.label)
+        how = logs.Manner(tail, failed, label)
+        chunks = logs.read(self._cluster._connection, self.label, how=how)
         return b"".join(chunks).decode(errors="replace")
 
     def processes(self) -> list[Info]:
@@ -98,19 +106,46 @@ class Job:
     def resume(self) -> None:
         self._act("resume")
 
-    def requeue(self, hold: bool = False) -> None:
-        self._act("requeue", hold=hold)
+    def requeue(
+        self,
+        hold: bool = False,
+        *,
+        failed: bool = False,
+        refresh: bool = False,
+        downstream: bool = False,
+        **changes: Any,
+    ) -> None:
+        from headway.client.triage import filters, mending
+
+        connection, fields = self._cluster._connection, mending.requeue_fields(changes)
+        if refresh:
+            view = connection.ask("show", job=self.label, raw=True)
+            fields["script"] = mending.script_on_disk(connection, view)
+        states = filters.FAILED if failed else ()
+        self._act("requeue", states, hold=hold, downstream=downstream, **fields)
+
+    def resubmit(self, *, refresh: bool = False, **given: Any) -> Job:
+        """A new job like this one, but for the options of `submit` that are given."""
+        from headway.client.triage import mending
+
+        made = mending.resubmit(self._cluster._connection, self.label, refresh, given)
+        return Job(self._cluster, made)
 
     def signal(self, signal: int | str) -> None:
         self._act("signal", signal=options.signal(signal))
 
     def update(self, **changes: Any) -> None:
+        if job_options.is_relative(changes.get("time")):
+            from headway.client.triage import mending
+
+            connection = self._cluster._connection
+            moved = mending.moved_limits(connection, {"ids": [self.label]}, changes["time"])
+            changes["time"] = moved[self.label]
         self._act("update", changes=job_options.changes(changes))
 
-    def _act(self, op: str, **fields: Any) -> None:
-        for error in self._cluster._connection.ask(op, select={"ids": [self.label]}, **fields)[
-            "errors"
-        ]:
+    def _act(self, op: str, states: Sequence[str] = (), **fields: Any) -> None:
+        select = {"ids": [self.label], "states": states}
+        for error in self._cluster._connection.ask(op, select=select, **fields)["errors"]:
             raise frames.error_from(error)
 
 

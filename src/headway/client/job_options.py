@@ -8,6 +8,7 @@ needs more than that has a function in its place.
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 
 from headway.client import options
 from headway.model import indices, templates
@@ -33,6 +34,7 @@ _OF_PARTS = [
     "on",
     "exclude",
 ]
+OF_SWEEPS = ("each", "each_line", "each_row", "grid")
 BINDINGS = ("thread", "core", "socket", "numa")
 EVENTS = ("start", "end", "fail", "requeue", "time-50", "time-80", "time-90", "time", "tasks")
 
@@ -212,6 +214,10 @@ def _parts(job: Submission, texts: list[str]) -> None:
     whole["parts"] = parts
 
 
+def _by_the_sweep(job: Submission, value: object) -> None:
+    """`headway.client.sweeps` reads these options together, before the others."""
+
+
 def _table(*rows: Option) -> dict[str, Option]:
     return {option.name: option for option in rows}
 
@@ -245,7 +251,16 @@ OF_JOBS = _table(
            "program.fail_together", _off, reach="step"),
     Option("array", "INDICES", "A task for each index, as in 1-100, 1,5,9 or 0-99:2%10.",
            "array", _array, reach="submit"),
-    Option("after", "[ok:|any:|failed:]ID", "Wait for another job.",
+    # REST takes only the items themselves, since the server must open no user's files.
+    Option("each", "GLOB", "A task for each file that matches, as {item} and {stem}.",
+           _by_the_sweep, json=Sequence[str], reach="submit"),
+    Option("each_line", "FILE", "A task for each line, as {item}; - is standard input.",
+           _by_the_sweep, json=Sequence[str], reach="submit"),
+    Option("each_row", "TABLE", "A task for each row, with each column as {NAME}.",
+           _by_the_sweep, json=Sequence[dict[str, str | int | float]], reach="submit"),
+    Option("grid", "NAME=A,B,...", "A task for each combination of values, as {NAME}.",
+           _by_the_sweep, json=dict[str, list[str | int | float]], reach="submit"),
+    Option("after", "[KIND:]ID", "Wait for another job. KIND: ok, any, failed or same-index.",
            "after", options.dependencies, list[int | str]),
     Option("begin", "WHEN", "Start no sooner than +2h, 18:00 or 2030-01-31T18:00.",
            "begin", options.moment, float | str),
@@ -348,7 +363,13 @@ def _change_after(changes: Changes, value: Any) -> None:
 OF_UPDATES = _table(
     Option("name", "TEXT", "A new name.", "name"),
     Option("comment", "TEXT", "A note that listings show.", "comment"),
-    Option("time", "TIME", "A new time limit; 0 for none.", "time", options.seconds),
+    Option(
+        "time",
+        "TIME",
+        "A new time limit; 0 for none; +5m or -5m to move it.",
+        "time",
+        options.seconds,
+    ),
     Option("priority", "N", "A new priority.", "priority", options.priority),
     Option("queue", "NAME", "Move it to this queue.", "queue"),
     Option("project", "NAME", "Charge it to this project.", "project"),
@@ -377,6 +398,21 @@ OF_UPDATES = _table(
         "cap", "N", "How many of an array's tasks run at once; 0: all.", "cap", _count("cap", 0)
     ),
 )
+
+# The other names of `update` are filters here.
+_OF_MENDING = ("time_min", "priority", "cpus", "memory", "gpus", "nodes", "procs", "on", "exclude")
+OF_REQUEUES = _table(
+    Option("time", "TIME", "A new time limit; 0 for none.", "time", options.seconds),
+    *(OF_UPDATES[name] for name in (*_OF_MENDING, "begin", "deadline")),
+    Option("mem", "SIZE", "The same as --memory.", _change_memory, options.size),
+    Option(
+        "env", "NAME=VALUE", "Set a variable.", "variables", OF_JOBS["env"].read, dict[str, str]
+    ),
+)
+
+
+def is_relative(time: object) -> bool:
+    return isinstance(time, str) and time.startswith(("+", "-"))
 
 
 def changes(given: Mapping[str, Any]) -> Changes:

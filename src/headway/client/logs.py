@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import re
 
+from headway.client.triage.filters import FAILED
 from headway.client.wire import Connection
+from headway.model import indices
 from headway.model.errors import Forbidden, NotFound, Refused
+from headway.model.text import printable
 from headway.protocol.frames import PACK_HEADER
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterable, Iterator
     from typing import Any
 
     from headway.protocol.typed.views import JobView, LogFile
@@ -21,31 +24,117 @@ if TYPE_CHECKING:
 _POLL_SECONDS = 0.25
 _POLLS_FOR_A_NAME = 8
 _COMPARED_BYTES = 4096
+_BACK_BYTES = 32 << 10  # less than a node gives at a time
+_MOST_OF_PACKED = 64 << 20  # in which a task's last lines are looked for
 _LIVE = ("pending", "running", "suspended")
 _ESCAPES = r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]"
 
 
-def read(connection: Connection, job: str, follow: bool = False) -> Iterator[bytes]:
+class Manner:
+    """Which part of the output is given, and how. `marks` is told where a later attempt begins."""
+
+    def __init__(
+        self,
+        tail: int | None = None,
+        failed: bool = False,
+        label: bool = False,
+        marks: Callable[[str], None] | None = None,
+    ) -> None:
+        self.tail, self.failed, self.label, self.marks = tail, failed, label, marks
+
+
+def read(
+    connection: Connection, job: str, follow: bool = False, how: Manner | None = None
+) -> Iterator[bytes]:
     """Output and then errors, rank by rank; for an array, task by task."""
+    how, (number, chosen) = how or Manner(), indices.parse_reference(job)
+    if chosen and indices.count(chosen) > 1:
+        job = str(number)
     view = connection.ask("show", job=job, raw=True)
     if "directory" not in view:
         raise Forbidden(f"Job {view['label']} belongs to {view['user']}.", code="not-owner")
     packs: _Packs = {}
     if "tasks" not in view:
-        yield from _of_job(connection, view, follow, packs)
+        if job == str(number) and chosen:
+            raise NotFound(f"Job {job} is not an array.", code="unknown-job")
+        if not how.failed or view["state"] in FAILED:
+            yield from _labelled(_of_job(connection, view, follow, packs, how), view, how)
         return
     if follow:
         raise Refused(f"Job {job} is an array.", f"Follow one task, as in {job}_1.", "array")
-    tasks = connection.pages(select={"ids": [job]}, tasks=True, raw=True)
-    for task in sorted(
-        (each for each in tasks if each["logs"]), key=lambda each: each["index"] or 0
-    ):
-        yield from _of_job(connection, task, False, packs)
+    select = {"ids": [job], "states": FAILED if how.failed else ()}
+    tasks = [
+        each
+        for each in connection.pages(select=select, tasks=True, raw=True)
+        if each["logs"] and (not chosen or indices.contains(chosen, each["index"] or 0))
+    ]
+    has_headings, last = (how.failed or how.tail is not None) and not how.label, b"\n"
+    for task in sorted(tasks, key=lambda each: each["index"] or 0):
+        if has_headings:
+            title = printable(" ".join(filter(None, (task["label"], task["item"]))))
+            yield (
+                b"\n" * (not last.endswith(b"\n")) + f"==> {title} ({task['state']}) <==\n".encode()
+            )
+            last = b"\n"
+        try:
+            for chunk in _labelled(_of_job(connection, task, False, packs, how), task, how):
+                last = chunk or last
+                yield chunk
+        except NotFound:
+            if task["cause"] != "launch":  # or else it never had a file
+                raise
 
 
-def _of_job(connection: Connection, view: JobView, follow: bool, packs: _Packs) -> Iterator[bytes]:
+def _labelled(chunks: Iterable[bytes], view: JobView, how: Manner) -> Iterator[bytes]:
+    if not how.label:
+        yield from chunks
+        return
+    label, is_fresh = f"{printable(view['item'] or view['label'])}: ".encode(), True
+    for chunk in filter(None, chunks):
+        yield label * is_fresh + chunk[:-1].replace(b"\n", b"\n" + label) + chunk[-1:]
+        is_fresh = chunk.endswith(b"\n")
+    if not is_fresh:
+        yield b"\n"
+
+
+def _start_of_lines(connection: Connection, job_id: int, log: LogFile, count: int) -> int:
+    """Where its last lines begin, counted from its start."""
+    if "start" in log:
+        data, size = _tail_of_packed(connection, job_id, log, _MOST_OF_PACKED)
+        return size - len(b"".join(data.splitlines(keepends=True)[-count:] if count else []))
+    request = _read_request(job_id, log)
+    found, data = connection.exchange(request | {"offset": -_BACK_BYTES})
+    size = int(found["size"])
+    start, data = size - len(data), data.removesuffix(b"\n")
+    while count:
+        if len(pieces := data.rsplit(b"\n", count)) > count:
+            return start + len(pieces[0]) + 1
+        if not start:
+            return 0
+        count, end, start = count - len(pieces) + 1, start, max(0, start - _BACK_BYTES)
+        data = connection.exchange(request | {"offset": start})[1][: end - start]
+    return size
+
+
+def _marked(
+    chunks: Iterable[bytes], offset: int, log: LogFile, view: JobView, how: Manner
+) -> Iterator[bytes]:
+    """`offset` is that of the first of them."""
+    for chunk in chunks:
+        for number, start in log["attempts"] if how.marks else ():
+            if offset <= start < offset + len(chunk) and how.marks:
+                yield chunk[: start - offset]
+                how.marks(f"--- attempt {number} of job {view['label']} ---")
+                chunk, offset = chunk[start - offset :], start
+        offset += len(chunk)
+        yield chunk
+
+
+def _of_job(
+    connection: Connection, view: JobView, follow: bool, packs: _Packs, how: Manner
+) -> Iterator[bytes]:
     offsets: dict[tuple[str, str], int] = {}
-    polls = _POLLS_FOR_A_NAME
+    polls, tail = _POLLS_FOR_A_NAME, how.tail
     while True:
         is_last = not follow or view["state"] not in _LIVE
         program = view["record"]["program"]
@@ -63,18 +152,22 @@ def _of_job(connection: Connection, view: JobView, follow: bool, packs: _Packs) 
         seen: _Seen = {}
         for log in view["logs"]:
             try:
+                key = log["node"], log["path"] + (f":{log['start']}" if "start" in log else "")
+                if tail is not None and key not in offsets:
+                    offsets[key] = _start_of_lines(connection, view["id"], log, tail)
                 if "start" in log:
-                    key = log["node"], f"{log['path']}:{log['start']}"
                     for data in _packed(connection, view["id"], log, offsets.get(key, 0), packs):
                         offsets[key] = offsets.get(key, 0) + len(data)
                         yield data
                 else:
-                    yield from _new_bytes(connection, view["id"], log, offsets, seen)
+                    chunks = _new_bytes(connection, view["id"], log, offsets, seen)
+                    yield from _marked(chunks, offsets.get(key, 0), log, view, how)
             except NotFound:
                 if is_last and view["state"] not in _LIVE and len(view["logs"]) == 1:
                     raise
         if is_last:
             return
+        tail = None if view["logs"] else tail
         reply = connection.ask("wait", jobs=[view["label"]], patience=_POLL_SECONDS, raw=True)
         view = reply["jobs"][0]
 
@@ -146,17 +239,22 @@ def _tail_of_packed(
     return data, size
 
 
-def tail(connection: Connection, job_id: int, log: LogFile, most: int) -> tuple[str, int]:
+def tail(
+    connection: Connection, job_id: int, log: LogFile, most: int, latest: bool = False
+) -> tuple[str, int]:
     """The text in a log's last `most` bytes, and the size of the file.
 
     It is for showing: without colours, and with only the last state of each progress bar.
+    With `latest`, it is without what earlier attempts are known to have written.
     """
     if "start" in log:
         data, size = _tail_of_packed(connection, job_id, log, most)
     else:
         found, data = connection.exchange(_read_request(job_id, log) | {"offset": -most})
         size = found["size"]
-    if size > len(data):  # it probably begins in the middle of a line
+    if latest and log["attempts"] and (start := log["attempts"][-1][1]) >= size - len(data):
+        data = data[start - size + len(data) :]
+    elif size > len(data):  # it probably begins in the middle of a line
         data = data.partition(b"\n")[2] or data
     lines = re.sub(_ESCAPES, "", data.decode(errors="replace")).split("\n")
     return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines), size

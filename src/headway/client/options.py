@@ -148,8 +148,8 @@ def dependencies(value: Any) -> list[Dependency]:
         for text in reference(each).split(","):
             named, _, rest = text.strip().rpartition(":")
             kind = named or kind
-            if kind not in ("ok", "any", "failed"):
-                hint = "Write ID, ok:ID, any:ID or failed:ID."
+            if kind not in ("ok", "any", "failed", "same-index"):
+                hint = "Write ID, ok:ID, any:ID, failed:ID or same-index:ID."
                 raise Invalid(f"{text[:40]!r} is not a dependency.", hint, "bad-dependency")
             job, chosen = indices.parse_reference(rest)
             if chosen and indices.count(chosen) > 1:

@@ -82,5 +82,10 @@ class Blobs:
             self.size += len(data)
         return self._keys[data]
 
+    def add(self, named: Mapping[bytes, str]) -> None:
+        """Blobs that come with their keys."""
+        self.size += sum(len(data) for data in named if data not in self._keys)
+        self._keys.update(named)
+
     def by_key(self) -> dict[str, bytes]:
         return {key: data for data, key in self._keys.items()}

@@ -9,6 +9,7 @@ import zmq
 from headway.cluster import recovery
 from headway.cluster.jobs import arrays
 from headway.cluster.state import Cluster, Outbox
+from headway.controller import items
 from headway.controller.autoscale import Autoscaler
 from headway.controller.calls import staffing
 from headway.controller.calls.executors import Executors
@@ -227,6 +228,8 @@ class PersistentState:
         programs.update(pool.job.program for pool in pools)
         self.stored.expire(self.batch, cluster.config.history.keep, cluster.now)
         in_use = {digest for program in programs for digest in digests(program)}
+        for manifest in {program.items for program in programs if program.items}:
+            in_use.update(items.digests(self.blob, manifest))
         history = cluster.config.history
         return pruning.prune(
             self.store.database, in_use, history.keep, cluster.now, history.keep_audit

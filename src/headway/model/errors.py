@@ -41,9 +41,12 @@ class TimedOut(HeadwayError):
 
 
 def did_you_mean(word: str, known: "list[str] | tuple[str, ...]") -> str:
-    """A hint that names the nearest known word, or all of them if none is near."""
+    """A hint that names the nearest known word, or else all of them if they are not too many."""
     import difflib  # slow to import, and needed only after a mistake
 
     if near := difflib.get_close_matches(word, known, n=1):
         return f"Did you mean {near[0]!r}?"
-    return f"Known: {', '.join(sorted(known)[:30])}." if known else ""
+    if len(known) > 100:
+        nearest = difflib.get_close_matches(word, known, n=10, cutoff=0)
+        return f"The nearest of {len(known):,}: {', '.join(nearest)}."
+    return f"Known: {', '.join(sorted(known))}." if known else ""

@@ -224,6 +224,7 @@ class Program(Value, frozen=True, cache_hash=True):
     pack: str = ""  # a directory of files that hold many jobs' output, in place of `output`
     image: str = ""  # of the container that each process runs in
     mounts: tuple[tuple[str, str, bool], ...] = ()  # outside, inside, and whether it is read-only
+    items: str = ""  # of a sweep: the digest of a manifest, as in `headway.model.sweeps.items`
 
 
 class Rules(Value, frozen=True, cache_hash=True):

@@ -2,7 +2,7 @@
 
 A field is `{name}`, or `{name:N}` to pad a number with zeros to N digits. `{{` and `}}` stand for
 braces. A field may be without a value: then a variable that uses it stays unset, and a path or a
-notice gets nothing in its place.
+notice gets nothing in its place. `{item.NAME}` is a value of the task's item.
 """
 
 import re
@@ -89,9 +89,10 @@ Values = Mapping[str, object]
 def _pieces(template: str) -> tuple[tuple[str, str, int], ...]:
     """(literal text, field or "", digits) for each stretch of the template."""
     pieces = []
-    for found in re.finditer(r"([^{}]*)(\{\{|\}\}|\{(\w+)(?::([0-9]{1,2}))?\}|[{}]|\Z)", template):
+    stretch = r"([^{}]*)(\{\{|\}\}|\{((?:item\.)?\w+)(?::([0-9]{1,2}))?\}|[{}]|\Z)"
+    for found in re.finditer(stretch, template):
         text, mark, field, digits = found.groups()
-        if field and field not in FIELDS and field not in _OF_HOOKS:
+        if field and field not in FIELDS and field not in _OF_HOOKS and "." not in field:
             hint = did_you_mean(field, list(FIELDS))
             raise Invalid(f"There is no field {{{field[:40]}}}.", hint, "bad-template")
         if not field and len(mark) == 1:
@@ -107,12 +108,17 @@ def fields_of(template: str) -> frozenset[str]:
     return frozenset(field for _, field, _ in _pieces(template) if field)
 
 
+def has_item(template: str) -> bool:
+    """The paths that such a template makes were seen to differ when the job was submitted."""
+    return any("." in field for field in fields_of(template))
+
+
 def emptied(template: str, of_task: bool, of_step: bool) -> str:
     """When an output file is emptied: `always`, `never`, or `if-older` than its job."""
     fields = fields_of(template)
     if "unique" in fields:
         return "never"  # it has just been created
-    if of_task and not fields & {"index", "own_id", "label"}:
+    if of_task and fields.isdisjoint(("index", "own_id", "label")) and not has_item(template):
         return "never"  # the array's tasks share it
     # A job and its other steps may share a step's file.
     return "if-older" if of_step and "step" not in fields else "always"

@@ -117,6 +117,7 @@ class Launch(Message, frozen=True, tag="Launch"):
     runtime: Runtime | None = None  # if its program names an image
     comment: str = ""  # for the hooks
     part_sizes: tuple[int, ...] = ()  # the processes of each part of the job's shape
+    item: dict[str, str] | None = None  # of a sweep's task; the controller adds it as it sends this
 
 
 class Stop(Message, frozen=True, tag="Stop"):
@@ -304,7 +305,9 @@ class Opened(Message, frozen=True, tag="Opened"):
     part: Part
     logs: Logs
     unique: str = ""  # the value of {unique} in their paths
-    span: Span | None = None  # if the file is a pack
+    span: Span | None = (
+        None  # in a pack; or, for a later attempt, where it begins in its first file
+    )
 
 
 class Fence(Message, frozen=True, tag="Fence"):

@@ -71,6 +71,7 @@ class Selector(Value, frozen=True):
     partitions: Texts = ()
     queues: Texts = ()
     nodes: Texts = ()
+    patterns: Annotated[tuple[Text, ...], Meta(max_length=100)] = ()  # of names, with * and ?
 
 
 class Changes(Value, frozen=True):
@@ -122,6 +123,15 @@ class Submit(Request, frozen=True, tag="submit"):
     blobs: dict[str, bytes] = {}
 
 
+class Resubmit(Request, frozen=True, tag="resubmit"):
+    """As `Submit`, with `job`'s environment and its other blobs, whose keys are their digests."""
+
+    job: Text
+    submission: Submission
+    variables: bytes = b""  # added to that environment
+    blobs: dict[str, bytes] = {}
+
+
 class DryRun(Request, frozen=True, tag="dry-run"):
     """Result: as for `Why`."""
 
@@ -170,6 +180,13 @@ class ShowScript(Request, frozen=True, tag="script"):
     job: Text
 
 
+class ListItems(Request, frozen=True, tag="items"):
+    """Result: {"columns", "shown", "count", "piece": base64 of the one with that number}."""
+
+    job: Text
+    piece: Id = 0
+
+
 class Wait(Request, frozen=True, tag="wait"):
     """Result: {"jobs": [views]}, once all have come that far or `patience` has passed."""
 
@@ -213,6 +230,10 @@ class Resume(Action, frozen=True, tag="resume"):
 class Requeue(Action, frozen=True, tag="requeue"):
     delay: Seconds = 0
     hold: bool = False
+    downstream: bool = False  # also, unchanged, what was cancelled because of these jobs
+    changes: Changes | None = None
+    variables: bytes = b""  # added to their environment
+    script: bytes | None = None  # in place of theirs
 
 
 class SendSignal(Action, frozen=True, tag="signal"):
@@ -476,6 +497,8 @@ class RevokeToken(Request, frozen=True, tag="revoke-token"):
 
 AnyRequest = (
     Submit
+    | Resubmit
+    | ListItems
     | DryRun
     | Why
     | ListJobs

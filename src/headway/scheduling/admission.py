@@ -413,10 +413,13 @@ def check_limits(
         if amounts.get(index, 0) > most:
             kind = next((each for each in ("class", "project") if f"{each} " in title), "queue")
             flag = "--service-class" if kind == "class" else f"--{kind}"
+            way_out = f"choose another {kind} with {flag}"
+            if title.startswith("user "):  # that holds in every queue
+                way_out = "ask an operator to raise your limit under [users] in headway.toml"
             raise Refused(
                 f"This job needs {spelt(names[index], amounts[index])}, but {title} may hold "
                 f"at most {spelt(names[index], most)}.",
-                f"Ask for less, or choose another {kind} with {flag}.",
+                f"Ask for less, or {way_out}.",
                 "over-limit",
             )
 

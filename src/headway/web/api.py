@@ -24,10 +24,12 @@ import headway
 from headway.client import logs
 from headway.client.attach import onlooker
 from headway.client.handles import explanation
+from headway.client.triage import failures, filters
 from headway.model import limits
 from headway.model.errors import HeadwayError
-from headway.model.jobs import LIVE, State
+from headway.model.jobs import State
 from headway.protocol.typed import views
+from headway.protocol.typed.failures import FailureGroups
 from headway.protocol.typed.processes import Processes
 from headway.web import accounting, jobs, schema, strictness
 from headway.web.access import Visitor, error_body
@@ -75,14 +77,12 @@ def list_jobs(
     tasks: Annotated[
         bool, QueryParameter(description="Also arrays' tasks that have begun.")
     ] = False,
+    failed: Annotated[bool, QueryParameter(description="Only those that ended badly.")] = False,
     cursor: Cursor = None,
     limit: Annotated[int, QueryParameter(ge=1, le=200)] = 200,
 ) -> schema.JobPage:
-    wanted = {"states": states, "users": user, "names": name, "queues": queue}
-    select: Any = {
-        key: value for key, value in (wanted | {"partitions": partition}).items() if value
-    }
-    since = 0 if ended or set(states or ()) - LIVE else None
+    select = filters.selector((), user, name, states, queue, partition, failed=failed)
+    since = filters.ended_since(select, ended, None, None)
     found = jobs.page(request.user, select, cursor, limit, ended_since=since, tasks=tasks)
     return {"jobs": list(found["jobs"]), "next": found["next"]}
 
@@ -95,6 +95,17 @@ def show_job(request: Call, job: JobId) -> views.PublicJobView:
 @get("/jobs/{job:str}/why", summary="Say why a job waits", operation_id="why", **HOW)
 def why(request: Call, job: JobId) -> views.Explanation:
     return explanation(request.user.ask("why", job=job))
+
+
+@get(
+    "/jobs/{job:str}/failures",
+    summary="Group an array's failed tasks by cause",
+    operation_id="failures",
+    **HOW,
+)
+def list_failures(request: Call, job: JobId) -> FailureGroups:
+    with request.user.connection() as connection:
+        return {"failures": failures.grouped(connection, connection.ask("show", job=job))}
 
 
 @get(
@@ -266,7 +277,7 @@ async def _check_request(request: Call) -> None:
 
 def router() -> Router:
     about_jobs = [submit, list_jobs, show_job, why, read_logs, cancel, hold, release]
-    about_jobs += [suspend, resume_job, list_processes, events]
+    about_jobs += [suspend, resume_job, list_processes, list_failures, events]
     others = [list_nodes, show_node, drain, resume, list_partitions, list_queues]
     others += [*accounting.ROUTES, document]
     return Router("/api/v1", route_handlers=[*about_jobs, *others], before_request=_check_request)

@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from headway.client import payloads
+from headway.client import directives, payloads
+from headway.client.job_options import OF_SWEEPS
 from headway.client.spec import Caller, JobSpec
 from headway.model.errors import Invalid, Refused
 from headway.protocol import frames
@@ -45,11 +46,17 @@ def submit(visitor: Visitor, job: NewJob, key: str | None) -> JobView:
     given = asdict(job)
     command, script = given.pop("command"), given.pop("script")
     caller, blobs = _Remote(visitor.user), payloads.Blobs()
+    text = None if script is None else payloads.tidy_script(script.encode(), "in the request")
+    written = directives.read(text, "The script") if text else {}
+    if written.keys() & OF_SWEEPS[:3]:
+        message = "A #HEADWAY line names a file of items, which the server cannot read for you."
+        raise Invalid(message, "Give the items in the request.", "bad-directive")
+    given = directives.under(given, written)
     # JobSpec would take a script for the path of a file here, so it is given a name instead.
-    spec = JobSpec(command if script is None else ["script"], **given)
+    spec = JobSpec(command if script is None else ["script", *command], **given)
     submission = spec._submission(caller, blobs, attached=False)
-    if script is not None:
-        blob = blobs.key(payloads.tidy_script(script.encode(), "in the request"))
+    if text is not None:
+        blob = blobs.key(text)
         submission["program"] |= {"script": blob, "runs": "once"}
         submission["command"] = command
     if key:

@@ -15,6 +15,7 @@ from headway.agent.supervisor.failure import LaunchFailure
 from headway.model import templates
 from headway.model.fields import Fields, of_allocation, of_job, of_parts, of_terms, ranks_on
 from headway.model.jobs import ALL_CPUS, Allocation, Slice, Templates
+from headway.model.sweeps import items
 from headway.model.text import restored
 from headway.model.variables import OF_RANKS, drop_marked, mark
 
@@ -169,6 +170,10 @@ class Context:
             "spare_port": 8000 + (job * 97 + step) % 12000,  # below those of MASTER_PORT
         }
 
+        if program.items:
+            if not launch.item:
+                raise LaunchFailure("The task's item is no longer stored.")
+            self.fields |= items.fields(launch.item)
         if launch.part_sizes:
             self.fields |= of_parts(
                 [(s.node, s.procs, s.cpus) for s in job_slices], launch.part_sizes
@@ -270,6 +275,9 @@ class Context:
             if variables[b"PATH"].partition(b":")[0] != first:
                 variables[b"PATH"] = first + b":" + variables[b"PATH"]
         command = launch.command
+        if launch.item:
+            values = {"index": str(launch.index)} | launch.item
+            command = tuple([items.fill_word(word, values) for word in command])
         if self._script is not None:
             command = (
                 *(program.interpreter or _interpreter(self._script)),
@@ -313,6 +321,13 @@ class Context:
         if launch.array_id is not None:
             variables[b"HEADWAY_ARRAY_ID"] = b"%d" % launch.array_id
             variables[b"HEADWAY_TASK_INDEX"] = b"%d" % (launch.index or 0)
+        if launch.item:
+            given = {
+                items.variable(name).encode(): os.fsencode(restored(value))
+                for name, value in launch.item.items()
+            }
+            variables |= given
+            mark(variables, given)
         if step:
             variables[b"HEADWAY_STEP"] = b"%d" % step
         if self.parallel:

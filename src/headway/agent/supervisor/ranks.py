@@ -9,6 +9,7 @@ from functools import partial
 from headway.agent import tree
 from headway.agent.cgroups import Group
 from headway.agent.containers import entering
+from headway.agent.messages import clock
 from headway.agent.supervisor import children, spawn
 from headway.agent.supervisor.context import PMI_DESCRIPTOR, Context, Rank
 from headway.agent.supervisor.failure import LaunchFailure
@@ -17,11 +18,20 @@ from headway.agent.supervisor.meter import Meter
 from headway.agent.supervisor.pack import Pack
 from headway.agent.supervisor.pmi import Pmi
 from headway.agent.supervisor.streams import Streams
-from headway.model.jobs import Logs
+from headway.model.jobs import Logs, Span
+from headway.model.text import restored
 
 _UNCAUGHT = (signal.SIGKILL, signal.SIGSTOP, signal.SIGCONT)
 _STOP_ROUNDS = 100
 _MOST_LOGGED = 4096  # ranks of one node whose files are reported
+_LOOKING_SECONDS = 10.0
+
+
+def _size_of(path: str) -> int:
+    try:
+        return os.stat(restored(path)).st_size
+    except (OSError, ValueError):
+        return 0
 
 
 class Ranks:
@@ -37,6 +47,7 @@ class Ranks:
         self.highest_code = 0
         self.started = False
         self.pack: Pack | None = None
+        self.earlier: Span | None = None  # where this attempt's output begins in its first file
         self.complaint: LaunchFailure | None = None  # why that rank never got to its program
         launch = context.work.launch
         is_open = launch.unique is None and spawn.names_unique(launch.program)
@@ -67,6 +78,21 @@ class Ranks:
             if self._forker:
                 self._forker.answer(self.unique)
         return [] if self.unique is None else self.all
+
+    def find_earlier_output(self, abandon: Callable[[], bool]) -> children.Waiting:
+        """Only the user may look at their path, so a child of theirs does."""
+        path = self.all[0].output if self.all and self.all[0].number == 0 else ""
+        if not path or self.unique is None:
+            return
+        forker = spawn.Forker(self.account)
+        self._launchers.dismiss()
+        try:
+            pid = forker.fork(lambda: forker.answer(str(_size_of(path))))
+            yield from children.finish(pid, clock() + _LOOKING_SECONDS, abandon)
+            if (size := forker.answered() or "").isdecimal() and len(size) < 19:
+                self.earlier = int(size), None
+        finally:
+            forker.close()
 
     def name_outputs(self, unique: str) -> None:
         self.unique = self._context.fields["unique"] = unique

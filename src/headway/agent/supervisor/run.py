@@ -13,7 +13,17 @@ from headway.agent.cgroups import Group
 from headway.agent.channel import Channel
 from headway.agent.containers import entering
 from headway.agent.hardware import visibility
-from headway.agent.messages import Admit, Result, Setup, Spawned, Usage, Work, clock, lapsed
+from headway.agent.messages import (
+    Admit,
+    Result,
+    Setup,
+    Spawned,
+    Usage,
+    Work,
+    clock,
+    lapsed,
+    ordinal,
+)
 from headway.agent.supervisor import children, spawn
 from headway.agent.supervisor.accounts import Account
 from headway.agent.supervisor.children import Waiting
@@ -182,7 +192,7 @@ class Run:
         if self._ranks:
             yield from self._watch(self._ranks)
         span = self._close_output(self._ranks.pack) if self._ranks and self._ranks.pack else None
-        ended = self._ended(span)
+        ended = self._ended(span or (self._ranks.earlier if self._ranks else None))
         fault = yield from self._clean_up(ended)
         self.result = Result(
             ended, fault, unsynced=bool(span and span[1] and self._host.has_queue())
@@ -213,6 +223,8 @@ class Run:
             ranks.pack = yield from host.packs.begin(
                 context, lambda: ranks.forker, self._is_stopped
             )
+        elif ordinal(self._launch) > 1 and not (self.part[2] or self._how):
+            yield from ranks.find_earlier_output(self._is_stopped)
         while not self.admitted and not self._how:
             yield math.inf
         several_nodes = len(self._launch.slices) > 1
@@ -331,7 +343,10 @@ class Run:
         self._host.rank_for_killing(False)
         if not (self.opened or self.part[2]) and (logs := ranks.logs()):
             self.opened = link.Opened(
-                self.part, logs, ranks.unique or "", ranks.pack.opened() if ranks.pack else None
+                self.part,
+                logs,
+                ranks.unique or "",
+                ranks.pack.opened() if ranks.pack else ranks.earlier,
             )
             self._host.tell(self.opened)
         if not self._usage_at and ranks.running:

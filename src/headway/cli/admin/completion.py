@@ -15,7 +15,7 @@ Offers = Iterable[tuple[str, str]]  # each with a description
 Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]]
 
 _SHELLS = ("bash", "zsh", "fish")
-_TAKE_ENDED_JOBS = ("jobs", "show", "logs", "requeue")
+_TAKE_ENDED_JOBS = ("jobs", "show", "logs", "requeue", "resubmit")
 
 
 @click.command()

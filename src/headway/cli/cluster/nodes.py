@@ -8,6 +8,7 @@ import click
 
 from headway.cli import output
 from headway.client import options
+from headway.client.handles import clock_text
 from headway.model.units import format_size
 
 if TYPE_CHECKING:
@@ -37,6 +38,10 @@ def node_row(view: NodeView) -> tuple[object, ...]:
     notes = [view["reason"]]
     if not view["reachable"] and view["state"] != "unreachable":
         notes.append("unreachable")
+    window = view.get("maintenance")
+    if window:
+        until = f" until {clock_text(window['ends_at'])}" if window["ends_at"] else ""
+        notes.append(f"maintenance from {clock_text(window['starts_at'])}{until}")
     if view["reservation"]:
         notes.append(f"in reservation {view['reservation']}")
     return (

@@ -1,11 +1,9 @@
 """`usage`."""
 
-import time
-
 import click
 
 from headway.cli import output
-from headway.client import options
+from headway.client.triage.filters import past
 
 
 @click.command()
@@ -17,7 +15,7 @@ from headway.client import options
 @output.json_option
 def usage(since: str, until: str | None, by: str | None, as_json: bool) -> None:
     """Report the hours booked and used, by user and queue."""
-    period = {"since": _past(since), "until": _past(until) if until else None}
+    period = {"since": past(since), "until": past(until) if until else None}
     rows = output.connection().ask("usage", by=by, **period)["usage"]
     if as_json:
         output.print_json_list(rows)
@@ -45,7 +43,3 @@ def usage(since: str, until: str | None, by: str | None, as_json: bool) -> None:
         for row in rows
     )
     output.print_table(heads, cells, "Nothing ran in that period.")
-
-
-def _past(text: str) -> float:
-    return max(0, options.moment(text) if "-" in text else time.time() - options.seconds(text))

@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
     from typing import Any
 
-    from headway.client.cluster import Cluster
     from headway.client.job_options import Option
 
 dry_run_option = Parameter(
@@ -40,10 +39,11 @@ def flags(table: Mapping[str, Option], without: str = "") -> Callable[[Any], Any
     return decorate
 
 
-def print_dry_run(
-    cluster: Cluster, words: tuple[str, ...], given: dict[str, Any], as_json: bool
-) -> None:
+def print_plan(plan: Any, as_json: bool) -> None:
+    """What a dry run has given."""
     from headway.cli.jobs.why import print_explanation
+    from headway.client.handles import explanation
 
-    explanation: Any = cluster.dry_run(words, **given)
-    output.print_json(explanation) if as_json else print_explanation("The job", explanation)
+    output.print_json(explanation(plan)) if as_json else print_explanation(
+        "The job", explanation(plan)
+    )

@@ -10,7 +10,7 @@ import click
 
 from headway.cli import output
 from headway.cli.group import Launcher
-from headway.cli.jobs.job_options import dry_run_option, flags, print_dry_run
+from headway.cli.jobs.job_options import dry_run_option, flags, print_plan
 from headway.client.cluster import Cluster
 from headway.client.job_options import OF_JOBS
 from headway.client.spec import JobSpec
@@ -47,7 +47,7 @@ def run(
     words = words or (os.environ.get("SHELL", "/bin/sh"),)
     connection = output.connection()
     if dry_run:
-        print_dry_run(Cluster(connection), words, given, as_json=False)
+        print_plan(Cluster(connection).dry_run(words, **given), as_json=False)
         return
 
     def on_started(view: JobView | StepView) -> None:
@@ -73,7 +73,7 @@ def run(
         sys.exit(OWN_FAILURE)
     for node in attachment.incomplete:
         output.tell(f"The last of the output is missing, as {node} does not answer.")
-    sys.exit(_exit_code(view, attachment.stopped_by))
+    sys.exit(exit_code(view, attachment.stopped_by))
 
 
 def _say_waiting(view: JobView | None) -> None:
@@ -83,7 +83,7 @@ def _say_waiting(view: JobView | None) -> None:
         output.tell(f"Waiting for other steps of job {os.environ['HEADWAY_JOB_ID']} to end.")
 
 
-def _exit_code(view: JobView | StepView, stopped_by: int | None) -> int:
+def exit_code(view: JobView | StepView, stopped_by: int | None) -> int:
     if view["state"] == "completed":
         return 0
     if stopped_by:

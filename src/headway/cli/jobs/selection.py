@@ -7,7 +7,7 @@ from functools import wraps
 
 from headway.cli import output
 from headway.cli.plain import Parameter
-from headway.client import options
+from headway.client.triage import filters as job_filters
 from headway.model.text import counted
 from headway.protocol import frames
 
@@ -17,11 +17,6 @@ if TYPE_CHECKING:
     from typing import Any
 
     from headway.protocol.typed.drafts import Selector
-
-STATES = (
-    *("pending", "running", "suspended", "completed", "failed"),
-    *("cancelled", "timeout", "out_of_memory", "node_failed"),
-)
 
 
 def filter_parameters(prefix: str = "") -> list[Parameter]:
@@ -33,8 +28,11 @@ def filter_parameters(prefix: str = "") -> list[Parameter]:
     return [
         Parameter("ids", nargs=-1, metavar="[ID...]"),
         only("--user", "users", "NAME", "this user's"),
-        only(f"--{prefix}name", "names", "TEXT", "with this name"),
-        only("--state", "states", "STATE", "in this state", choices=STATES),
+        only(f"--{prefix}name", "names", "TEXT", "with this name, in which * and ? match anything"),
+        only("--state", "states", "STATE,...", f"in these: {', '.join(job_filters.STATES)}"),
+        Parameter(
+            "--failed", is_flag=True, help="Only those that ended badly, and not by a cancel."
+        ),
         only(f"--{prefix}queue", "queues", "NAME", "in this queue"),
         only(f"--{prefix}partition", "partitions", "NAME", "in this partition"),
         Parameter("--node", "on_nodes", metavar="HOSTS", help="Only on these nodes."),
@@ -43,9 +41,10 @@ def filter_parameters(prefix: str = "") -> list[Parameter]:
 
 def selector(given: dict[str, Any]) -> Selector:
     """Takes the filters' values out of `given`."""
-    keys = ("ids", "users", "names", "states", "queues", "partitions")
-    values = {key: given.pop(key) for key in keys} | {"nodes": options.hosts(given.pop("on_nodes"))}
-    return {key: value for key, value in values.items() if value}  # type: ignore[return-value]
+    keys = ("ids", "users", "names", "states", "queues", "partitions", "failed")
+    return job_filters.selector(
+        nodes=given.pop("on_nodes"), **{key: given.pop(key) for key in keys}
+    )
 
 
 def filters(prefix: str = "") -> Callable[[Callable[..., None]], Callable[..., None]]:

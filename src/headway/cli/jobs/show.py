@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import shlex
+import sys
 import time
 
 from headway.cli import output, plain
-from headway.cli.jobs.jobs import LIVE, elapsed, tally
+from headway.cli.jobs.jobs import elapsed, tally
+from headway.client.triage.filters import FAILED, LIVE
 from headway.model import hostlist
+from headway.model.text import printable
 from headway.model.units import format_duration, format_size
 
 TYPE_CHECKING = False
@@ -18,11 +21,26 @@ if TYPE_CHECKING:
     from headway.protocol.typed.views import AttemptView, JobView, RunView
 
 
-@plain.command(plain.Parameter("job", metavar="ID"), output.json_option)
-def show(job: str, as_json: bool) -> None:
-    """Show one job: its request, attempts, steps and ranks."""
+@plain.command(
+    plain.Parameter("job", metavar="ID"),
+    plain.Parameter("--script", is_flag=True, help="Print its copy of its script."),
+    output.json_option,
+)
+def show(job: str, script: bool, as_json: bool) -> None:
+    """Show one job: its request, attempts, steps and ranks, or an array's failures."""
     connection = output.connection()
     view = connection.ask("show", job=job)
+    if script:
+        from headway.client.triage.mending import stored_script
+
+        sys.stdout.buffer.write(stored_script(connection, view))
+        return
+    groups, told = [], []
+    if any(view.get("tasks", {}).get(state) for state in FAILED):
+        from headway.client.triage import failures
+
+        groups = failures.grouped(connection, view)
+        told = list(failures.lines(view, groups))
     queue = next(
         (q for q in connection.ask("queues")["queues"] if q["name"] == view["queue"]), None
     )
@@ -32,13 +50,15 @@ def show(job: str, as_json: bool) -> None:
         "fair_share": queue and queue["fair_share"],
     }
     if as_json:
-        output.print_json({**view, "share": shares})
+        output.print_json({**view, "share": shares, "failures": groups})
         return
     output.print_fields(job_fields(view, shares))
     for title, heads, rows in _tables(view):
         if rows:
             print(f"\n{title}")
             output.print_table(heads, rows, indent="  ")
+    if told:
+        print("\nFailures", *(f"  {printable(line)}" for line in told), sep="\n")
 
 
 def job_fields(view: JobView, shares: Mapping[str, Any] = {}) -> list[tuple[str, object]]:
@@ -49,9 +69,11 @@ def job_fields(view: JobView, shares: Mapping[str, Any] = {}) -> list[tuple[str,
         if value is not None
     )
     ran = view["started_at"] is not None and "tasks" not in view
+    script = [] if view.get("script") is None else [view["script"] or "SCRIPT"]
     return [
         ("Job", view["label"]),
         ("Name", view["name"]),
+        ("Item", view["item"]),
         ("User", view["user"]),
         ("State", view["state"] + (f" ({view['reason']})" if view["reason"] else "")),
         ("Cause", view["message"]),
@@ -71,6 +93,9 @@ def job_fields(view: JobView, shares: Mapping[str, Any] = {}) -> list[tuple[str,
             + (f" in {view['procs']} processes" if view["procs"] > 1 else ""),
         ),
         ("Nodes", hostlist.fold(view["nodes"])),
+        ("Cards", ", ".join(map(_card, view["cards"]))),
+        *((f"Part {place}", _part(part)) for place, part in enumerate(view["parts"], 1)),
+        ("Options", _as_options(view["request"])),
         ("Time limit", view["time_limit"] and format_duration(view["time_limit"])),
         ("Shortest limit", view["min_time"] and format_duration(view["min_time"])),
         ("After", ", ".join(view["after"])),
@@ -82,7 +107,8 @@ def job_fields(view: JobView, shares: Mapping[str, Any] = {}) -> list[tuple[str,
         ("Run time", elapsed(view)),
         ("CPU time", format_duration(view["cpu_seconds"]) if ran else None),
         ("Peak memory", format_size(view["peak_memory"]) if view["peak_memory"] else None),
-        ("Command", shlex.join(view.get("command", ()))),
+        ("Command", shlex.join([*script, *view.get("command", ())])),
+        ("Values", _values(view.get("values", {}))),
         ("Image", view.get("image")),
         ("Directory", view.get("directory")),
         ("Output", view.get("output")),
@@ -90,6 +116,30 @@ def job_fields(view: JobView, shares: Mapping[str, Any] = {}) -> list[tuple[str,
         ("Comment", view["comment"]),
         ("Site's note", view["note"]),
     ]
+
+
+def _card(card: Mapping[str, Any]) -> str:
+    return f"{card['node']}:{card['id']}" + (f" ({card['share']:g})" if card["share"] < 1 else "")
+
+
+def _part(part: Mapping[str, Any]) -> str:
+    amounts = output.amounts_text({key: part[key] for key in ("cpus", "memory", "gpus")})
+    asked = _as_options({"procs": part["procs"], "partition": part["partition"]} | part["request"])
+    return f"{amounts}: {asked}"
+
+
+def _as_options(request: Mapping[str, Any]) -> str:
+    words = []
+    for name, value in request.items():
+        for each in filter(None, value if isinstance(value, list) else [value]):
+            words += ["--" + name.replace("_", "-"), *([] if each is True else [str(each)])]
+    return shlex.join(words)
+
+
+def _values(values: Mapping[str, str]) -> str:
+    return shlex.join(
+        f"{key}={each}" for key, each in values.items() if key not in ("item", "stem")
+    )
 
 
 def _stamp(moment: float | None) -> str:
@@ -107,7 +157,7 @@ def _tables(view: JobView) -> list[tuple[str, tuple[str, ...], list[tuple[object
         return run["state"], _stamp(run["started_at"]), elapsed(run), nodes, run["message"]
 
     heads = ("STATE", "STARTED", "TIME", "NODES", "CAUSE")
-    attempts = view["attempts"] if len(view["attempts"]) > 1 or view["state"] == "pending" else []
+    attempts = view["attempts"] if len(view["attempts"]) > 1 or view["started_at"] is None else []
     ranks = view["ranks"] if len(view["ranks"]) > 1 or view["comments"] else []
     return [
         (

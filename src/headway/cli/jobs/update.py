@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from headway.cli import output
 from headway.cli.jobs.job_options import flags
 from headway.cli.jobs.selection import act, all_option, filters
 from headway.client import job_options
 from headway.client.inside import here
+from headway.client.triage import mending
+from headway.model.text import counted
 
 if TYPE_CHECKING:
     from headway.protocol.typed.drafts import Selector
@@ -27,7 +30,23 @@ def update(select: Selector, everything: bool, **changes: Any) -> None:
     """
     if all(value is None for value in changes.values()):
         raise click.UsageError("Say what to change, as in: headway update 12 --time 2h")
-    act("update", "Updated", select, everything, changes=job_options.changes(changes))
+    if not (job_options.is_relative(changes["time"]) and (select or everything)):
+        act("update", "Updated", select, everything, changes=job_options.changes(changes))
+        return
+    select["mine"] = "ids" not in select and "users" not in select
+    by_limit: dict[float, list[str]] = {}
+    for job, limit in mending.moved_limits(output.connection(), select, changes["time"]).items():
+        by_limit.setdefault(limit, []).append(job)
+    for limit, jobs in by_limit.items():
+        act(
+            "update",
+            "",
+            {"ids": jobs},
+            False,
+            changes=job_options.changes(changes | {"time": limit}),
+        )
+    if "ids" not in select:
+        output.tell(f"Updated {counted(sum(map(len, by_limit.values())), 'job')}.")
 
 
 @click.command()

@@ -33,10 +33,11 @@ def run(
     spec: JobSpec,
     terminal: bool = False,
     overlap: bool = False,
+    inside: str | None = None,
     **how: Any,
 ) -> Result:
-    """`how` goes to the Attachment."""
-    job = enclosing_job(connection)
+    """`how` goes to the Attachment. `inside` names a job to make it a step of."""
+    job = inside or enclosing_job(connection)
     given = list(job_options.in_effect(job_options.OF_JOBS, spec._given))
     for option in given:
         if option.reach == "submit":
@@ -49,7 +50,7 @@ def run(
     submission = spec._submission(Caller(), blobs, attached=True)
     if terminal:
         submission["program"]["terminal"] = terminal_size()
-    if job:
+    if job and not inside:
         connection.outwait()
     attachment = Attachment(connection, **how)
     if not job:

@@ -1,6 +1,6 @@
 """Run a job again from the start, under its id: one that is running, or one that has ended."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
@@ -21,6 +21,13 @@ class Terms(Struct, frozen=True):
     groups: Sequence[str]  # of the job's user
     delay: float = 0.0
     hold: bool = False
+    mend: Callable[[Job], Job] | None = None  # gives a copy with a changed request
+
+
+_REQUEST = (
+    *("queue", "shape", "choices", "deadline", "begin", "priority"),
+    *("name", "comment", "note", "labels", "program", "rules"),
+)
 
 
 class _Remembering:
@@ -54,13 +61,22 @@ def requeue(
     history = _Remembering(cluster, history)
     jobs, dropped = _select(cluster, job, chosen, history)
     ended = [each for each in jobs if each.state not in LIVE]
+    # An array goes along, unless that would change tasks that wait and have not been asked for.
+    with_array = job.array is not None and not job.array.waiting and (dropped or not chosen)
+    mended = {}
+    if terms.mend:
+        mended = {e.id: terms.mend(e) for e in ((*jobs, job) if dropped or with_array else jobs)}
     for each in (*ended, job) if dropped else ended:
+        each = mended.get(each.id, each)
         vacancies.admit(cluster, each.user, terms.groups, each.queue, each.shape)
         submission.check_deadline(cluster, each)
         dependencies.check_circle(cluster, each, each.after + each.settled)
     if cluster.headcount:
         whole = history.job(job.array_id) if job.array_id else job
-        cluster.headcount.check([whole] if whole and whole.state not in LIVE else [])
+        if whole and whole.id in mended:
+            cluster.headcount.check([mended[whole.id]], [whole] if whole.state in LIVE else [])
+        else:
+            cluster.headcount.check([whole] if whole and whole.state not in LIVE else [])
     for each in jobs:
         _check_dependencies(each, (), history)
     if dropped:
@@ -69,9 +85,14 @@ def requeue(
             arrays.check_few(dropped)
 
     array = history.job(job.array_id) if job.array_id else job if job.array else None
+    if mended and with_array and array is not None:
+        _take_request(cluster, array, mended[array.id])
     if array is not None and array.state not in LIVE:
         _revive(cluster, array)
+    job = array if array is not None and job.array is not None else job
     for each in jobs:
+        if mended:
+            _take_request(cluster, each, mended[each.id])
         _set_terms(cluster, each, terms)
         if each.state in LIVE:
             each.attempts[-1].outcome = None  # it may be stopping already, even for a cancel
@@ -80,6 +101,8 @@ def requeue(
         else:
             _revive(cluster, each)
     restored = _restore(cluster, job, dropped, terms) if dropped else []
+    for each in restored if mended and not with_array else ():
+        _take_request(cluster, each, mended[job.id])
     if array is not None and array.array is not None and not array.array.dropped:
         array.outcome = array.outcome if array.array.counts.get(State.CANCELLED) else None
         cluster.out.jobs[array.id] = array
@@ -147,7 +170,22 @@ def _dropped_among(array: Job, tasks: Indices) -> Iterator[Job | None]:
 def _differs_from_waiting(job: Job, terms: Terms) -> bool:
     """Whether restored tasks need records, so as not to start when the array's others do."""
     assert job.array is not None
-    return bool(job.array.waiting) and (terms.hold != job.held or terms.delay > 0)
+    return bool(job.array.waiting) and (
+        terms.hold != job.held or terms.delay > 0 or bool(terms.mend)
+    )
+
+
+def _take_request(cluster: Cluster, job: Job, mended: Job) -> None:
+    for attempt in job.attempts if job.shape.time != mended.shape.time else ():
+        attempt.time_limit = attempt.time_limit or job.shape.time
+    if cluster.headcount and job.array_id is None and job.state in LIVE:
+        cluster.headcount.add(job, -1)
+        cluster.headcount.add(mended, 1)
+    for name in _REQUEST:
+        setattr(job, name, getattr(mended, name))
+    if job.state in LIVE:
+        cluster.watchers.namesakes.add(job)
+    cluster.out.jobs[job.id] = job
 
 
 def _set_terms(cluster: Cluster, job: Job, terms: Terms) -> None:

@@ -108,6 +108,20 @@ def update(
             dependencies.replace_all(cluster, each, changes.after, known)
 
 
+def mended(cluster: Cluster, job: Job, changes: Changes, groups: Sequence[str]) -> Job:
+    """A copy of a job that is to run again, with the changes. Raises if it could then not run."""
+    copy = replace(job)
+    if job.array is not None or job.state not in STARTED:
+        copy.state = State.PENDING
+        if changes.partition is not None:
+            submission.check_open(cluster, [Shape(name) for name in changes.partition.split(",")])
+        queue, shape = _admit(cluster, copy, changes, groups, False)
+        copy.choices, copy.deadline = _bent(cluster, copy, changes, groups, False)
+        copy.queue, copy.shape = queue, shape
+    _apply(copy, changes)
+    return copy
+
+
 def with_project(cluster: Cluster, changes: Changes) -> Changes:
     """A project's name as the queue stands for that project, and a project brings its queue."""
     if changes.project is None and changes.queue in cluster.config.projects:

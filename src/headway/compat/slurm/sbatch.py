@@ -41,12 +41,14 @@ _VARIABLES = {"SLURM_CLUSTERS": "--clusters", "SLURM_HINT": "--hint"} | job_opti
 )
 
 
-def main(argv: list[str]) -> int:
+def prepared(
+    argv: list[str], read: bytes | None = None
+) -> tuple[Given, Connection, drafts.Submission, dict[str, bytes]]:
+    """The options from all sources, and the job with its blobs. The script may have been `read`."""
     given = command.parse(TABLE, argv, mixed=False)
     typed = components.parsed(TABLE, given)
-    script, name = _script(
-        Given((pair for each in typed for pair in each.pairs), typed[0].operands)
-    )
+    whole = Given((pair for each in typed for pair in each.pairs), typed[0].operands)
+    script, name = (read, os.path.basename(whole.operands[0])) if read else _script(whole)
     inherited = command.from_environment(TABLE, _VARIABLES)
     written = [Given()]
     if not any("wrap" in each for each in typed):
@@ -60,8 +62,12 @@ def main(argv: list[str]) -> int:
     submitting.tell_options(TABLE, merged[0])
     connection = connect("sbatch")
     given, *others = (hardware.settled(connection, spellings.plain(TABLE, each)) for each in merged)
-    submission = _submission(given, others, script, name)
-    submitter = submitting.Submitter(TABLE, given, connection, *submission)
+    return given, connection, *_submission(given, others, script, name)
+
+
+def main(argv: list[str]) -> int:
+    given, connection, job_draft, blobs = prepared(argv)
+    submitter = submitting.Submitter(TABLE, given, connection, job_draft, blobs)
     if "test-only" in given:
         submitter.rehearse()
         return 0

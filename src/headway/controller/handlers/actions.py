@@ -6,11 +6,12 @@ from headway.cluster.jobs import actions, dependencies, prefetch, suspension, up
 from headway.cluster.jobs import requeue as requeuing
 from headway.cluster.state import Cluster
 from headway.controller.context import Context
-from headway.controller.handlers import listing, submit
+from headway.controller.handlers import listing, mending, submit
+from headway.controller.handlers.mending import Target
 from headway.controller.later import Later
 from headway.controller.rules import ruling
 from headway.controller.site import auditing
-from headway.controller.state import digests, unknown
+from headway.controller.state import unknown
 from headway.controller.store.database import StoreFailed
 from headway.model import indices
 from headway.model.errors import HeadwayError, Refused
@@ -32,9 +33,6 @@ from headway.protocol.requests import (
 
 _RECALL_SECONDS = 3.0
 _MOST_LISTED = 1000
-
-# A job, and for an array perhaps some of its tasks.
-Target = tuple[Job, Indices | None]
 
 
 def cancel(context: Context, request: Cancel) -> object:
@@ -118,17 +116,32 @@ def signal(context: Context, request: SendSignal) -> object:
 
 def requeue(context: Context, request: Requeue) -> object:
     cluster, state = context.cluster, context.state
+    mends = request.changes or request.variables or request.script is not None
+    mender = mending.Mender(context, request) if mends else None
+    followers: set[int] = set()
+
+    def prepare(targets: list[tuple[str, Target]]) -> None:
+        if mender:
+            mender.rulings.ask([job for _, (job, _) in targets], ended=True)
+        if request.downstream:
+            found = mending.downstream(context, [target for _, target in targets])
+            followers.update(job.id for job, _ in found)
+            targets += ((each[0].label, each) for each in found)
 
     def act(job: Job, chosen: Indices | None) -> None:
         job = cluster.jobs.get(job.id, job)  # an earlier target may have brought it back
-        ended = job.state not in LIVE
-        if ended and any(state.blob(digest) is None for digest in digests(job.program)):
-            message = f"The environment of job {job.label} is no longer kept."
-            raise Refused(message, "Submit it afresh.", "environment-gone")
-        terms = requeuing.Terms(context.user, context.groups(job.user), request.delay, request.hold)
+        if job.state not in LIVE:
+            mending.check_kept(context, job)
+        asked = () if job.id in followers else (request.delay, request.hold, mender)
+        terms = requeuing.Terms(context.user, context.groups(job.user), *asked)
         requeuing.requeue(cluster, job, chosen, terms, state)
 
-    return _act(context, request, act, suits=_is_running, recall=True)
+    def suits(job: Job) -> bool:
+        has_ended = job.state not in LIVE or bool(job.array and job.array.dropped)
+        return _is_running(job) or (has_ended and not LIVE.issuperset(request.select.states))
+
+    result = _act(context, request, act, suits=suits, recall=True, prepare=prepare)
+    return result | ruling.notes(mender.rulings.notes if mender else ())
 
 
 def change(context: Context, request: Update) -> object:
@@ -144,7 +157,10 @@ def change(context: Context, request: Update) -> object:
         update.update(context.cluster, job, ruled, groups, known, context.is_operator)
         job.note = note or job.note
 
-    result = _act(context, request, _on_each(context, act), recall=True, prepare=rulings.ask)
+    def prepare(targets: list[tuple[str, Target]]) -> None:
+        rulings.ask([job for _, (job, _) in targets])
+
+    result = _act(context, request, _on_each(context, act), recall=True, prepare=prepare)
     return result | ruling.notes(rulings.notes)
 
 
@@ -183,19 +199,28 @@ def _act(
     act: Callable[[Job, Indices | None], None],
     suits: Callable[[Job], bool] = lambda job: True,
     recall: bool = False,
-    prepare: Callable[[list[Job]], None] | None = None,
+    prepare: Callable[[list[tuple[str, Target]]], None] | None = None,
 ) -> dict[str, object]:
-    """`suits` narrows what filters select; a job that is named gets an error instead."""
+    """`suits` narrows what filters select; a job that is named gets an error instead.
+
+    `prepare` sees the targets before the first is acted on, and may add to them.
+    """
     cluster, select = context.cluster, listing.with_caller(context, request.select)
     errors: list[dict[str, str]] = []
     targets: list[tuple[str, Target]] = []
+    takes_ended = isinstance(request, Requeue) and not LIVE.issuperset(select.states)
     for reference in select.ids:
         try:
-            targets += ((reference, each) for each in _named(context, select, reference))
+            named = _named(context, select, reference, takes_ended)
+            targets += ((each[0].label if takes_ended else reference, each) for each in named)
         except HeadwayError as error:
             errors.append(_error(reference, error))
     if not select.ids:
-        found = (each for job in cluster.jobs.values() for each in _narrowed(cluster, select, job))
+        found = [each for job in cluster.jobs.values() for each in _narrowed(cluster, select, job)]
+        if takes_ended:
+            arrays = [job for job in cluster.jobs.values() if job.array and context.may_change(job)]
+            for job in (*arrays, *mending.ended_candidates(context, select)):
+                found += mending.ended_targets(context, select, job, None)
         allowed = (each for each in found if suits(each[0]) and context.may_change(each[0]))
         targets = [(each[0].label, each) for each in allowed]
 
@@ -203,7 +228,7 @@ def _act(
         for user in dict.fromkeys(job.user for _, (job, _) in targets):
             context.groups(user)
     if prepare:
-        prepare([job for _, (job, _) in targets])
+        prepare(targets)
     if recall and context.patient:
         jobs = [job for _, (job, _) in targets]
         if isinstance(request, Requeue):  # what depends on them must not start meanwhile
@@ -242,12 +267,16 @@ def _error(label: str, error: HeadwayError) -> dict[str, str]:
     return {"id": label, **frames.error_fields(error)}
 
 
-def _named(context: Context, select: Selector, reference: str) -> list[Target]:
+def _named(context: Context, select: Selector, reference: str, takes_ended: bool) -> list[Target]:
     job_id, chosen = indices.parse_reference(reference)
     job = context.state.job(job_id)
     if job is None or not context.may_list(job):
         raise unknown(reference)
     context.check_may_change(job)
+    if takes_ended and job.array is not None:
+        live = _narrowed(context.cluster, select, job) if job.state in LIVE else []
+        live = [each for each in live if not chosen or indices.contains(chosen, each[0].index or 0)]
+        return live + mending.ended_targets(context, select, job, chosen)
     if chosen is None:
         return _narrowed(context.cluster, select, job, named=True)
     array = job.array

@@ -1,21 +1,24 @@
 """Reading about jobs: pages of them, single ones, and waiting for them."""
 
 from collections.abc import Callable, Generator
+from fnmatch import fnmatchcase
 from itertools import islice
 
 from msgspec.structs import replace
 
 from headway.cluster.jobs import arrays
 from headway.cluster.state import Cluster
+from headway.controller import items
 from headway.controller.context import Context
 from headway.controller.later import Later
 from headway.controller.state import one_job
+from headway.controller.views import privacy
 from headway.controller.views.jobs import job_view
 from headway.model import indices
-from headway.model.errors import Invalid
+from headway.model.errors import Invalid, NotFound
 from headway.model.indices import Indices
 from headway.model.jobs import LIVE, Job, State
-from headway.protocol.requests import ListJobs, Selector, Show, ShowScript, Wait
+from headway.protocol.requests import ListItems, ListJobs, Selector, Show, ShowScript, Wait
 
 _VIEWS_AT_A_GO = 25
 _MOST_IDS = 10_000
@@ -32,6 +35,10 @@ def matches(select: Selector, job: Job) -> bool:
         slices = job.attempts[-1].slices if job.attempts and job.state is not State.PENDING else ()
         if not any(each.node in select.nodes for each in slices):
             return False
+    if select.patterns and not any(
+        fnmatchcase(job.name, each.replace("[", "[[]")) for each in select.patterns
+    ):
+        return False
     if select.partitions and set(select.partitions).isdisjoint(job.partitions):
         return False
     return all(
@@ -73,11 +80,29 @@ def list_jobs(context: Context, request: ListJobs) -> Generator[None, None, obje
         page += _named_tasks(context, named, whole if request.tasks else set())
     views = []
     for place, job in enumerate(page, 1):
-        if matches(select, job) and context.may_list(job):
+        if select.nodes and job.array is not None and not request.tasks:
+            is_wanted = yield from _has_task_there(context, select, job)
+        else:
+            is_wanted = matches(select, job)
+        if is_wanted and context.may_list(job):
             views.append(job_view(context, job, request.detail, request.raw))
         if place % _VIEWS_AT_A_GO == 0:
             yield
     return {"jobs": views, "next": cursor}
+
+
+def _has_task_there(context: Context, select: Selector, job: Job) -> Generator[None, None, bool]:
+    """An array is on the nodes that its tasks run on or, once it has ended, that they ran on."""
+    if not matches(replace(select, nodes=()), job):
+        return False
+    live, there = context.cluster.tasks.get(job.id), Selector(nodes=select.nodes)
+    tasks = list(live.by_index.values()) if live else context.state.ended_tasks(job.id)
+    for place, task in enumerate(tasks, 1):
+        if matches(there, task):
+            return True
+        if place % 1000 == 0:
+            yield
+    return False
 
 
 def _oversees_any(context: Context) -> bool:
@@ -112,6 +137,17 @@ def show_script(context: Context, request: ShowScript) -> object:
     job = context.state.find(request.job)
     context.check_owns(job)
     return {"script": context.state.blob(job.program.script) if job.program.script else None}
+
+
+def list_items(context: Context, request: ListItems) -> object:
+    job, blob = context.state.find(request.job), context.state.blob
+    if not privacy.may_see(context, job):
+        context.check_owns(job)
+    data = blob(job.program.items) if job.program.items else None
+    if data is None or request.piece >= len((listed := items.manifest(data)).pieces):
+        raise NotFound(f"Job {job.label} has no such items.", code="no-items")
+    found = {"columns": listed.columns, "shown": listed.shown, "count": listed.count}
+    return found | {"piece": blob(listed.pieces[request.piece])}
 
 
 def wait(context: Context, request: Wait) -> object:

@@ -42,10 +42,17 @@ def list_nodes(context: Context, request: ListNodes) -> Generator[None, None, ob
         if each.starts_at <= cluster.now
         for name in each.nodes
     }
+    windows = {
+        name: {"id": each.id, "starts_at": each.starts_at, "ends_at": each.ends_at}
+        for each in sorted(cluster.reservations.values(), key=lambda each: -each.starts_at)
+        if not (each.users or each.accounts)
+        for name in each.nodes
+    }
     listed = []
     for place, node in enumerate(chosen, 1):
         if node.name in cluster.nodes:
             view = node_view(cluster, node, reserved.get(node.name))
+            view["maintenance"] = windows.get(node.name)
             if not context.sees_all:
                 view["jobs"] = [n for n in view["jobs"] if context.may_list(cluster.jobs[n])]
                 if node.reported_by not in ("", context.user):
@@ -149,14 +156,16 @@ def change_nodes(context: Context, request: ChangeNodes) -> object:
         hint = "Update or cancel the job first, or give --force if the node will join again."
         stranding.check(cluster, cluster.config, kept, hint)
     for node in chosen:
+        # What a user has reported is not for everybody to read.
+        reason = request.reason or ("" if node.reported_by else node.reason)
         if request.action == "drain":
-            service.drain(cluster, node, request.reason or f"drained by {context.user}")
+            service.drain(cluster, node, reason or f"drained by {context.user}")
         elif request.action == "resume":
             service.resume(cluster, node)
         elif request.action == "reboot":
             health.reboot(cluster, node, request.reason or f"reboot asked for by {context.user}")
         elif request.action == "down":
-            service.take_down(cluster, node, request.reason, context.user, request.force)
+            service.take_down(cluster, node, reason, context.user, request.force)
         else:
             membership.remove(cluster, node)
             del context.state.node_keys[node.key]

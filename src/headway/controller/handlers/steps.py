@@ -10,7 +10,7 @@ from headway.controller.site import auditing
 from headway.controller.store import quota
 from headway.controller.views import privacy
 from headway.controller.views.jobs import step_view
-from headway.model.errors import Forbidden, NotFound
+from headway.model.errors import Forbidden, Invalid, NotFound
 from headway.model.jobs import STARTED, Job, Outcome, State
 from headway.model.text import printable
 from headway.protocol.requests import (
@@ -38,6 +38,8 @@ def start_step(context: Context, request: StartStep) -> object:
     job = _own(context, request.job)
     shape = submission.checked_shape(request.shape)
     program = submission.checked_program(blobs.by_digest(request.program))
+    if program.items:
+        raise Invalid("A step has no items of its own.", code="bad-items")
     submission.check_command(request.command, program)
     submission.check_image(cluster, program)
     program = submission.without_limits(program, cluster.config.cluster.node_limits)

@@ -7,13 +7,13 @@ import msgspec
 from msgspec.structs import replace
 
 from headway.cluster.jobs import dependencies, submission
-from headway.controller import estimates
+from headway.controller import estimates, items
 from headway.controller.context import Context
 from headway.controller.rules import ruling
 from headway.controller.site import amending
 from headway.controller.state import digest_of, unknown
 from headway.controller.store import quota
-from headway.model import limits, templates, units
+from headway.model import indices, limits, templates, units
 from headway.model.errors import Invalid, Refused
 from headway.model.jobs import DISK, Dependency, Job, Program, Templates
 from headway.model.text import counted
@@ -56,6 +56,8 @@ def prepare(
     context: Context, asked: Submission, blobs: "Blobs", known: dependencies.Referents
 ) -> Job:
     asked = replace(asked, program=blobs.by_digest(asked.program))
+    if asked.program.items:
+        blobs.check_tasks(asked.program.items, asked.array)
     groups = context.groups(context.user)
     if asked.rules.auto:
         check = partial(submission.prepare, context.cluster, context.user, groups, known=known)
@@ -89,6 +91,7 @@ class Blobs:
     def __init__(self, sent: Mapping[str, bytes]) -> None:
         self._sent = sent
         self._programs: dict[Program, Program] = {}
+        self._counts: dict[str, int] = {}  # of items, by their manifest
         self._digests: dict[tuple[str, Callable[[bytes], None]], str] = {}
 
     def by_digest(self, program: Program) -> Program:
@@ -98,8 +101,23 @@ class Blobs:
                 script=self._digest(program.script, _check_script),
                 environment=self._digest(program.environment, _check_environment),
                 templates=self._digest(program.templates, _check_templates),
+                items=program.items and self._items(program.items),
             )
         return self._programs[program]
+
+    def _items(self, key: str) -> str:
+        digest = self._digest(key, _check_manifest)
+        listed = items.manifest(self._sent[key])
+        if any(self._digest(piece, _check_piece) != piece for piece in listed.pieces):
+            raise Invalid("A piece of the items is not named by its digest.", code="bad-items")
+        self._counts[digest] = listed.count
+        return digest
+
+    def check_tasks(self, manifest: str, array: str) -> None:
+        count, tasks = self._counts[manifest], indices.parse(array)[0] if array else ()
+        if not tasks or tasks[0][0] < 1 or tasks[-1][1] > count:
+            message = f"With {counted(count, 'item')}, the indices must be from 1 to {count}."
+            raise Invalid(message, code="bad-array")
 
     def save(self, context: Context, rows: int, later: int = 0) -> None:
         """Raises unless they, `rows` bytes of records and `later` more are in the user's limit."""
@@ -140,6 +158,14 @@ def _check_size(what: str, data: bytes, limit: int, hint: str) -> None:
 
 def _check_script(data: bytes) -> None:
     _check_size("script", data, limits.SCRIPT_BYTES, "Keep data in files of its own.")
+
+
+def _check_manifest(data: bytes) -> None:
+    _check_size("items", data, limits.MIB, "")
+
+
+def _check_piece(data: bytes) -> None:
+    _check_size("items", data, limits.SCRIPT_BYTES, "")
 
 
 def _check_environment(data: bytes) -> None:

@@ -12,6 +12,7 @@ from headway.controller.handlers import (
     calls,
     explaining,
     listing,
+    mending,
     monitoring,
     nodes,
     projects,
@@ -52,6 +53,8 @@ READS, WRITES, UNRECORDED = Effect
 
 TABLE: dict[type, Entry] = {
     r.Submit: Entry(submit.submit, WRITES),
+    r.Resubmit: Entry(mending.resubmit, WRITES),
+    r.ListItems: Entry(listing.list_items, READS),
     r.DryRun: Entry(explaining.dry_run, READS),
     r.Why: Entry(explaining.why, READS),
     r.Plan: Entry(explaining.plan, READS),

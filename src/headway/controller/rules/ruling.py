@@ -71,18 +71,23 @@ def on_submit(
 class OnUpdate:
     """The rule sees each job as the update would leave it, and its changes go on top."""
 
-    def __init__(self, context: Context, changes: Changes) -> None:
-        self._context, self._changes = context, changes
+    def __init__(self, context: Context, changes: Changes, script: bytes | None = None) -> None:
+        self._context, self._changes, self._script = context, changes, script
         self._verdicts: dict[bytes, Verdict] = {}
         self.notes: list[str] = []
 
-    def ask(self, jobs: list[Job]) -> None:
+    def ask(self, jobs: list[Job], ended: bool = False) -> None:
         """About every job that may be changed, before the first one is."""
         cluster = self._context.cluster
         if not cluster.config.rules.file:
             return
         live = [job for job in jobs if job.state in LIVE]
         live += [t for job in live if job.array for t in cluster.tasks[job.id].by_index.values()]
+        if ended:
+            live += [job for job in jobs if job.state not in LIVE]
+            live += [
+                t for job in jobs if job.array for t in self._context.state.ended_tasks(job.id)
+            ]
         proposed = []
         for job in live:
             try:
@@ -95,8 +100,10 @@ class OnUpdate:
         context, changes = self._context, self._changes
         own = {name: value for name in _OWN if (value := getattr(changes, name)) is not None}
         after = replace(job, shape=update.changed(job.shape, changes), **own)
-        array = context.cluster.jobs[job.array_id].array if job.array_id else job.array
-        script = context.state.blob(job.program.script) if job.program.script else None
+        array = (context.state.job(job.array_id) or job).array if job.array_id else job.array
+        script = (
+            (self._script or context.state.blob(job.program.script)) if job.program.script else None
+        )
         tasks, groups = indices.count(array.indices) if array else 1, context.groups(job.user)
         return proposals.proposal(context.cluster.scheduler, after, job.user, groups, tasks, script)
 

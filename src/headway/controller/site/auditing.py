@@ -51,7 +51,7 @@ def note_jobs(context: Context, request: Any, jobs: Iterable[tuple[str, Job]]) -
     for user, some in labels.items():
         more = f" and {len(some) - _MOST_IDS:,} more" if len(some) > _MOST_IDS else ""
         subject = f"job {','.join(some[:_MOST_IDS])}{more} of {user}"
-        detail = _fields(request, ["select", "job"])
+        detail = _fields(request, ["select", "job", "variables", "script"])
         context.state.audit(context.user, request.__struct_config__.tag, subject, detail)
 
 

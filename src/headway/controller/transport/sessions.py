@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from headway.controller import items
 from headway.controller.state import digests
 from headway.protocol import link
 from headway.protocol.transport import pieces
@@ -81,6 +83,9 @@ def _batches(
         more = 0
         if isinstance(order, link.Launch):
             more = 500 + sum(map(len, order.command)) + 50 * len(order.slices)
+            if order.program.items:
+                item = items.of_task(blob, order.program.items, order.index)
+                order, more = replace(order, item=item), more + sum(map(len, item.values()))
         if isinstance(order, link.Launch | link.Notify) and order.program is not seen:
             seen = order.program
             # One that is missing stays so, and the node fails the launch for it.

@@ -7,8 +7,9 @@ from msgspec.structs import asdict
 
 from headway.cluster.jobs import arrays, queueing
 from headway.cluster.state import Cluster, part_of
+from headway.controller import items
 from headway.controller.context import Context
-from headway.controller.views import paths, privacy
+from headway.controller.views import paths, privacy, request
 from headway.model import fields, indices
 from headway.model.jobs import (
     LIVE,
@@ -39,8 +40,11 @@ _NO_TRAFFIC = _traffic(Traffic())
 
 def job_view(context: Context, job: Job, detail: bool = False, raw: bool = False) -> View:
     cluster = context.cluster
-    # While it waits for another attempt, the last one is history and not its present.
-    attempt = job.attempts[-1] if job.attempts and job.state is not State.PENDING else None
+    attempt, private = _present(job), privacy.may_see(context, job)
+    item, shown = dict[str, str](), None
+    if job.program.items and private:
+        item = items.of_task(context.state.blob, job.program.items, job.index)
+        shown = items.label(context.state.blob, job.program.items, job.index)
     view: View = {
         "id": job.id,
         "label": job.label,
@@ -66,6 +70,7 @@ def job_view(context: Context, job: Job, detail: bool = False, raw: bool = False
         "comments": attempt.comments or {} if attempt else {},
         "array_id": job.array_id,
         "index": job.index,
+        "item": shown,
     }
     if job.outcome and job.state not in LIVE:
         view |= {"cause": job.outcome.cause, "message": job.outcome.message, "by": job.outcome.by}
@@ -74,18 +79,28 @@ def job_view(context: Context, job: Job, detail: bool = False, raw: bool = False
         view["exit_code"] = 0 if job.state is State.COMPLETED else None
         view["tasks"] = arrays.counts(job)
         view["array"] = {
+            "has_items": bool(job.program.items) and private,
             "indices": indices.to_text(job.array.indices),
             "waiting": indices.to_text(job.array.waiting),
             "dropped": indices.to_text(job.array.dropped),
             "cap": job.array.cap,
         }
-    private = privacy.may_see(context, job)
     if detail:
-        view |= _detail(context, job, private)
+        view |= _detail(context, job, private, item)
     if raw:
         view["record"] = job if private else privacy.public_record(job)
-        view["logs"] = paths.log_files(job) if private else []
+        view["logs"] = paths.log_files(job, item) if private else []
     return view if private else privacy.public_view(view)
+
+
+def _present(job: Job) -> Attempt | None:
+    """While it waits for another attempt, the last one is history; also if it is cancelled then."""
+    if not job.attempts or job.state is State.PENDING:
+        return None
+    last = job.attempts[-1]
+    if job.state is State.CANCELLED and last.ended_at and (job.ended_at or 0) > last.ended_at:
+        return None
+    return last
 
 
 def reason(cluster: Cluster, job: Job) -> str | None:
@@ -208,7 +223,7 @@ def _ranks_by_node(step: Step) -> list[list[int]]:
     return [fields.ranks_on(place, nodes, procs, *order) for place in places]
 
 
-def _detail(context: Context, job: Job, private: bool) -> View:
+def _detail(context: Context, job: Job, private: bool, item: dict[str, str]) -> View:
     cluster = context.cluster
     stepped = any(attempt.steps for attempt in job.attempts)
     steps = context.state.store.steps_of(job.id) if stepped else []
@@ -221,14 +236,23 @@ def _detail(context: Context, job: Job, private: bool) -> View:
         ],
         "steps": [step_view(cluster, job, step) for step in steps],
         "ranks": _ranks(job),
+        "request": request.of_job(job, private),
+        "parts": [
+            {key: _not_run(part)[key] for key in ("procs", "cpus", "memory", "gpus")}
+            | {"partition": part.partition, "request": request.of_shape(part)}
+            for part in job.shape.parts
+        ],
+        "cards": request.cards_held(job) if _present(job) else [],
     }
     if private:
         detail |= {
             "command": job.command,
+            "script": dict(job.labels).get("script", "") if job.program.script else None,
+            "values": item,
             "directory": job.program.directory,
             "image": job.program.image or None,
-            "output": paths.of_stream(job, "output"),
-            "error": paths.of_stream(job, "error"),
+            "output": paths.of_stream(job, "output", item),
+            "error": paths.of_stream(job, "error", item),
         }
     return detail
 
@@ -239,9 +263,8 @@ def dependency_text(dependency: Dependency) -> str:
 
 
 def _ranks(job: Job) -> list[View]:
-    if not job.attempts or job.state is State.PENDING:
+    if (attempt := _present(job)) is None:
         return []
-    attempt = job.attempts[-1]
     ranks = (
         (each.node, cpus) for each in attempt.slices for cpus in cpus_of_ranks(job.shape, each)
     )

@@ -6,11 +6,12 @@ from typing import Literal
 
 from headway.model import fields, templates
 from headway.model.jobs import Job, Logs
+from headway.model.sweeps import items
 
 _MOST_RANKS = 4096  # of one node
 
 
-def of_stream(job: Job, stream: Literal["output", "error"]) -> str | None:
+def of_stream(job: Job, stream: Literal["output", "error"], item: dict[str, str]) -> str | None:
     """That of rank 0. Fields that are not known yet stand for themselves."""
     program = job.program
     if program.pack:
@@ -23,12 +24,14 @@ def of_stream(job: Job, stream: Literal["output", "error"]) -> str | None:
     if reported:  # errors have no entry of their own if their file is the output's
         path = next((path for kind, path in reported if kind == stream), reported[0][1])
     else:
-        unknown = {name: f"{{{name}}}" for name in templates.fields_of(template)}
-        path = templates.fill(template, unknown | _fields(job))
+        unknown = {
+            name: f"{{{name.removeprefix(items.FIELD)}}}" for name in templates.fields_of(template)
+        }
+        path = templates.fill(template, unknown | _fields(job) | items.fields(item))
     return os.path.join(program.directory, path)
 
 
-def log_files(job: Job) -> list[dict[str, object]]:
+def log_files(job: Job, item: dict[str, str]) -> list[dict[str, object]]:
     """Every file that the job's latest attempt writes its own output to, with its node."""
     if job.program.pack and job.attempts:
         logs, spans = job.attempts[-1].logs or {}, job.attempts[-1].spans or {}
@@ -39,18 +42,31 @@ def log_files(job: Job) -> list[dict[str, object]]:
                 "stream": "output",
                 "start": span[0],
                 "end": span[1],
+                "attempts": [],
             }
             for node in (each.node for each in job.attempts[-1].slices)
             if (span := spans.get(node))
         ]
     return [
         {"node": node, "path": os.path.join(job.program.directory, path), "stream": stream}
-        for node, logs in (_logs(job) if job.attempts else ())
+        | {"attempts": _starts(job, node, path)}
+        for node, logs in (_logs(job, item) if job.attempts else ())
         for stream, path in logs
     ]
 
 
-def _logs(job: Job) -> Iterator[tuple[str, Logs]]:
+def _starts(job: Job, node: str, path: str) -> list[tuple[int, int]]:
+    """Later attempts, with the size that this file had when each began."""
+    return [
+        (number, span[0])
+        for number, attempt in enumerate(job.attempts, 1)
+        for there, span in (attempt.spans or {}).items()
+        if attempt.logs and attempt.logs[there][0][1] == path and span[0]
+        if there == node or attempt is not job.attempts[-1]
+    ]
+
+
+def _logs(job: Job, item: dict[str, str]) -> Iterator[tuple[str, Logs]]:
     program, attempt, rank = job.program, job.attempts[-1], 0
     reported, each_rank = attempt.logs or {}, program.runs == "per-process"
     streams = [each for each in (("output", program.output), ("error", program.error)) if each[1]]
@@ -61,7 +77,10 @@ def _logs(job: Job) -> Iterator[tuple[str, Logs]]:
         if held.node in reported:
             yield held.node, reported[held.node]
         elif reported or not is_open:
-            values = (values or _fields(job)) | {"node": held.node, "node_index": place}
+            values = (values or _fields(job) | items.fields(item)) | {
+                "node": held.node,
+                "node_index": place,
+            }
             found: dict[str, str] = {}
             for local in range(min(held.procs, _MOST_RANKS) if each_rank else 1):
                 values |= {"rank": rank + local, "local_rank": local}

@@ -93,6 +93,7 @@ class Program(TypedDict, total=False):
     reports_exits: bool
     unbuffered: bool
     pack: str
+    items: str
 
 
 class Rules(TypedDict, total=False):
@@ -145,6 +146,7 @@ class Selector(TypedDict, total=False):
     partitions: Sequence[str]
     queues: Sequence[str]
     nodes: Sequence[str]
+    patterns: Sequence[str]
 
 
 class Changes(TypedDict, total=False):

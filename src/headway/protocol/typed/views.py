@@ -65,6 +65,7 @@ class ArrayView(TypedDict):
     indices: str
     waiting: str
     dropped: str
+    has_items: bool
     cap: int | None
 
 
@@ -72,6 +73,7 @@ class LogFile(TypedDict):
     node: str
     path: str
     stream: str
+    attempts: list[tuple[int, int]]  # each later attempt's number, and where its output begins
     start: NotRequired[int]  # these two if the file is a pack
     end: NotRequired[int | None]
 
@@ -98,6 +100,7 @@ class PublicJobView(RunView):
     comments: dict[str, str]
     array_id: int | None
     index: int | None
+    item: str | None  # of a sweep's task, for its user and for operators
     # Of an array
     tasks: NotRequired[dict[str, int]]
     array: NotRequired[ArrayView]
@@ -106,8 +109,13 @@ class PublicJobView(RunView):
     attempts: NotRequired[list[AttemptView]]
     steps: NotRequired[list[StepView]]
     ranks: NotRequired[list[RankView]]
+    request: NotRequired[dict[str, Any]]  # further options, by name
+    parts: NotRequired[list[dict[str, Any]]]
+    cards: NotRequired[list[dict[str, Any]]]  # node, id and share
     # Likewise, but only for its user and for operators
     command: NotRequired[list[str]]
+    script: NotRequired[str | None]  # its path; empty if that is not known
+    values: NotRequired[dict[str, str]]  # of its item
     directory: NotRequired[str]
     image: NotRequired[str | None]
     output: NotRequired[str | None]
@@ -203,6 +211,7 @@ class NodeView(TypedDict):
     cards: list[CardView]
     jobs: list[int]
     reservation: int | None
+    maintenance: NotRequired[dict[str, Any] | None]  # the next window: id, starts_at and ends_at
     containment: str
     provider: str | None
     ends_at: float | None

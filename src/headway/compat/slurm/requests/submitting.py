@@ -191,9 +191,7 @@ class Submitter:
         (job_id,) = self._ask("submit", jobs=[self._job])["ids"]
         return int(job_id)
 
-    def rehearse(self) -> None:
-        from headway.model import hostlist
-
+    def plan(self) -> Any:
         self._settle()
         shape = self._job["shape"]
         if not any(
@@ -202,7 +200,13 @@ class Submitter:
             shape["needs"] = [
                 need for need in shape["needs"] if need["name"] != "tmp"
             ]  # as yet unused
-        plan, parts = self._ask("dry-run", job=self._job), shape.get("parts") or [shape]
+        return self._ask("dry-run", job=self._job)
+
+    def rehearse(self) -> None:
+        from headway.model import hostlist
+
+        plan, shape = self.plan(), self._job["shape"]
+        parts = shape.get("parts") or [shape]
         newest = self._connection.ask("jobs", ended_since=0, tasks=True, newest_first=True, limit=1)
         say(
             f"{self._table.command}: Job {1 + sum(each['id'] for each in newest['jobs'])} to "

@@ -1,0 +1,1 @@
+"""From patterns, lists, tables and grids to the items of an array."""

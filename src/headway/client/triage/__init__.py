@@ -1,0 +1,1 @@
+"""Finding the jobs that went wrong, and mending them."""

@@ -1,0 +1,1 @@
+"""Arrays whose tasks each have an item."""
