@@ -41,6 +41,9 @@ def test_a_table_as_people_save_it(tmp_path, text):
         (b"a,b\n\xe9,2\n", "Line 2 .* not UTF-8"),
         ("a,b\n1,2\n".encode("utf-16"), "not UTF-8"),
         (b"a,b\n", "no items"),
+        (b",b\n0,x\n1,y\n", "Line 2 .* without a name"),
+        (b"a,b\nx,1\nTotal,1\n", "like a sum"),
+        (b"a,b\n,mg\nx,1\n", "like one of units"),
     ],
 )
 def test_a_table_that_cannot_be_trusted_is_refused(tmp_path, data, said):

@@ -30,6 +30,7 @@ def test_items_are_stored_apart_and_each_task_finds_its_own(site):
     assert len(json.dumps(site.wire.ask("show", job=job.label, raw=True)["record"])) < 2000
     waiting = site.json("jobs", job.id, "--tasks")
     assert [each["item"] for each in waiting] == ["1", "256", "257", "20000"]
+    assert f"Job {job.id}_257 (257)" in site.out("why", f"{job.id}_257")
     job.release()
     job.wait()
     assert job.logs() == "1 s1\n256 s256\n257 s257\n20000 s20000\n"

@@ -58,12 +58,16 @@ def _with_scripts(connection: Connection, select: Selector, strictly: bool) -> l
     try:
         if strictly:
             return list(connection.pages(ended_since=since, **how))
-        found = connection.ask("jobs", ended_since=since, limit=20, **how)["jobs"]
+        by_task = "ids" in select and "states" in select  # those may have been refreshed
+        whole |= {"states": select["states"]} if by_task else {}
+        found = connection.ask("jobs", ended_since=since, tasks=by_task, limit=20, **how)["jobs"]
     except HeadwayError:
         if strictly:
             raise
         return []  # the requeue will say what is wrong
-    return [view for view in found if view.get("script")]
+    found = [view for view in found if view.get("script")]
+    user = connection.ask("status")["user"] if found else ""  # nobody opens another's path
+    return [view for view in found if view["user"] == user]
 
 
 def _say_if_changed(view: JobView, refresh: bool) -> None:

@@ -77,7 +77,7 @@ def act(op: str, done: str, select: Selector, everything: bool, **fields: Any) -
     errors = [frames.error_from(error) for error in result["errors"]]
     for error in errors:
         output.tell(str(error))
-    if "ids" not in select:
+    if "ids" not in select or (op == "requeue" and "states" in select):
         output.tell(f"{done} {counted(result['count'], 'job')}.")
     if errors:
         sys.exit(2 if all(error.code == "bad-job-id" for error in errors) else 1)

@@ -22,15 +22,18 @@ if TYPE_CHECKING:
 @output.json_option
 def why(job: str, as_json: bool) -> None:
     """Say why a job waits, until when, and what would start it now."""
-    view = explanation(output.connection().ask("why", job=job))
+    connection = output.connection()
+    view = explanation(connection.ask("why", job=job))
+    item = connection.ask("show", job=job)["item"] if "_" in view["label"] else None
+    subject = f"Job {view['label']}" + (f" ({printable(item)})" if item else "")
     if as_json:
         output.print_json(view)
     elif view["state"] == "suspended":
-        print(f"Job {view['label']} is suspended. {printable(view['causes'][0]['message'])}")
+        print(f"{subject} is suspended. {printable(view['causes'][0]['message'])}")
     elif view["causes"] or view["state"] == "pending":
-        print_explanation(f"Job {view['label']}", view)
+        print_explanation(subject, view)
     else:
-        print(f"Job {view['label']} is not waiting: its state is {view['state']}.")
+        print(f"{subject} is not waiting: its state is {view['state']}.")
 
 
 def print_explanation(subject: str, view: Explanation) -> None:

@@ -164,8 +164,8 @@ def _of_text(text: str, path: str) -> Table:
     top = list(islice(found, _TOP_ROWS))
     if not top:
         return Table(["item"], 1, [])
-    # Titles and remarks above the header have one cell. So has every row of a single column.
-    start = next((at for at, (_, cells) in enumerate(top) if _filled(cells) > 1), 0)
+    # Titles and remarks above the header have only a first cell. So has every row of a single column.
+    start = next((at for at, (_, cells) in enumerate(top) if any(cells[1:])), 0)
     if start and start == len(top) - 1:
         start = 0
     line, header = top[start]
@@ -186,7 +186,20 @@ def _of_text(text: str, path: str) -> Table:
                 raise bad(f"Line {line} of {path} has a cell in a column without a name.", hint)
             rows.append(row)
             check_count(len(rows))
+    _check_edges(rows, path)
     return _with_label(columns, rows)
+
+
+def _check_edges(rows: list[tuple[str, ...]], path: str) -> None:
+    """A spreadsheet may have units below its header and totals at its end, which are no items."""
+    if len(rows) < 2 or len(rows[0]) < 2:
+        return
+    if re.fullmatch(r"(?i)(grand )?totals?:?", rows[-1][0]):
+        hint = "Remove it or, if it is an item, move it up."
+        raise bad(f"The last row of {path} begins with {rows[-1][0]}, like a sum.", hint)
+    if not rows[0][0] and all(row[0] for row in islice(rows, 1, None)):
+        hint = "Remove it or, if it is an item, move it down."
+        raise bad(f"The row below the header of {path} begins empty, like one of units.", hint)
 
 
 def grid(axes: Any) -> Table:

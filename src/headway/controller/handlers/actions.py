@@ -151,7 +151,8 @@ def change(context: Context, request: Update) -> object:
     rulings = ruling.OnUpdate(context, update.with_project(context.cluster, changes))
 
     def act(job: Job) -> None:
-        if request.changes.program_fields:  # those are acted on with its user's rights
+        # Those are acted on with its user's rights.
+        if changes.program_fields or any(name == "script" for name, _ in changes.labels):
             context.check_owns(job)
         groups, (ruled, note) = context.groups(job.user), rulings.of(job)
         update.update(context.cluster, job, ruled, groups, known, context.is_operator)

@@ -125,7 +125,7 @@ class Mender:
 
     def __init__(self, context: Context, request: Requeue) -> None:
         changes = update.with_project(context.cluster, request.changes or Changes())
-        if changes.after is not None or changes.cap is not None or changes.program_fields:
+        if (changes.after, changes.cap) != (None, None) or changes.program_fields or changes.labels:
             raise Invalid("A requeue cannot change that.", "Use update.", "bad-option")
         self._context, self._request = context, request
         self._programs: dict[Program, Program] = {}
