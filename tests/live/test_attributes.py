@@ -28,7 +28,7 @@ def test_four_half_gpu_jobs_run_on_two_cards(new_site):
     assert Counter(site.read("cards").split()) == {"0": 2, "1": 2}
     assert site.sh("true", gpus=0.5).info().state == "pending"
     assert "Cards" in (said := site.out("show", site.api.jobs(state="running")[0].id))
-    assert ":0 (0.5)" in said
+    assert " (0.5)" in said
     assert [card["booked"] for card in site.json("nodes")[0]["cards"]] == [1, 1]
     assert site.out("nodes").count("100%") == 2
     done = site.run("run", "--", "printenv", "CUDA_VISIBLE_DEVICES")

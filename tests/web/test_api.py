@@ -226,6 +226,6 @@ def test_schemathesis_finds_no_server_error(new_site):
                 command += ["--exclude-operation-id", "events"]  # a stream has no end to check
                 done = subprocess.run(command, cwd=site.dir, capture_output=True, text=True)
                 assert done.returncode == 0, done.stdout + done.stderr
-                assert "Tested: 21" in done.stdout, done.stdout
+                assert "Tested: 22" in done.stdout, done.stdout
         finally:
             kill(controller.pid)

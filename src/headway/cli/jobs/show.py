@@ -50,7 +50,9 @@ def show(job: str, script: bool, as_json: bool) -> None:
         "fair_share": queue and queue["fair_share"],
     }
     if as_json:
-        output.print_json({**view, "share": shares, "failures": groups})
+        output.print_json(
+            {**view, "share": shares, **({"failures": groups} if "tasks" in view else {})}
+        )
         return
     output.print_fields(job_fields(view, shares))
     for title, heads, rows in _tables(view):
