@@ -96,7 +96,7 @@ def test_bash_completes_commands_options_jobs_and_nodes(site):
     job = site.sh("true", hold=True, name="two\nlines")
     expected = {
         "headway canc": "cancel",
-        "headway submit --mem": "--memory",
+        "headway submit --memo": "--memory",
         "headway submit --queue ph": "physics",
         "headway cancel ": str(job.id),
         "headway node drain ": "n1 n2",
