@@ -164,7 +164,7 @@ def _of_text(text: str, path: str) -> Table:
     top = list(islice(found, _TOP_ROWS))
     if not top:
         return Table(["item"], 1, [])
-    # Titles and remarks above the header have only a first cell. So has every row of a single column.
+    # Titles above the header have only a first cell. So has every row of a single column.
     start = next((at for at, (_, cells) in enumerate(top) if any(cells[1:])), 0)
     if start and start == len(top) - 1:
         start = 0
