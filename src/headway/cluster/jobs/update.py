@@ -82,8 +82,6 @@ def update(
 
     for each, (queue, shape), ways in zip(jobs, admitted, bent, strict=True):
         rebooked = running and (queue, shape) != (each.queue, each.shape)
-        if rebooked:
-            cluster.scheduler.release(each, cluster.now, learn=False)
         cluster.scheduler.withdraw(each, cluster.now)
         if cluster.headcount:
             cluster.headcount.add(each, -1)
