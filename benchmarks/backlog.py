@@ -83,8 +83,10 @@ class Queue:
         site.api.submit(["true"], hold=True, **SMALL).cancel()
         assert not job or site.api.wait([job])[0].state == "failed"
         serving = time.perf_counter() - began
-        site.wire.ask("queues")  # this waits until all have been loaded
-        return serving, time.perf_counter() - began
+        while True:
+            with contextlib.suppress(headway.Refused):
+                site.wire.ask("queues")  # this waits until all have been loaded
+                return serving, time.perf_counter() - began
 
     def _kill(self, job):
         marks = {"HEADWAY_JOB_ID": str(job), "HEADWAY_HOME": self.site.home.path}

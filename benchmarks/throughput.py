@@ -20,7 +20,7 @@ import rig
 import headway
 
 TASKS = 5000
-ROUNDS = 5
+ROUNDS = 3
 HYPERQUEUE = rig.ROOT / ".venv-peers/bin/python"
 
 

@@ -70,14 +70,28 @@ def test_a_singleton_waits_for_a_namesake_that_has_yet_to_be_loaded(slow):
     assert slow.states(singleton) == ["running"]
 
 
-def test_a_request_for_all_jobs_waits_for_them(slow):
-    _, waiting = backlog(slow)
-    slow.restart()
+def hold_all(slow):
+    """Gives the list in which the reply will be."""
     replies, request = [], r.Hold(r.Selector(states=("pending",)))
     header = msgspec.json.encode({"version": frames.VERSION, "seq": 1, "request": request})
     slow.engine.ask(tickets.decode(Caller("root"), header, lambda text, _: replies.append(text)))
     slow.turn()
     assert not replies
+    return replies
+
+
+def test_a_request_that_has_waited_long_is_told_why(slow):
+    backlog(slow)
+    slow.restart()
+    replies = hold_all(slow)
+    slow.engine.turn(slow.now, 101.0)
+    assert "jobs left to load" in msgspec.json.decode(replies[0])["error"]["message"]
+
+
+def test_a_request_for_all_jobs_waits_for_them(slow):
+    _, waiting = backlog(slow)
+    slow.restart()
+    replies = hold_all(slow)
     loaded(slow)
     assert msgspec.json.decode(replies[0])["result"]["count"] == len(waiting)
 

@@ -219,7 +219,7 @@ class Engine:
             recorded = ticket.id and entry.effect is table.Effect.WRITES
             if recorded and (earlier := state.batch.replies.get(key) or state.store.reply(key)):
                 return earlier
-            state.loader.hold_back(ticket.request, state.settings.config)
+            state.loader.hold_back(ticket.request, state.settings.config, context.memo)
             answer = entry.handler(context, ticket.request)
             auditing.note(context, ticket.request, answer, entry.who is not table.Who.USERS)
             result = _encode(answer)
@@ -338,7 +338,9 @@ class Engine:
             if ticket.work is None:
                 context = ticket.context(self.state)
                 table.check(context, ticket.request, ticket.token is not None)
-                self.state.loader.hold_back(ticket.request, self.state.settings.config)
+                self.state.loader.hold_back(
+                    ticket.request, self.state.settings.config, context.memo
+                )
                 result = table.TABLE[type(ticket.request)].handler(context, ticket.request)
                 if not isinstance(result, Generator):
                     ticket.answer(_encode(result))

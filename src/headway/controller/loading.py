@@ -4,10 +4,10 @@ Jobs that a node or a client may speak of are loaded at once. Until the others h
 are recorded and submissions accepted, but no job starts, and requests that need them all wait.
 """
 
-import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice, takewhile
+from typing import Any
 
 from headway.cluster import recovery
 from headway.cluster.jobs import dependencies
@@ -17,11 +17,13 @@ from headway.controller.later import Later
 from headway.controller.quarantine import Quarantine
 from headway.controller.store.store import Store
 from headway.model import indices
+from headway.model.errors import Refused
 from headway.model.jobs import Job
 from headway.protocol import requests as r
 
 AT_ONCE = 2000  # so few are all loaded before the first turn
 IN_A_TURN = 64
+_PATIENCE = 100.0  # seconds; less than a client waits for any answer
 
 _NEED_NO_QUEUE = (
     *(r.Status, r.Stop, r.ListNodes, r.ListPartitions, r.ListJobs, r.Show, r.ShowScript),
@@ -67,7 +69,7 @@ class Loader:
             cluster.scheduler.awaits_jobs = False
             dependencies.judge_postponed(cluster)
 
-    def hold_back(self, request: object, config: str) -> None:
+    def hold_back(self, request: object, config: str, memo: dict[str, Any]) -> None:
         """Raises `Later` if the request must wait. `config` is the text in force."""
         if self.is_done or isinstance(request, _NEED_NO_QUEUE):
             return
@@ -80,7 +82,11 @@ class Loader:
                 return
             case r.Cancel(select) if select.ids and self._are_at_hand(select.ids):
                 return
-        raise Later(lambda: self.is_done, math.inf, free=True)
+        steady = self._cluster.steady
+        if (left := memo.setdefault("loaded by", steady + _PATIENCE) - steady) > 0:
+            raise Later(lambda: self.is_done, left, free=True)
+        message = f"The controller has restarted, and has {self.left:,} jobs left to load."
+        raise Refused(message, "Try again in a minute.", "loading")
 
     def _are_at_hand(self, references: Iterable[str]) -> bool:
         for number, _ in map(indices.parse_reference, references):
