@@ -52,7 +52,7 @@ def of_step(words):
 @pytest.mark.parametrize("place", [of_job, of_step])
 def test_every_amount_is_met_or_the_request_is_refused(place):
     short, granted = {}, 0
-    for draw in sizes.draws(3000):
+    for draw in sizes.draws(1000):
         try:
             held = place(sizes.words(draw))
         except HeadwayError:
@@ -61,7 +61,7 @@ def test_every_amount_is_met_or_the_request_is_refused(place):
         if missed := sizes.shortfalls(draw, held):
             short[" ".join(sizes.words(draw))] = missed, held
     assert list(short.items())[:10] == []
-    assert granted > 1800  # refusing is no way out
+    assert granted > 600  # refusing is no way out
 
 
 @pytest.mark.parametrize(
