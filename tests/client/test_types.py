@@ -9,6 +9,7 @@ from headway.client.records import completed
 from headway.model import jobs
 from headway.protocol import requests
 from headway.protocol.typed import drafts, records, views
+from tests.harness import until
 
 
 def typed_dicts(module):
@@ -69,7 +70,7 @@ def inherits(kind, base):
 
 
 def test_the_views_are_what_a_cluster_answers(new_site):
-    config = '[providers.p]\ntype = "local"\ncpus = 1'
+    config = '[cluster]\nnode_timeout = "5s"\n[providers.p]\ntype = "local"\ncpus = 1'
     site = new_site().up("--cpus", 2, "--gpus", 1, "--listen", "127.0.0.1:0", config=config)
     ask = site.wire.ask
     packed = site.sh("true", output_pack="pack").wait()
@@ -86,6 +87,10 @@ def test_the_views_are_what_a_cluster_answers(new_site):
         (views.Explanation, ask("why", job=wide.label)),
         (views.Explanation, ask("dry-run", job=submission)),
         (views.Acted, ask("hold", select={"ids": [array.label, "999"]})),
+        (views.Found, ask("find")),
+        (views.TaskStates, ask("task-states", job=array.label)),
+        (views.LogParts, ask("log-files", job=running.label)),
+        (views.Use, until(lambda: (use := ask("use", job=running.label))["samples"] and use)),
         (views.Plan, ask("plan")),
         (views.ReservationView, ask("reserve", count=1, starts_at=2**33, seconds=60)),
         (views.Reservations, ask("reservations")),
@@ -101,6 +106,7 @@ def test_the_views_are_what_a_cluster_answers(new_site):
         msgspec.convert(reply, kind)
         keys_met(kind, reply, met)
     # Controllers are listed only on PostgreSQL, and tests/failover reads those.
-    listed = set(typed_dicts(views)) - {views.ControllerView}
+    # Nodes fall silent in tests/browser.
+    listed = set(typed_dicts(views)) - {views.ControllerView, views.SilentNode}
     every = {(kind, name) for kind in listed for name in kind.__annotations__}
     assert sorted(f"{kind.__name__}.{name}" for kind, name in every - met) == []

@@ -211,7 +211,9 @@ def _operations(running, held, reservation, token):
     plain = ("status", "nodes", "partitions", "queues", "attributes", "plan", "jobs", "config")
     return [
         *(({"op": op}, anyone) for op in (*plain, "reservations", "renew", "tokens")),
-        *(({"op": op}, anyone) for op in ("summary", "occupancy", "events")),
+        *(({"op": op}, anyone) for op in ("summary", "occupancy", "events", "find")),
+        *(({"op": op, **job}, anyone) for op in ("tasks", "task-states", "use")),
+        ({"op": "log-files", **job}, owner),
         ({"op": "submit", "jobs": [submission]}, anyone),
         ({"op": "dry-run", "job": submission}, anyone),
         ({"op": "show", **job}, anyone),

@@ -118,10 +118,11 @@ def test_pruning_forgets_only_what_is_past_its_time(store):
     store.commit(Batch(blobs=last_week), now - 8 * DAY)
     store.commit(Batch(blobs={"environment": (True, b"")}, replies={"new": b"1"}), now - 60)
 
-    list(pruning.prune(store.database, {"in use"}, keep, now))
+    list(pruning.prune(store, {"in use"}, keep, now))
 
     left = {name: [row[0] for row in rows] for name, rows in contents(store.database).items()}
     assert left == {
+        **{name: [] for name in left if name.startswith(("index_", "samples"))},
         "jobs": [2, 3, 4],
         "steps": [2],
         "blobs": ["environment", "in use", "script"],

@@ -117,6 +117,7 @@ class Agent:
             "cgroup" if setup.cgroup else "process-tree",
             self._measure,
             None if node.ends_at is None else clock() + node.ends_at - time.time(),
+            self._pool.sampler.take,
         )
         self._dialer = Dialer(node, self._on_up, self._on_down, self._on_message)
         self._relays = Relays(node, self._dialer.send, lambda: self._session.established)

@@ -135,6 +135,8 @@ class Usage(Message, frozen=True, tag="Usage"):
     part: Part
     cpu_seconds: float
     peak_memory: int
+    seconds: float = 0.0  # that the part has run, suspensions aside
+    memory: int = 0  # the most since the last of these
 
 
 class Reply(Message, frozen=True, tag="Reply"):

@@ -105,6 +105,7 @@ class Cluster:
         tasks: bool = False,
         user: str | Iterable[str] = (),
         name: str | Iterable[str] = (),
+        search: str = "",
         state: str | Iterable[str] = (),
         queue: str | Iterable[str] = (),
         partition: str | Iterable[str] = (),
@@ -114,7 +115,7 @@ class Cluster:
         until: Any = None,
     ) -> list[Info]:
         """As `headway jobs`: those that have not ended, unless ids or filters ask for others."""
-        select = filters.selector(ids, user, name, state, queue, partition, node, failed)
+        select = filters.selector(ids, user, name, state, queue, partition, node, failed, search)
         ended_since = filters.ended_since(select, all, since, until)
         views = filters.listed(self._connection, select, ended_since, until, tasks)
         return [Info(view) for view in views]

@@ -60,7 +60,7 @@ class Job:
         return wait_for(self._cluster, [self.label], timeout)[0]
 
     def why(self) -> Info:
-        return Info(explanation(self._cluster._connection.ask("why", job=self.label)))
+        return Info(explanation(self._cluster._connection.ask("why", job=self.label, latest=True)))
 
     def failures(self) -> list[Info]:
         """An array's failed tasks, grouped by cause and last line of output."""
@@ -69,10 +69,23 @@ class Job:
         connection = self._cluster._connection
         return list(map(Info, failures.grouped(connection, connection.ask("show", job=self.label))))
 
-    def logs(self, tail: int | None = None, failed: bool = False, label: bool = False) -> str:
+    def use(self, attempt: int | None = None) -> Info:
+        """The CPUs, memory and GPUs that it has used over its run."""
+        return Info(self._cluster._connection.ask("use", job=self.label, attempt=attempt))
+
+    def logs(
+        self,
+        tail: int | None = None,
+        failed: bool = False,
+        label: bool = False,
+        *,
+        attempt: int | None = None,
+        rank: int | None = None,
+        stream: str | None = None,
+    ) -> str:
         from headway.client import logs
 
-        how = logs.Manner(tail, failed, label)
+        how = logs.Manner(tail, failed, label, None, attempt, rank, stream)
         chunks = logs.read(self._cluster._connection, self.label, how=how)
         return b"".join(chunks).decode(errors="replace")
 

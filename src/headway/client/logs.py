@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
-
+from headway.client.logview import choice, pages
+from headway.client.logview.source import Source
 from headway.client.triage.filters import FAILED
 from headway.client.wire import Connection
 from headway.model import indices
-from headway.model.errors import Forbidden, NotFound, Refused
+from headway.model.errors import Forbidden, Invalid, NotFound, Refused
 from headway.model.text import printable
 from headway.protocol.frames import PACK_HEADER
 
@@ -27,7 +27,7 @@ _COMPARED_BYTES = 4096
 _BACK_BYTES = 32 << 10  # less than a node gives at a time
 _MOST_OF_PACKED = 64 << 20  # in which a task's last lines are looked for
 _LIVE = ("pending", "running", "suspended")
-_ESCAPES = r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]"
+_REDRAWS = 2048  # bytes that are read for each one that can be seen, at most
 
 
 class Manner:
@@ -39,8 +39,12 @@ class Manner:
         failed: bool = False,
         label: bool = False,
         marks: Callable[[str], None] | None = None,
+        attempt: int | None = None,
+        rank: int | None = None,
+        stream: str | None = None,
     ) -> None:
         self.tail, self.failed, self.label, self.marks = tail, failed, label, marks
+        self.choice = attempt, rank, stream
 
 
 def read(
@@ -48,6 +52,12 @@ def read(
 ) -> Iterator[bytes]:
     """Output and then errors, rank by rank; for an array, task by task."""
     how, (number, chosen) = how or Manner(), indices.parse_reference(job)
+    if how.choice != (None, None, None):
+        if follow or how.tail is not None or how.failed or how.label:
+            message = "An attempt, a rank or a stream is given whole, and as it is now."
+            raise Invalid(message, "Leave out follow, tail, failed and label.", "bad-option")
+        yield from choice.read(connection, job, *how.choice)
+        return
     if chosen and indices.count(chosen) > 1:
         job = str(number)
     view = connection.ask("show", job=job, raw=True)
@@ -239,25 +249,15 @@ def _tail_of_packed(
     return data, size
 
 
-def tail(
-    connection: Connection, job_id: int, log: LogFile, most: int, latest: bool = False
-) -> tuple[str, int]:
-    """The text in a log's last `most` bytes, and the size of the file.
+def tail(connection: Connection, job_id: int, log: LogFile, most: int, latest: bool = False) -> str:
+    """About so much of the last text that can be seen in a log.
 
-    It is for showing: without colours, and with only the last state of each progress bar.
     With `latest`, it is without what earlier attempts are known to have written.
     """
-    if "start" in log:
-        data, size = _tail_of_packed(connection, job_id, log, most)
-    else:
-        found, data = connection.exchange(_read_request(job_id, log) | {"offset": -most})
-        size = found["size"]
-    if latest and log["attempts"] and (start := log["attempts"][-1][1]) >= size - len(data):
-        data = data[start - size + len(data) :]
-    elif size > len(data):  # it probably begins in the middle of a line
-        data = data.partition(b"\n")[2] or data
-    lines = re.sub(_ESCAPES, "", data.decode(errors="replace")).split("\n")
-    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines), size
+    start = log["attempts"][-1][1] if latest and log["attempts"] else 0
+    source = Source(connection, job_id, {"start": start, "is_pack": "start" in log, **log})
+    page = pages.before(source, None, most, min(pages.REACH_BYTES, most * _REDRAWS))
+    return page["text"] + page["rest"]
 
 
 def _read_request(job_id: int, log: LogFile) -> dict[str, Any]:

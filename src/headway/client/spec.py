@@ -42,15 +42,21 @@ class JobSpec:
             raise Invalid("A job needs a command or a script.", code="no-command")
         self._script = None if script is None else payloads.read_script(os.fspath(script))
         words = [str(word) for word in command]
+        if script is None and not words[0].strip():
+            raise Invalid(
+                "The command's first word is empty, so it names no program.", code="no-command"
+            )
         if self._script and directives.MARK in self._script:
             given = directives.under(given, directives.read(self._script, str(script)))
         self._sweep = _sweep(words, given)
         self._given = given = self._sweep.given if self._sweep else given
-        job: Any = {"name": os.path.basename(script or words[0]), "command": words, "shape": {}}
+        job: Any = {"command": words, "shape": {}}
         job["program"] = {} if script is None else {"runs": "once"}
         if script is not None:
             job["labels"] = [("script", payloads.working_directory(script))]
         job_options.fill(job, job_options.OF_JOBS, given)
+        if not job.get("name", "").strip():
+            job["name"] = os.path.basename(script or words[0]) or words[0]
         self._variables: dict[str, str] = job.pop("variables", {})
         self._job: Submission = job
 

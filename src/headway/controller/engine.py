@@ -17,6 +17,7 @@ from headway.cluster.state import Outbox
 from headway.controller.calls import staffing
 from headway.controller.context import Caller
 from headway.controller.handlers import table
+from headway.controller.history import samples
 from headway.controller.later import Later
 from headway.controller.quarantine import Quarantine, subject_of
 from headway.controller.rules.runner import RuleRunner
@@ -86,6 +87,7 @@ class Engine:
 
     def ask(self, ticket: Ticket) -> None:
         reads = table.TABLE[type(ticket.request)].effect is table.Effect.READS
+        self.state.index.busy_at = self.state.cluster.steady
         (self._reads if reads else self._writes).append(ticket)
 
     def hear(self, node: str, address: str, up: link.Up) -> None:
@@ -105,7 +107,9 @@ class Engine:
 
     @property
     def has_reads(self) -> bool:
-        return bool(self._reads or self._pruning)
+        return bool(self._reads or self._pruning) or (
+            self.state.loader.is_done and self.state.index.is_due
+        )
 
     # A turn
 
@@ -141,6 +145,8 @@ class Engine:
             if self.state.loader.is_done:
                 self._quarantine.stored()
             self.state.monitor.observe(out, passed - began, perf_counter() - passed)
+            if out.jobs:
+                self.state.index.busy_at = steady
             self._dispatch(out)
         except Exception as error:
             self._fail(error, list(unanswered), steady)
@@ -181,6 +187,10 @@ class Engine:
                 try:
                     if not self._quarantine.ignores(cluster, name, report):
                         reports.on_report(cluster, node, report)
+                        if isinstance(report, link.Heartbeat) and report.samples:
+                            samples.take(
+                                self._store, cluster, self.state.batch, name, report.samples
+                            )
                 except Exception as error:
                     blame(error, subject_of(name, report))
                     raise
@@ -331,7 +341,7 @@ class Engine:
     def read_some(self) -> None:
         """One request, or one stretch of a long one."""
         if not self._reads:
-            self._prune_some()
+            self._prune_some() if self._pruning else self._index_some()
             return
         ticket = self._reads.popleft()
         try:
@@ -357,6 +367,14 @@ class Engine:
         except Exception as error:
             log.exception("A fault in answering %s.", type(ticket.request).__name__)
             ticket.refuse(_internal(error))
+
+    def _index_some(self) -> None:
+        try:
+            self.state.index.work()
+        except StoreFailed as error:
+            log.error("The index could not be brought up to date. %s", error)
+        except Exception:
+            log.exception("A fault in indexing.")
 
     def _prune_some(self) -> None:
         try:

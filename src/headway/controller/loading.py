@@ -19,6 +19,7 @@ from headway.controller.store.store import Store
 from headway.model import indices
 from headway.model.errors import Refused
 from headway.model.jobs import Job
+from headway.protocol import monitoring as m
 from headway.protocol import requests as r
 
 AT_ONCE = 2000  # so few are all loaded before the first turn
@@ -27,6 +28,7 @@ _PATIENCE = 100.0  # seconds; less than a client waits for any answer
 
 _NEED_NO_QUEUE = (
     *(r.Status, r.Stop, r.ListNodes, r.ListPartitions, r.ListJobs, r.Show, r.ShowScript),
+    *(m.FindJobs, m.ListTasks, m.TaskStates, m.ListLogs, m.ShowUse),
     *(r.StartStep, r.WaitStep, r.StopStep, r.Finish, r.Comment, r.Renew),
 )
 

@@ -1,21 +1,19 @@
-"""Figures and events for dashboards, kept up from what each commit changed. Nothing is stored."""
+"""Figures and events for dashboards, kept up from what each commit changed."""
 
 import secrets
 from bisect import bisect_left
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from headway.cluster.state import Cluster, Outbox
+from headway.controller.history.overall import STEP_SECONDS, History, Row
 from headway.model.jobs import STARTED, WHOLE_GPU, Allocation, Job, State
 
 KEPT_EVENTS = 50_000
 
-_POINTS = 360  # of each history
-_STEP_SECONDS = 10
-_STEPS_PER_POINT = {"hour": 1, "day": 24, "week": 168}
 _WAIT_BOUNDS = (0.1, 1, 10, 60, 300, 1800, 3600, 4 * 3600, 12 * 3600, 86400, 7 * 86400)
 _TURN_BOUNDS = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3)
 
@@ -41,22 +39,6 @@ class Histogram:
         self.sum += value
 
 
-class History:
-    """Rows of a time and some figures, each row the mean of so many samples."""
-
-    def __init__(self, samples_per_point: int) -> None:
-        self.points: deque[tuple[float, ...]] = deque(maxlen=_POINTS)
-        self._size = samples_per_point
-        self._samples: list[tuple[float, ...]] = []
-
-    def add(self, sample: tuple[float, ...]) -> None:
-        self._samples.append(sample)
-        if len(self._samples) == self._size:
-            columns = zip(*self._samples, strict=True)
-            self.points.append(tuple(round(sum(each) / self._size, 3) for each in columns))
-            self._samples.clear()
-
-
 def _held(job: Job) -> Allocation:
     slices = job.attempts[-1].slices
     if job.state is State.SUSPENDED:
@@ -65,9 +47,9 @@ def _held(job: Job) -> Allocation:
 
 
 class Monitor:
-    """Running totals, histories and the feed of events, since the state was loaded."""
+    """Running totals and the feed of events since the state was loaded, and the history of use."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, history: Mapping[str, Row]) -> None:
         self._cluster = cluster
         self.since = cluster.now
         self.feed = secrets.token_hex(4)  # tells our cursors from an earlier controller's
@@ -77,8 +59,8 @@ class Monitor:
         self.waits = Histogram(_WAIT_BOUNDS)
         self.passes = Histogram(_TURN_BOUNDS)
         self.commits = Histogram(_TURN_BOUNDS)
-        self.histories = {span: History(steps) for span, steps in _STEPS_PER_POINT.items()}
-        self._sampled_at = cluster.steady - _STEP_SECONDS
+        self.history = History(history)
+        self._sampled_at = cluster.steady - STEP_SECONDS
         self._census: tuple[Counter[str], Amounts] | None = None
 
         # The attempt of each running job, in the order of their starts.
@@ -98,11 +80,9 @@ class Monitor:
             self.passes.add(pass_seconds)
             self.commits.add(commit_seconds)
             self._follow(out.jobs.values())
-        if self._cluster.steady - self._sampled_at >= _STEP_SECONDS:
-            self._sampled_at += _STEP_SECONDS
-            sample = self.sample()
-            for history in self.histories.values():
-                history.add(sample)
+        if self._cluster.steady - self._sampled_at >= STEP_SECONDS:
+            self._sampled_at = self._cluster.steady
+            self.history.add(self.sample())
 
     def _follow(self, jobs: Iterable[Job]) -> None:
         now, running, found = self._cluster.now, self.running, []
@@ -197,16 +177,11 @@ class Monitor:
         without_record = sum(tasks.waiting for tasks in cluster.tasks.values())
         return len(cluster.jobs) - len(cluster.tasks) - cluster.running + without_record
 
-    def history(self, span: str) -> list[tuple[float, ...]]:
-        """Up to now. A finer one serves instead for as long as it reaches back to the start."""
-        chosen = next(
-            each.points
-            for name, each in self.histories.items()
-            if name == span or len(each.points) < _POINTS
-        )
-        return [*chosen, self.sample()]
+    def rows(self, span: str) -> list[Row]:
+        """Of the history, up to now."""
+        return [*self.history.rows(span, self._cluster.now), self.sample()]
 
-    def sample(self) -> tuple[float, ...]:
+    def sample(self) -> Row:
         pairs = zip(self.booked, self.census()[1], strict=True)
         shares = [min(1.0, booked / capacity) if capacity else 0.0 for booked, capacity in pairs]
         return (self._cluster.now, *shares, self._cluster.running, self.pending())

@@ -13,6 +13,8 @@ from headway.controller import items
 from headway.controller.autoscale import Autoscaler
 from headway.controller.calls import staffing
 from headway.controller.calls.executors import Executors
+from headway.controller.history.overall import Row
+from headway.controller.index.indexer import Indexer
 from headway.controller.loading import Loader
 from headway.controller.monitoring import Monitor
 from headway.controller.quarantine import Quarantine
@@ -81,7 +83,8 @@ class PersistentState:
         self._counters = (cluster.last_job, cluster.last_reservation)
         self.node_keys = {node.key: node.name for node in cluster.nodes.values()}
         self.executors = Executors(store, lambda: self.batch, counters.get("executor", 0))
-        self.monitor = Monitor(cluster)
+        self.monitor = Monitor(cluster, store.records("use", Row))
+        self.index = Indexer(store, cluster)
         self.autoscaler = Autoscaler(self)
         while quarantine is None and not self.loader.is_done:
             self.loader.load_some(self)
@@ -106,6 +109,8 @@ class PersistentState:
         if self._counters != (counters := (cluster.last_job, cluster.last_reservation)):
             records["counter", "job"], records["counter", "reservation"] = counters
             self._counters = counters
+        for key, row in self.monitor.history.take_unsaved(self.closing).items():
+            records["use", key] = row
         if batch:
             for key, learned in cluster.scheduler.take_learned().items():
                 records["learned", key] = learned
@@ -231,9 +236,7 @@ class PersistentState:
         for manifest in {program.items for program in programs if program.items}:
             in_use.update(items.digests(self.blob, manifest))
         history = cluster.config.history
-        return pruning.prune(
-            self.store.database, in_use, history.keep, cluster.now, history.keep_audit
-        )
+        return pruning.prune(self.store, in_use, history.keep, cluster.now, history.keep_audit)
 
 
 def digest_of(data: bytes) -> str:

@@ -349,6 +349,7 @@ class Attempt(Run):
     time_limit: float | None = None  # once it has ended, if its job's may grow
     charged: tuple[int, ...] = ()  # to its project, once it has ended; as in `Spending`
     gpu_use: float | None = None  # how busy its cards were, from 0 to 1, if that was measured
+    starts: dict[str, tuple[int, ...]] | None = None  # by node: where it begins in each of `logs`
 
 
 class Step(Run, kw_only=True):

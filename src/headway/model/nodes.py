@@ -71,6 +71,7 @@ class Node(Record):
     returns: bool = False  # to service, after that reboot
     changed_at: float | None = None  # when it last left service, or came back
     changed_by: str = ""  # the operator, unless that was for a fault
+    silent_since: float | None = None  # when it was last heard, once it has been found silent
 
     @property
     def takes_jobs(self) -> bool:

@@ -17,6 +17,15 @@ def restored(text: str) -> str:
     return text if text.isascii() else text.translate(_RESTORED)
 
 
+def folded(text: str) -> str:
+    """As a search compares it: in one letter case, and with one spelling of each accent."""
+    if text.isascii():
+        return text.lower()
+    from unicodedata import normalize
+
+    return normalize("NFKC", normalize("NFKC", text).casefold())
+
+
 def printable(text: str) -> str:
     """`text` on one line, with control characters spelt out as escapes."""
     if text.isprintable():

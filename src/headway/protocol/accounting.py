@@ -47,6 +47,9 @@ class Report(_Request, frozen=True, tag="report"):
     projects: _Names = ()  # with those beneath them
     queues: _Names = ()
     wasteful: Annotated[int, Meta(ge=0, le=1000)] = 0  # how many jobs to list
+    # From the start of `since`'s day until now, in sums that are kept ready. It takes no longer for
+    # a long history, but has no `period` and no longest wait.
+    by_days: bool = False
 
 
 class Audit(_Request, frozen=True, tag="audit"):

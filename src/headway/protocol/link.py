@@ -253,6 +253,20 @@ class Hello(Message, frozen=True, tag="Hello"):
     ends_in: float | None = None  # seconds until a borrowed machine is taken away
 
 
+class Sample(Struct, frozen=True, array_like=True, gc=False):
+    """What a part had used on this node, once it had run for so many seconds."""
+
+    part: Part
+    seconds: float
+    cpu_seconds: float
+    memory: int  # the most since its last sample
+
+
+def sample_number(seconds: float, latest: float) -> int:
+    """A run that has lasted until `latest` keeps one sample of each number: 80 at most."""
+    return int(seconds) >> max(1, int(latest / 80).bit_length())
+
+
 class Heartbeat(Message, frozen=True, tag="Heartbeat"):
     """Sent at once whenever `lease` has changed, and otherwise as `Configure` says."""
 
@@ -261,6 +275,7 @@ class Heartbeat(Message, frozen=True, tag="Heartbeat"):
     load: Load | None = None
     usage: tuple[tuple[Part, float, int], ...] = ()  # CPU seconds and peak memory so far
     behind: bool = False  # a long message is arriving, which would hold the answer up
+    samples: tuple[Sample, ...] = ()  # since the last one
 
 
 class Ended(Message, frozen=True, tag="Ended"):
@@ -297,6 +312,7 @@ class Ended(Message, frozen=True, tag="Ended"):
     system_seconds: float = 0.0
     traffic: Traffic | None = None
     span: Span | None = None
+    starts: tuple[int, ...] = ()
 
 
 class Opened(Message, frozen=True, tag="Opened"):
@@ -308,6 +324,7 @@ class Opened(Message, frozen=True, tag="Opened"):
     span: Span | None = (
         None  # in a pack; or, for a later attempt, where it begins in its first file
     )
+    starts: tuple[int, ...] = ()  # of a later attempt: where it begins in each of `logs`
 
 
 class Fence(Message, frozen=True, tag="Fence"):

@@ -72,6 +72,7 @@ class Selector(Value, frozen=True):
     queues: Texts = ()
     nodes: Texts = ()
     patterns: Annotated[tuple[Text, ...], Meta(max_length=100)] = ()  # of names, with * and ?
+    containing: Text = ""  # in the name, in any letter case
 
 
 class Changes(Value, frozen=True):
@@ -137,6 +138,8 @@ class DryRun(Request, frozen=True, tag="dry-run"):
 
     job: Submission
     blobs: dict[str, bytes] = {}
+    like: Text = ""  # with this job, and the next, it stands for a `Resubmit`
+    variables: bytes = b""
 
 
 class OpenPool(Request, frozen=True, tag="open-pool"):
@@ -151,6 +154,7 @@ class OpenPool(Request, frozen=True, tag="open-pool"):
 
 class Why(Request, frozen=True, tag="why"):
     job: Text
+    latest: bool = False  # also work out "latest_start", which takes as long again
 
 
 class ListJobs(Request, frozen=True, tag="jobs"):
@@ -416,7 +420,12 @@ class ListAttributes(Request, frozen=True, tag="attributes"):
 
 
 class Plan(Request, frozen=True, tag="plan"):
-    """Result: {"bookings": [{"job", "start", "end", "nodes", "cpus"}]}."""
+    """The next starts, as `Why` tells them. Result: {"bookings": [views], "ends"}.
+
+    `ends` has the likely end of each job that runs on `nodes`, by its id, if that can be told.
+    """
+
+    nodes: Texts = ()
 
 
 class Usage(Request, frozen=True, tag="usage"):

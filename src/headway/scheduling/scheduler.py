@@ -1,6 +1,6 @@
 """The scheduler as the state machine sees it. It reads job and node records, and changes none."""
 
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,7 +13,8 @@ from headway.scheduling import admission, autoscale, bending, checks, invariants
 from headway.scheduling.backfill.registry import BACKFILL_RULES
 from headway.scheduling.decisions import Cause, Forecast, PlannedStart, Preemption
 from headway.scheduling.explain import causes, views
-from headway.scheduling.explain.forecast import forecast
+from headway.scheduling.explain.forecast import forecast, next_starts
+from headway.scheduling.explain.playout import end_of
 from headway.scheduling.order.base import Order
 from headway.scheduling.order.predictor import Predictor
 from headway.scheduling.placement import reservations
@@ -21,6 +22,7 @@ from headway.scheduling.queues import access
 from headway.scheduling.queues.gates import Gate
 from headway.scheduling.queues.queue import over_limit
 from headway.scheduling.queues.running import RunningJob
+from headway.scheduling.queues.serving import LookAhead
 from headway.scheduling.queues.tree import USAGE_PREFIX
 from headway.scheduling.resources.amounts import CPUS
 from headway.scheduling.resources.hosts import INFINITY
@@ -416,6 +418,21 @@ class Scheduler:
                 found = min(found, other, key=lambda each: each.start or INFINITY)
             found = replace(found, causes=reasons)
         return found
+
+    def next_starts(
+        self, most: int, now: float, by_limits: bool = False
+    ) -> Generator[None, None, list[PlannedStart]]:
+        """As `forecast`, for the first jobs in line and for all that have been promised a start."""
+        return next_starts(self._last_pass(now), self._loads, most, now, by_limits)
+
+    def likely_end(self, job: Job, now: float) -> float:
+        """Of a running job, as forecasts take it. Infinite if it cannot be told."""
+        run = self._state.running.get(job.id)
+        return end_of(self._state, run, now, False) if run else INFINITY
+
+    def in_line(self, now: float) -> Iterator[Job]:
+        """In serving order. Nothing may change while it is in use."""
+        return (job for _, job in LookAhead(self._last_pass(now).state.pending, now, tasks=False))
 
     def bookings(self) -> list[PlannedStart]:
         return [each for each in self._last_pass().planned_starts() if each.start < INFINITY]

@@ -84,7 +84,7 @@ def job_page(request: Call, job: FromPath[str], log: Offset = 0, offset: Offset 
 def _tail(visitor: Visitor, job_id: int, log: LogFile) -> dict[str, Any]:
     try:
         with visitor.connection() as connection:
-            text, size = logs.tail(connection, job_id, log, _LOG_BYTES)
+            size = len(text := logs.tail(connection, job_id, log, _LOG_BYTES))
     except HeadwayError as error:
         problem = "The file is not there." if isinstance(error, NotFound) else str(error)
         return {"problem": problem, "size": 0}

@@ -71,6 +71,7 @@ class Session:
         containment: str = "",
         measure: Measure = lambda: (None, ()),
         ends_at: float | None = None,
+        samples: Callable[[], tuple[link.Sample, ...]] = tuple,
     ) -> None:
         """`run_id` is new at each start of the agent. `ends_at` is on the clock of `now`."""
         self.parts = PartTracker()
@@ -78,7 +79,7 @@ class Session:
         self.epoch = 0
         self._hello = link.Hello(0.0, incarnation, hardware, containment=containment)
         self._run_id = run_id
-        self._measure = measure
+        self._measure, self._samples = measure, samples
         self._ends_at = ends_at
         self._id = self._challenge = ""
         self._sessions = self._sent = self._received = 0
@@ -226,7 +227,7 @@ class Session:
     def _beat(self, now: float) -> None:
         self._beat_at = now + self._heartbeat
         behind = now - self._piece_at < self._patience
-        self.report(link.Heartbeat(now, self._lease, *self._measure(), behind))
+        self.report(link.Heartbeat(now, self._lease, *self._measure(), behind, self._samples()))
 
     def _renew(self, renewed: link.Renewed, now: float) -> list[Action]:
         self._give_up_at = now + self._patience

@@ -23,7 +23,7 @@ class Meter:
 
     def __init__(self, limit: int, group: Group | None, now: float) -> None:
         self.limit = limit
-        self.peak = 0
+        self.peak = self._lately = 0
         self.over = False
         self.sample_at = now + FIRST_SECONDS
         self._group = group
@@ -42,6 +42,11 @@ class Meter:
     def cpu_seconds(self) -> float:
         counted = self._group.cpu_seconds() if self._group else 0.0
         return max(counted, self._reaped_seconds, self._sampled_seconds)
+
+    def take_memory(self) -> int:
+        """The most that was resident since the last call."""
+        most, self._lately = min(self._lately, self.peak), 0
+        return most
 
     def reaped(self, usage: resource.struct_rusage) -> None:
         global _inherited_peak
@@ -84,6 +89,7 @@ class Meter:
     def _measure(self, processes: list[tree.Process]) -> bool:
         """Raise the peak, and say whether the limit is exceeded."""
         resident = sum(process.resident for process in processes)
+        self._lately = max(self._lately, resident)
         near = 0 < self.limit < resident
         if not near and resident <= self.peak:
             return False

@@ -24,6 +24,7 @@ from headway.model.text import restored
 _UNCAUGHT = (signal.SIGKILL, signal.SIGSTOP, signal.SIGCONT)
 _STOP_ROUNDS = 100
 _MOST_LOGGED = 4096  # ranks of one node whose files are reported
+_MOST_MEASURED = 2048  # files, whose sizes fit in a pipe
 _LOOKING_SECONDS = 10.0
 
 
@@ -48,6 +49,7 @@ class Ranks:
         self.started = False
         self.pack: Pack | None = None
         self.earlier: Span | None = None  # where this attempt's output begins in its first file
+        self.starts: tuple[int, ...] = ()  # and in each of its files
         self.complaint: LaunchFailure | None = None  # why that rank never got to its program
         launch = context.work.launch
         is_open = launch.unique is None and spawn.names_unique(launch.program)
@@ -81,16 +83,20 @@ class Ranks:
 
     def find_earlier_output(self, abandon: Callable[[], bool]) -> children.Waiting:
         """Only the user may look at their path, so a child of theirs does."""
-        path = self.all[0].output if self.all and self.all[0].number == 0 else ""
-        if not path or self.unique is None:
+        paths = list(self._files())
+        if not paths or self.unique is None:
             return
         forker = spawn.Forker(self.account)
         self._launchers.dismiss()
         try:
-            pid = forker.fork(lambda: forker.answer(str(_size_of(path))))
+            measured = paths[:_MOST_MEASURED]
+            pid = forker.fork(lambda: forker.answer(" ".join(str(_size_of(p)) for p in measured)))
             yield from children.finish(pid, clock() + _LOOKING_SECONDS, abandon)
-            if (size := forker.answered() or "").isdecimal() and len(size) < 19:
-                self.earlier = int(size), None
+            sizes = (forker.answered() or "").split()
+            if sizes and all(size.isdecimal() and len(size) < 19 for size in sizes):
+                self.starts = tuple(map(int, sizes[:_MOST_MEASURED]))
+                if self.all[0].number == 0 and self.all[0].output:
+                    self.earlier = self.starts[0], None
         finally:
             forker.close()
 
@@ -111,11 +117,16 @@ class Ranks:
         if self.pack:
             return (("output", self.pack.path),)
         directory = self._context.work.launch.program.directory.rstrip("/") + "/"
+        return tuple([(kind, path.removeprefix(directory)) for path, kind in self._files().items()])
+
+    def _files(self) -> dict[str, str]:
+        """The stream that each is for."""
         found: dict[str, str] = {}
         for rank in self.all[:_MOST_LOGGED]:
             found.setdefault(rank.output, "output")
             found.setdefault(rank.error, "error")
-        return tuple([(kind, path.removeprefix(directory)) for path, kind in found.items() if path])
+        found.pop("", None)
+        return found
 
     def start(
         self, streams: Streams | None, pmi: Pmi | None, prepared: bool, is_short: bool

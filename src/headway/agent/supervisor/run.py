@@ -347,6 +347,7 @@ class Run:
                 logs,
                 ranks.unique or "",
                 ranks.pack.opened() if ranks.pack else ranks.earlier,
+                ranks.starts,
             )
             self._host.tell(self.opened)
         if not self._usage_at and ranks.running:
@@ -356,7 +357,10 @@ class Run:
         self._meter.sample(steps)
         if now >= self._usage_at:
             self._usage_at = now + _USAGE_SECONDS
-            self._host.tell(Usage(self.part, self._meter.cpu_seconds, self._meter.peak))
+            meter, seconds = self._meter, (self._paused_at or clock()) - self._began
+            self._host.tell(
+                Usage(self.part, meter.cpu_seconds, meter.peak, seconds, meter.take_memory())
+            )
 
     def _warn_at(self) -> float:
         if self._program.warn is None or self.time is None:
@@ -417,6 +421,7 @@ class Run:
             round(self._meter.system_seconds, 3),
             self._meter.traffic,
             span=span,
+            starts=ranks.starts if ranks and logs else (),
         )
 
     def _clean_up(self, ended: link.Ended) -> Generator[float, None, str]:

@@ -17,6 +17,7 @@ from headway.agent.hardware.pinning import CpuPool
 from headway.agent.messages import Lease, Result, Setup, Work, job_part
 from headway.agent.supervisors import cleanup
 from headway.agent.supervisors.fork_client import ForkClient
+from headway.agent.supervisors.sampling import Sampler
 from headway.protocol import link
 from headway.protocol.link import Part
 
@@ -67,6 +68,7 @@ class SupervisorPool:
     ) -> None:
         self.setup = setup
         self.usage: dict[Part, messages.Usage] = {}
+        self.sampler = Sampler()
         self.streams: dict[Part, SupervisorHandle] = {}
         self._spool, self._forks, self._cpus = store, forks, cpus
         self._on_news, self._background = on_news, background
@@ -309,6 +311,7 @@ class SupervisorPool:
                     self._settle(handle, message)
                 case messages.Usage(part):
                     self.usage[part] = message
+                    self.sampler.note(message)
                 case messages.Greeting():
                     self._greeted(handle, message)
                 case messages.Dropped(part):
@@ -340,6 +343,7 @@ class SupervisorPool:
         if handle.works.pop(part, None):
             handle.unacknowledged.add(part)
             self.usage.pop(part, None)
+            self.sampler.forget(part)
             if not handle.works:
                 self._make_idle(handle)
             self._on_news(result)

@@ -38,6 +38,10 @@ def node_row(view: NodeView) -> tuple[object, ...]:
     notes = [view["reason"]]
     if not view["reachable"] and view["state"] != "unreachable":
         notes.append("unreachable")
+    if view["silent_since"]:
+        notes.append(f"silent since {clock_text(view['silent_since'])}")
+    if view["given_up_at"]:
+        notes.append(f"its jobs are given up at {clock_text(view['given_up_at'])}")
     window = view.get("maintenance")
     if window:
         until = f" until {clock_text(window['ends_at'])}" if window["ends_at"] else ""

@@ -29,14 +29,17 @@ def queues(as_json: bool) -> None:
             f"{view['weight']:g}",
             view["running"],
             view["pending"],
-            *(
-                amounts_text(view[key] or {})
-                for key in ("demand", "usage", "fair_share", "min", "max")
-            ),
+            *(amounts_text(view[key] or {}) for key in ("demand", "usage", "fair_share", "min")),
+            _most(view),
         )
         for name, view in as_tree(views)
     )
     output.print_table(heads, rows, "No queues yet; each user gets one with their first job.")
+
+
+def _most(view: QueueView) -> str:
+    running = "" if view["max_running"] is None else f"{view['max_running']:,} running"
+    return ", ".join(filter(None, (amounts_text(view["max"]), running)))
 
 
 def as_tree(views: list[QueueView]) -> Iterator[tuple[str, QueueView]]:

@@ -114,13 +114,14 @@ def _about_job(connection: Connection, label: str) -> Iterable[tuple[str, object
     view = _Apart(connection).ask("show", job=label, raw=True)
     yield from job_fields(view)
     if view["reason"]:
-        why = explanation(_Apart(connection).ask("why", job=label))
+        why = explanation(_Apart(connection).ask("why", job=label, latest=True))
         yield from (("Waits", each["message"]) for each in why["causes"])
         yield "Expected", why["expected_start"] and clock_text(why["expected_start"])
+        yield "At the latest", why["latest_start"] and clock_text(why["latest_start"])
     for log in view["logs"][:1]:
         try:
             with closing(connection.another(patience=1)) as own:
-                lines = logs.tail(own, view["id"], log, _LOG_BYTES)[0].splitlines()[-_LOG_LINES:]
+                lines = logs.tail(own, view["id"], log, _LOG_BYTES).splitlines()[-_LOG_LINES:]
         except HeadwayError as error:
             lines = [str(error)]
         yield from (("" if n else "Log", line.expandtabs()) for n, line in enumerate(lines))
@@ -128,7 +129,7 @@ def _about_job(connection: Connection, label: str) -> Iterable[tuple[str, object
 
 def _about_node(connection: Connection, name: str) -> Iterable[tuple[str, object]]:
     (view,) = _Apart(connection).ask("occupancy", names=[name])["nodes"]
-    yield from (("Node", name), ("State", view["state"]), ("Reason", view["reason"]))
+    yield from (("Node", name), ("State", view["state"]), ("Note", node_row(view)[-1]))
     for each in view["holders"]:
         yield f"Job {each['label']}", f"{each['name']}, {counted(each['cpus'], 'CPU')}"
     yield from sorted(view["attributes"].items())

@@ -173,6 +173,8 @@ def elapsed(view: RunView) -> str:
 
 def note(view: JobView) -> str:
     notes = [tally(view["tasks"])] if "tasks" in view else []
+    notes += ["stopping"] if view["stopping"] else []
+    notes += [f"{e['node']} silent since {_stamp(e['since'])}" for e in view["silent_nodes"][:1]]
     notes.append(view["reason"] or ("" if view["state"] == "completed" else view["message"]))
     notes += [view["comment"], *list(dict.fromkeys(view["comments"].values()))[:4]]
     return "; ".join(filter(None, notes))

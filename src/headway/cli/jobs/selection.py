@@ -29,6 +29,7 @@ def filter_parameters(prefix: str = "") -> list[Parameter]:
         Parameter("ids", nargs=-1, metavar="[ID...]"),
         only("--user", "users", "NAME", "this user's"),
         only(f"--{prefix}name", "names", "TEXT", "with this name, in which * and ? match anything"),
+        Parameter("--search", metavar="TEXT", help="Only with this in their name, in any case."),
         only("--state", "states", "STATE,...", f"in these: {', '.join(job_filters.STATES)}"),
         Parameter(
             "--failed", is_flag=True, help="Only those that ended badly, and not by a cancel."
@@ -41,7 +42,7 @@ def filter_parameters(prefix: str = "") -> list[Parameter]:
 
 def selector(given: dict[str, Any]) -> Selector:
     """Takes the filters' values out of `given`."""
-    keys = ("ids", "users", "names", "states", "queues", "partitions", "failed")
+    keys = ("ids", "users", "names", "states", "queues", "partitions", "failed", "search")
     return job_filters.selector(
         nodes=given.pop("on_nodes"), **{key: given.pop(key) for key in keys}
     )

@@ -18,15 +18,23 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any
 
-    from headway.protocol.typed.views import AttemptView, JobView, RunView
+    from headway.protocol.typed.views import (
+        AttemptView,
+        JobView,
+        RunView,
+        SilentNode,
+        Use,
+        UseSample,
+    )
 
 
 @plain.command(
     plain.Parameter("job", metavar="ID"),
     plain.Parameter("--script", is_flag=True, help="Print its copy of its script."),
+    plain.Parameter("--use", is_flag=True, help="Print what it has used over its run."),
     output.json_option,
 )
-def show(job: str, script: bool, as_json: bool) -> None:
+def show(job: str, script: bool, use: bool, as_json: bool) -> None:
     """Show one job: its request, attempts, steps and ranks, or an array's failures."""
     connection = output.connection()
     view = connection.ask("show", job=job)
@@ -34,6 +42,9 @@ def show(job: str, script: bool, as_json: bool) -> None:
         from headway.client.triage.mending import stored_script
 
         sys.stdout.buffer.write(stored_script(connection, view))
+        return
+    if use:
+        _print_use(connection.ask("use", job=job), as_json)
         return
     groups, told = [], []
     if any(view.get("tasks", {}).get(state) for state in FAILED):
@@ -71,13 +82,15 @@ def job_fields(view: JobView, shares: Mapping[str, Any] = {}) -> list[tuple[str,
         if value is not None
     )
     ran = view["started_at"] is not None and "tasks" not in view
+    detail = "stopping" if view["stopping"] else view["reason"]
     script = [] if view.get("script") is None else [view["script"] or "SCRIPT"]
     return [
         ("Job", view["label"]),
         ("Name", view["name"]),
         ("Item", view["item"]),
         ("User", view["user"]),
-        ("State", view["state"] + (f" ({view['reason']})" if view["reason"] else "")),
+        ("State", view["state"] + (f" ({detail})" if detail else "")),
+        ("Silent nodes", ", ".join(map(_silence, view["silent_nodes"]))),
         ("Cause", view["message"]),
         ("Exit code", view["exit_code"]),
         (
@@ -118,6 +131,30 @@ def job_fields(view: JobView, shares: Mapping[str, Any] = {}) -> list[tuple[str,
         ("Comment", view["comment"]),
         ("Site's note", view["note"]),
     ]
+
+
+def _print_use(use: Use, as_json: bool) -> None:
+    if as_json:
+        output.print_json(use)
+    else:
+        heads = ("TIME", "CPUS", "MEMORY", "GPUS", "GPU MEMORY")
+        output.print_table(heads, map(_use_row, use["samples"]), "Nothing has been measured.")
+
+
+def _use_row(sample: UseSample) -> tuple[str, ...]:
+    own = (
+        format_duration(round(sample["seconds"])),
+        f"{sample['cpus']:.2f}",
+        format_size(sample["memory"]),
+    )
+    if sample["gpus"] is None:
+        return *own, "", ""
+    return *own, f"{sample['gpus']:.2f}", format_size(sample["gpu_memory"] or 0)
+
+
+def _silence(each: SilentNode) -> str:
+    then = f"; given up at {_stamp(each['given_up_at'])}" if each["given_up_at"] else ""
+    return f"{each['node']} since {_stamp(each['since'])}{then}"
 
 
 def _card(card: Mapping[str, Any]) -> str:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 MOST_TASKS = 10_000
 _MOST_READ = 200  # tasks whose output is looked at
-_LAST_BYTES = 2048
+_LAST_BYTES = 512
 
 
 def grouped(connection: Connection, array: JobView) -> list[Failures]:
@@ -74,7 +74,7 @@ def _last_line(connection: Connection, task: JobView, silent: set[str]) -> str |
         if log["node"] in silent or (is_shared and not program["pack"]):
             return None
         try:
-            text = logs.tail(connection, task["id"], log, _LAST_BYTES, latest=True)[0]
+            text = logs.tail(connection, task["id"], log, _LAST_BYTES, latest=True)
         except HeadwayError as error:
             silent.update([log["node"]] if isinstance(error, Unreachable) else [])
             return None

@@ -30,6 +30,7 @@ def selector(
     partitions: Any = (),
     nodes: Any = (),
     failed: bool = False,
+    search: str | None = None,
 ) -> Selector:
     wanted = [each.strip() for text in options.several(states) for each in text.split(",")]
     for state in (each for each in wanted if each not in STATES):
@@ -45,6 +46,7 @@ def selector(
         "queues": options.several(queues),
         "partitions": options.several(partitions),
         "nodes": options.hosts(nodes),
+        "containing": search,
     }
     select: Any = {key: value for key, value in values.items() if value}
     return select  # type: ignore[no-any-return]

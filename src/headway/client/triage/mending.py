@@ -12,7 +12,7 @@ from headway.model.errors import Invalid, Refused
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Mapping, Sequence
     from typing import Any
 
     from headway.client.wire import Connection
@@ -77,7 +77,23 @@ def moved_limits(connection: Connection, select: Selector, change: str) -> dict[
 
 
 def resubmit(connection: Connection, job: str, refresh: bool, given: Mapping[str, Any]) -> int:
-    """It takes over all but its dependencies, its hold, and the times that were set for it."""
+    fields = resubmission(connection, job, given, Caller(), refresh)
+    return int(connection.ask("resubmit", **fields)["ids"][0])
+
+
+def resubmission(
+    connection: Connection,
+    job: str,
+    given: Mapping[str, Any],
+    caller: Caller,
+    refresh: bool = False,
+    command: Sequence[str] | None = None,
+    script: bytes | None = None,
+) -> dict[str, Any]:
+    """The request for a job like that one, perhaps with another command or script.
+
+    It takes over all but its dependencies, its hold, and the times that were set for it.
+    """
     view: Any = connection.ask("show", job=job, raw=True)
     record, blobs = view["record"], payloads.Blobs()
     if "directory" not in view:
@@ -86,11 +102,11 @@ def resubmit(connection: Connection, job: str, refresh: bool, given: Mapping[str
         raise Refused(f"Job {job} belonged to an attached client.", "Run it again.", "attached")
     program = record["program"]
     base: Any = {key: view[key] for key in ("name", "queue", "priority", "comment")}
-    base |= {key: record[key] for key in ("command", "shape", "rules")}
+    base |= {key: record[key] for key in ("shape", "rules")}
     base["labels"] = [each for each in record["labels"] if not each[0].startswith(".rest.")]
-    base["program"] = program | (
-        {"script": blobs.key(script_on_disk(connection, view))} if refresh else {}
-    )
+    base["command"] = record["command"] if command is None else list(command)
+    script = script_on_disk(connection, view) if refresh else script
+    base["program"] = program | ({} if script is None else {"script": blobs.key(script)})
     if choices := record.get("choices"):
         base["shape"] = choices[0] | {
             "partition": ",".join(e.get("partition", "") for e in choices)
@@ -105,11 +121,13 @@ def resubmit(connection: Connection, job: str, refresh: bool, given: Mapping[str
     given = {"chdir": None, **given}
     if program.get("items") or any(given.get(key) for key in job_options.OF_SWEEPS):
         given = _with_items(connection, view, base, dict(given))
-    spec = JobSpec(record["command"] or ["script"], **given)
-    submission = spec._laid_over(base, Caller(), blobs)
+    spec = JobSpec(
+        ["script", *base["command"]] if program["script"] else base["command"] or ["script"],
+        **given,
+    )
+    submission = spec._laid_over(base, caller, blobs)
     variables = payloads.pack_environment(spec._variables)
-    fields = {"submission": submission, "variables": variables, "blobs": blobs.by_key()}
-    return int(connection.ask("resubmit", job=job, **fields)["ids"][0])
+    return {"job": job, "submission": submission, "variables": variables, "blobs": blobs.by_key()}
 
 
 def _with_items(

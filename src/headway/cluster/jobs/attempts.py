@@ -124,6 +124,8 @@ def _note_logs(attempt: Attempt, node: str, report: Opened | Ended) -> None:
     attempt.logs[node] = report.logs
     if report.span:
         attempt.spans = (attempt.spans or {}) | {node: report.span}
+    if report.starts:
+        attempt.starts = (attempt.starts or {}) | {node: report.starts}
 
 
 def _take_back(cluster: Cluster, job: Job, attempt: Attempt) -> None:

@@ -11,6 +11,18 @@ def lease_margin(lease: float) -> float:
     return 2.0 + 0.02 * lease
 
 
+def heard_at(cluster: Cluster, node: Node) -> float:
+    """By the wall clock. A restart of the controller counts as hearing from every node."""
+    return cluster.now - (cluster.steady - cluster.heard.get(node.name, cluster.steady))
+
+
+def given_up_at(cluster: Cluster, node: Node) -> float | None:
+    """When a silent node's jobs are lost, those that may be run again. None without a lease."""
+    if node.lease is None or node.reachable:
+        return None
+    return heard_at(cluster, node) + node.lease + lease_margin(node.lease)
+
+
 def confirm(cluster: Cluster, node: Node, held: float | None) -> None:
     """A node reports each change of its lease at once, and so in the order of their granting."""
     grants = cluster.grants[node.name]
@@ -23,7 +35,7 @@ def confirm(cluster: Cluster, node: Node, held: float | None) -> None:
 def renew(cluster: Cluster, node: Node, sent_at: float, load: Load | None) -> None:
     cluster.heard[node.name] = cluster.steady
     if not node.reachable:
-        node.reachable = True
+        node.reachable, node.silent_since = True, None
         cluster.node_changed(node)
     _grant(cluster, node, sent_at)
     if load is not None:
@@ -64,6 +76,9 @@ def sweep(cluster: Cluster) -> None:
         node = cluster.nodes[name]
         if node.reachable:
             mark_unreachable(cluster, node)
+        elif node.silent_since is None:  # it has not been heard since a restart
+            node.silent_since = heard_at(cluster, node)
+            cluster.out.nodes[name] = node
         if node.lease is not None and silence > node.lease + lease_margin(node.lease):
             message = f"{name} was silent for longer than its lease."
             service.lose_jobs(cluster, node, message, only_leased=True)
@@ -74,7 +89,7 @@ def sweep(cluster: Cluster) -> None:
 
 
 def mark_unreachable(cluster: Cluster, node: Node) -> None:
-    node.reachable = False
+    node.reachable, node.silent_since = False, heard_at(cluster, node)
     cluster.node_changed(node)
     cluster.loads.pop(node.name, None)
     cluster.scheduler.report_load(node.name, None, cluster.now)

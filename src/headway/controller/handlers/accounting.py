@@ -7,7 +7,10 @@ from collections.abc import Callable, Generator
 from functools import cache
 from typing import Any
 
+from msgspec.structs import replace
+
 from headway.controller.context import Context
+from headway.controller.index import sums
 from headway.controller.store import totals
 from headway.model.jobs import WHOLE_GPU, Job
 from headway.model.site import figures, periods
@@ -53,11 +56,32 @@ class _Survey:
                 if job.attempts and self._wanted(key := figures.key_of(job)):
                     self._add(job, key)
             yield
+        yield from self._add_pruned()
+
+    def run_by_days(self) -> Generator[None, None, None]:
+        state, request = self._context.state, self._request
+        database, first = state.store.database, periods.day_of(request.since)
+        yield from state.index.require()
+        for key, found in sums.between(database, first, periods.day_of(self._now)).items():
+            if self._wanted(key):
+                self.sums[0, key] = found
+        for job in map(state.cluster.jobs.__getitem__, state.monitor.running):
+            if self._wanted(key := figures.key_of(job)):
+                for _, seconds in figures.spans(job.attempts[-1], None, request.since, self.until):
+                    self.sums[0, key].add_run(job.attempts[-1], seconds, self._now)
+        yield from self._add_pruned()
+        if request.wasteful:
+            ids = yield from sums.most_idle(database, first, request.wasteful, self._wanted)
+            for job in state.store.jobs(ids):
+                self._judge(job, figures.key_of(job))
+
+    def _add_pruned(self) -> Generator[None, None, None]:
+        request, store = self._request, self._context.state.store
         first, last = periods.day_of(request.since), math.ceil(self.until / periods.DAY) - 1
         for rows in totals.pages(store.database, first, last):
-            for day, key, sums in rows:
+            for day, key, found in rows:
                 if self._wanted(key):
-                    self.sums[self._period_of(day), key].add(sums)
+                    self.sums[self._period_of(day), key].add(found)
             yield
 
     def _period_of(self, day: int) -> int:
@@ -65,18 +89,25 @@ class _Survey:
 
     def _add(self, job: Job, key: Key) -> None:
         request, began = self._request, job.attempts[0].started_at
-        own, has_run = Figures(), False
+        has_run = False
         for attempt in job.attempts:
             for day, seconds in figures.spans(attempt, request.period, request.since, self.until):
                 self.sums[day, key].add_run(attempt, seconds, self._now)
                 has_run = True
-                if request.wasteful:
-                    own.add_run(attempt, seconds, self._now)
         if request.since <= began <= self.until:
             self.sums[self._period_of(periods.day_of(began)), key].add_start(job)
         elif has_run:
             self.begun_earlier[key] += 1
-        if request.wasteful and (wasted := self._wasted(job, own)) > 0:
+        if request.wasteful:
+            self._judge(job, key)
+
+    def _judge(self, job: Job, key: Key) -> None:
+        """Whether it is among the most wasteful."""
+        request, own = self._request, Figures()
+        for attempt in job.attempts:
+            for _, seconds in figures.spans(attempt, None, request.since, self.until):
+                own.add_run(attempt, seconds, self._now)
+        if (wasted := self._wasted(job, own)) > 0:
             if len(self.wasteful) == request.wasteful and wasted <= self.wasteful[0][0]:
                 return
             own.add_start(job)
@@ -89,18 +120,18 @@ class _Survey:
     def _wasted(self, job: Job, own: Figures) -> float:
         """The most that it left idle of any resource, as that part of the cluster's CPUs."""
         cpus, gpus, memory = self._capacity
-        idle = [own.cpus_judged - own.cpus_used]
-        if gpus:
-            idle.append((own.gpus_judged - own.gpus_used) * WHOLE_GPU * cpus / gpus)
-        if memory and own.memory_judged and any(n.name == "memory" for n in job.shape.needs):
-            idle.append(own.memory * (1 - own.memory_used / own.memory_judged) * cpus / memory)
-        return max(idle)
+        worth = {
+            "cpus": 1,
+            "gpus": gpus and WHOLE_GPU * cpus / gpus,
+            "memory": memory and cpus / memory,
+        }
+        return max(amount * worth[name] for name, amount in figures.idle(job, own).items())
 
     def rows(self, keys: list[str]) -> list[tuple[dict[str, Any], Figures]]:
         places = [_KEYS.index(each) for each in keys]
         grouped: defaultdict[tuple[int, tuple[str, ...]], Figures] = defaultdict(Figures)
-        for (day, key), sums in self.sums.items():
-            grouped[day, tuple(key[place] for place in places)].add(sums)
+        for (day, key), found in self.sums.items():
+            grouped[day, tuple(key[place] for place in places)].add(found)
         period = self._request.period
         return [
             (
@@ -113,18 +144,22 @@ class _Survey:
 
 
 def report(context: Context, request: Report) -> Generator[None, None, object]:
+    if request.by_days:
+        since = periods.day_of(request.since) * periods.DAY
+        request = replace(request, since=since, until=None, period=None)
     survey, total = _Survey(context, request), Figures()
-    yield from survey.run()
+    yield from survey.run_by_days() if request.by_days else survey.run()
+    unknown = {"longest_wait": None} if request.by_days else {}
     keys = ["service_class" if each == "class" else each for each in dict.fromkeys(request.by)]
     rows = survey.rows(keys)
-    for _, sums in rows:
-        total.add(sums)
+    for _, found in rows:
+        total.add(found)
     return {
         "since": request.since,
         "until": survey.until,
         "keys": ["period"] * bool(request.period) + keys,
-        "rows": [names | sums.view() for names, sums in rows],
-        "total": total.view(),
+        "rows": [names | found.view() | unknown for names, found in rows],
+        "total": total.view() | unknown,
         "wasteful": [view for *_, view in sorted(survey.wasteful, reverse=True)],
     }
 
@@ -136,5 +171,5 @@ def usage(context: Context, request: Usage) -> Generator[None, None, object]:
     for key, count in survey.begun_earlier.items():
         survey.sums[0, key].jobs += count
     rows = survey.rows([request.by] if request.by else ["user", "queue"])
-    views = ((names, sums.view()) for names, sums in rows)
+    views = ((names, found.view()) for names, found in rows)
     return {"usage": [names | {k: view[k] for k in ("jobs", *_OF_USAGE)} for names, view in views]}

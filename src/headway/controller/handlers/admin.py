@@ -42,6 +42,7 @@ def status(context: Context, request: Status) -> object:
         "providers": context.state.autoscaler.views(),
         "user": context.user,
         "operator": context.is_operator,
+        "sees_all": context.sees_all,
         "nodes": len(cluster.nodes),
         "running": cluster.running,
         "pending": context.state.monitor.pending() + context.state.loader.left,

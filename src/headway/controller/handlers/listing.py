@@ -10,14 +10,20 @@ from headway.cluster.jobs import arrays
 from headway.cluster.state import Cluster
 from headway.controller import items
 from headway.controller.context import Context
+from headway.controller.handlers import finding
+from headway.controller.history import samples
+from headway.controller.index import queries
 from headway.controller.later import Later
 from headway.controller.state import one_job
-from headway.controller.views import privacy
+from headway.controller.views import paths, privacy
 from headway.controller.views.jobs import job_view
 from headway.model import indices
 from headway.model.errors import Invalid, NotFound
 from headway.model.indices import Indices
 from headway.model.jobs import LIVE, Job, State
+from headway.model.limits import AMOUNT
+from headway.model.text import folded
+from headway.protocol.monitoring import FindJobs, ListLogs, ShowUse
 from headway.protocol.requests import ListItems, ListJobs, Selector, Show, ShowScript, Wait
 
 _VIEWS_AT_A_GO = 25
@@ -38,6 +44,8 @@ def matches(select: Selector, job: Job) -> bool:
     if select.patterns and not any(
         fnmatchcase(job.name, each.replace("[", "[[]")) for each in select.patterns
     ):
+        return False
+    if select.containing and folded(select.containing) not in folded(job.name):
         return False
     if select.partitions and set(select.partitions).isdisjoint(job.partitions):
         return False
@@ -66,16 +74,20 @@ def list_jobs(context: Context, request: ListJobs) -> Generator[None, None, obje
         select = replace(select, users=(context.user,))
     named = [indices.parse_reference(each) for each in select.ids]
     whole = {job_id for job_id, chosen in named if chosen is None}
-    page = context.state.store.page(
-        select,
-        sorted(whole) if named else None,
-        request.ended_since,
-        request.tasks,
-        request.cursor,
-        request.newest_first,
-        request.limit,
-    )
-    cursor = page[-1].id if len(page) == request.limit else None
+    is_search = select.containing and not named and not request.tasks
+    if is_search and (yield from context.state.index.catch_up()):
+        page, cursor = yield from _search(context, select, request)
+    else:
+        page = context.state.store.page(
+            select,
+            sorted(whole) if named else None,
+            request.ended_since,
+            request.tasks,
+            request.cursor,
+            request.newest_first,
+            request.limit,
+        )
+        cursor = page[-1].id if len(page) == request.limit else None
     if request.cursor is None:
         page += _named_tasks(context, named, whole if request.tasks else set())
     views = []
@@ -89,6 +101,22 @@ def list_jobs(context: Context, request: ListJobs) -> Generator[None, None, obje
         if place % _VIEWS_AT_A_GO == 0:
             yield
     return {"jobs": views, "next": cursor}
+
+
+def _search(
+    context: Context, select: Selector, request: ListJobs
+) -> Generator[None, None, tuple[list[Job], int | None]]:
+    """A page through the index, and the cursor for the next."""
+    since, falling = request.ended_since, request.newest_first
+    states = select.states or (tuple(LIVE) if since is None else ())
+    asked = FindJobs(select.containing, select.users, select.queues, select.partitions, states)
+    found = yield from finding.matching(context, asked)
+    if (cursor := request.cursor) is not None:
+        found = found.between(0, cursor - 1) if falling else found.between(cursor + 1, AMOUNT)
+    how = "id", falling, 0, request.limit
+    page = yield from queries.page(context.state.store, context.state.index.bitmaps, found, *how)
+    recent = [j for j in page if j.ended_at is None or (since is not None and j.ended_at >= since)]
+    return recent, page[-1].id if len(page) == request.limit else None
 
 
 def _has_task_there(context: Context, select: Selector, job: Job) -> Generator[None, None, bool]:
@@ -137,6 +165,25 @@ def show_script(context: Context, request: ShowScript) -> object:
     job = context.state.find(request.job)
     context.check_owns(job)
     return {"script": context.state.blob(job.program.script) if job.program.script else None}
+
+
+def list_logs(context: Context, request: ListLogs) -> object:
+    job = context.state.find(request.job)
+    context.check_owns(job)
+    item = (
+        items.of_task(context.state.blob, job.program.items, job.index) if job.program.items else {}
+    )
+    return {"id": job.id, "label": job.label, "files": paths.of_attempts(job, item)}
+
+
+def show_use(context: Context, request: ShowUse) -> object:
+    job = context.state.find(request.job)
+    number = request.attempt or len(job.attempts)
+    if number > len(job.attempts):
+        raise NotFound(f"Job {job.label} has no attempt {number}.", code="no-attempt")
+    if not number:
+        return {"attempt": 0, "samples": [], "average_cpus": None}
+    return {"attempt": number, **samples.view(context.state.store, job, job.attempts[number - 1])}
 
 
 def list_items(context: Context, request: ListItems) -> object:

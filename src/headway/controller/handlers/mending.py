@@ -15,7 +15,7 @@ from headway.model import indices
 from headway.model.errors import Invalid, Refused
 from headway.model.indices import Indices
 from headway.model.jobs import LIVE, STARTED, Job, Program, State
-from headway.protocol.requests import Changes, Requeue, Resubmit, Selector, Submit
+from headway.protocol.requests import Changes, Requeue, Resubmit, Selector, Submission, Submit
 
 # A job, and for an array perhaps some of its tasks.
 Target = tuple[Job, Indices | None]
@@ -164,6 +164,11 @@ class Mender:
 
 def resubmit(context: Context, request: Resubmit) -> object:
     """An ordinary submission, whose blobs may be those of an earlier job of its user."""
+    asked, blobs = like(context, request)
+    return submit.submit(context, Submit((asked,), blobs))
+
+
+def like(context: Context, request: Resubmit) -> tuple[Submission, dict[str, bytes]]:
     job, asked = context.state.find(request.job), request.submission
     context.check_owns(job)
     wanted = digests(job.program)
@@ -171,5 +176,4 @@ def resubmit(context: Context, request: Resubmit) -> object:
         wanted += items.digests(context.state.blob, job.program.items)
     blobs = {digest: _kept(context, job, digest) for digest in wanted} | request.blobs
     blobs["environment"] = _with_variables(context, job, request.variables)
-    asked = replace(asked, program=replace(asked.program, environment="environment"))
-    return submit.submit(context, Submit((asked,), blobs))
+    return replace(asked, program=replace(asked.program, environment="environment")), blobs

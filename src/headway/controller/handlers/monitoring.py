@@ -1,15 +1,16 @@
 """Requests of dashboards: the cluster at a glance, who holds each node, and the feed of events."""
 
-from collections.abc import Generator
-from itertools import islice
+from collections.abc import Generator, Iterator
+from itertools import chain, islice
 
 from headway.cluster.nodes.membership import find
+from headway.cluster.state import Cluster
 from headway.controller.context import Context
 from headway.controller.handlers import nodes
 from headway.controller.later import Later
 from headway.controller.monitoring import Amounts, Event, Histogram
 from headway.controller.views.jobs import View, cards, job_view
-from headway.model.jobs import LIVE, Job, State
+from headway.model.jobs import LIVE, STARTED, Job, State
 from headway.protocol.monitoring import Events, Occupancy, Summary
 from headway.protocol.requests import ListNodes
 
@@ -25,8 +26,7 @@ def summary(context: Context, request: Summary) -> object:
     started = {"running": cluster.running - suspended, "suspended": suspended}
     running = map(cluster.jobs.__getitem__, islice(reversed(monitor.running), _MOST_SCANNED))
     latest = islice(filter(context.may_list, running), request.listed)
-    scanned = filter(_waits, islice(cluster.jobs.values(), _MOST_SCANNED))
-    waiting = islice(filter(context.may_list, scanned), request.listed)
+    waiting = islice(filter(context.may_list, _waiting(cluster)), request.listed)
     last = map(context.state.job, islice(dict.fromkeys(reversed(monitor.ended)), request.listed))
     return {
         "now": cluster.now,
@@ -40,7 +40,7 @@ def summary(context: Context, request: Summary) -> object:
             "pass": _histogram(monitor.passes),
             "commit": _histogram(monitor.commits),
         },
-        "history": monitor.history(request.span) if request.span else [],
+        "history": monitor.rows(request.span) if request.span else [],
         "running": [job_view(context, job) for job in latest],
         "waiting": [job_view(context, job) for job in waiting],
         "ended": [
@@ -50,6 +50,16 @@ def summary(context: Context, request: Summary) -> object:
         ],
         "warnings": context.state.warnings,
     }
+
+
+def _waiting(cluster: Cluster) -> Iterator[Job]:
+    """In the order in which they are served, and then those that something else holds back."""
+    served = (cluster.jobs[each.real_id] for each in cluster.scheduler.in_line(cluster.now))
+    seen = set()
+    for job in chain(islice(served, _MOST_SCANNED), islice(cluster.jobs.values(), _MOST_SCANNED)):
+        if job.id not in seen and _waits(job):
+            seen.add(job.id)
+            yield job
 
 
 def _waits(job: Job) -> bool:
@@ -94,11 +104,13 @@ def _holders(context: Context, node: str) -> list[View]:
             "user": job.user,
             "started_at": job.attempts[-1].started_at,
             "time_limit": job.shape.time,
-            "cpus": held.cpus,
+            "state": job.state,
+            "stopping": job.attempts[-1].outcome is not None,
+            "cpus": held.cpus if job.state is State.RUNNING else 0,
             "cards": [(card, cards(share)) for card, share in held.gpus],
         }
         for job in context.cluster.on_node.get(node, {}).values()
-        if job.state is State.RUNNING and context.may_list(job)
+        if job.state in STARTED and context.may_list(job)
         for held in job.attempts[-1].slices
         if held.node == node
     ]

@@ -102,6 +102,9 @@ def list_queues(context: Context, request: ListQueues) -> object:
             map(cluster.config.queue_of, cluster.config.projects)
         )
         queues = [q for q in queues if q["name"] in shared or q["name"].rpartition(".")[2] == own]
+    for each in queues:
+        own_config = cluster.config.queues.get(each["name"])
+        each["admins"] = own_config.admins if own_config else ()
     return {"queues": queues}
 
 

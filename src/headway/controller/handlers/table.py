@@ -11,6 +11,7 @@ from headway.controller.handlers import (
     admin,
     calls,
     explaining,
+    finding,
     listing,
     mending,
     monitoring,
@@ -27,7 +28,16 @@ from headway.protocol import requests as r
 from headway.protocol.accounting import Amend, Audit, ListClasses, ListProjects, Report
 from headway.protocol.autoscale import Provide
 from headway.protocol.calls import Call, CancelCalls, Collect, Discard, ListExecutors, Work
-from headway.protocol.monitoring import Events, Occupancy, Summary
+from headway.protocol.monitoring import (
+    Events,
+    FindJobs,
+    ListLogs,
+    ListTasks,
+    Occupancy,
+    ShowUse,
+    Summary,
+    TaskStates,
+)
 
 
 class Effect(Enum):
@@ -59,6 +69,11 @@ TABLE: dict[type, Entry] = {
     r.Why: Entry(explaining.why, READS),
     r.Plan: Entry(explaining.plan, READS),
     r.ListJobs: Entry(listing.list_jobs, READS),
+    FindJobs: Entry(finding.find_jobs, READS),
+    ListTasks: Entry(finding.list_tasks, READS),
+    TaskStates: Entry(finding.task_states, READS),
+    ListLogs: Entry(listing.list_logs, READS),
+    ShowUse: Entry(listing.show_use, READS),
     r.Show: Entry(listing.show, READS),
     r.ShowScript: Entry(listing.show_script, READS),
     r.Wait: Entry(listing.wait, READS),

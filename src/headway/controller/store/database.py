@@ -28,7 +28,7 @@ class Database:
 
     def __init__(self, path: str) -> None:
         self.name = path
-        self._upserts: dict[sa.Table, str] = {}
+        self._upserts: dict[tuple[sa.Table, bool], str] = {}
         self._connection: sa.Connection
         with self._explained():
             self._connect()
@@ -62,16 +62,34 @@ class Database:
         with self._explained():
             return self._connection.execute(statement, values).rowcount
 
-    def upsert(self, table: sa.Table, rows: Sequence[tuple[Any, ...]]) -> None:
-        """Rows are in column order, and bypass SQLAlchemy's costly work on each value."""
-        if table not in self._upserts:
+    def upsert(self, table: sa.Table, rows: Sequence[tuple[Any, ...]], add: bool = False) -> None:
+        """Rows are in column order, and bypass SQLAlchemy's costly work on each value.
+
+        With `add`, their values are added to those that are there.
+        """
+        if (table, add) not in self._upserts:
             insert = self._insert(table)
-            fresh = {each.name: each for each in insert.excluded if not each.primary_key}
+            fresh = {
+                each.name: table.c[each.name] + each if add else each
+                for each in insert.excluded
+                if not each.primary_key
+            }
             statement = insert.on_conflict_do_update(index_elements=table.primary_key, set_=fresh)
-            self._upserts[table] = str(statement.compile(self._connection))
+            self._upserts[table, add] = str(statement.compile(self._connection))
         if rows:
             with self._explained():
-                self._connection.exec_driver_sql(self._upserts[table], rows)
+                self._connection.exec_driver_sql(self._upserts[table, add], rows)
+
+    def delete(self, table: sa.Table, keys: list[dict[str, Any]]) -> None:
+        if keys:
+            where = (each == sa.bindparam(each.name) for each in table.primary_key)
+            self.execute(table.delete().where(*where), keys)
+
+    def insert_missing(self, table: sa.Table, rows: sa.Select[Any]) -> sa.Executable:
+        """A statement that adds those of the rows whose keys are not there yet."""
+        insert = self._insert(table).from_select(list(table.c), rows)
+        statement: sa.Executable = insert.on_conflict_do_nothing()
+        return statement
 
     def transaction(self) -> AbstractContextManager[None]:
         return self._within("BEGIN IMMEDIATE")

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator
 import sqlalchemy as sa
 
 from headway.controller.store import totals
-from headway.controller.store.database import Database
-from headway.controller.store.schema import audit, blobs, jobs, replies, steps
+from headway.controller.store.schema import audit, blobs, jobs, replies, samples, steps
+from headway.controller.store.store import Store
 
 INTERVAL = 3600.0
 ENVIRONMENT_SECONDS = 7 * 86400  # they may hold secrets
@@ -16,14 +16,14 @@ _AT_A_GO = 1000
 
 
 def prune(
-    database: Database,
+    store: Store,
     in_use: Collection[str],
     keep: float,
     now: float,
     keep_audit: float = math.inf,
 ) -> Iterator[None]:
     """`in_use` names the blobs of the jobs that have not ended."""
-    digests = sorted(in_use)
+    database, journal, digests = store.database, store.journal, sorted(in_use)
     for start in range(0, len(digests), _AT_A_GO):
         some = blobs.c.digest.in_(digests[start : start + _AT_A_GO])
         database.execute(blobs.update().where(some).values(used_at=now))
@@ -36,8 +36,11 @@ def prune(
     while ids := [row[0] for row in database.rows(old)]:
         with database.transaction():
             totals.fold_in(database, ids, now)
+            noted = journal.keep(ids)
+            database.execute(samples.delete().where(samples.c.job.in_(ids)))
             database.execute(steps.delete().where(steps.c.job.in_(ids)))
             database.execute(jobs.delete().where(jobs.c.id.in_(ids)))
+        journal.noted.update(noted)
         yield
 
     # A blob's last job may have ended up to two intervals after it was last marked as used.

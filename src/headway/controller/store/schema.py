@@ -12,7 +12,7 @@ from sqlalchemy import (
     Text,
 )
 
-REVISION = "4"
+REVISION = "5"
 
 metadata = MetaData()
 # Only a key of this very type is the row id in SQLite, where it has 64 bits all the same.
@@ -128,4 +128,68 @@ results = Table(
     Column("outcome", Text, nullable=False),
     Column("data", LargeBinary, nullable=False),
     Index("results_by_call", "executor", "number"),
+)
+
+# What a job or a step has used on one node over its run, as JSON.
+samples = Table(
+    "samples",
+    metadata,
+    Column("job", BigInteger, primary_key=True),
+    Column("attempt", BigInteger, primary_key=True),
+    Column("step", BigInteger, primary_key=True),
+    Column("node", Text, primary_key=True),
+    Column("points", Text, nullable=False),
+)
+
+# The rest is the index, which `headway.controller.index` derives from `jobs`.
+
+# The records of jobs as they were indexed, if they have changed or gone since.
+index_journal = Table(
+    "index_journal",
+    metadata,
+    Column("id", _Id, primary_key=True, autoincrement=False),
+    Column("record", Text, nullable=False),
+)
+
+# Which jobs, in a block of ids, have this symbol at this position of a field. `bits` is deflated.
+index_bitmaps = Table(
+    "index_bitmaps",
+    metadata,
+    Column("field", Text, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("symbol", Text, primary_key=True),
+    Column("block", BigInteger, primary_key=True),
+    Column("bits", LargeBinary, nullable=False),
+)
+
+# As `totals`, for the jobs that are kept. Each figure has a column, so that SQL can add them up.
+SUMMED = (
+    *("jobs", "waited", "cpus", "gpus", "memory", "cpus_judged", "cpus_used", "gpus_judged"),
+    *("gpus_used", "memory_judged", "memory_used"),
+    *("charged_cpu_hours", "charged_gpu_hours", "charged_units"),
+)
+index_sums = Table(
+    "index_sums",
+    metadata,
+    Column("day", Integer, primary_key=True, autoincrement=False),
+    Column("owner", Text, primary_key=True),
+    Column("project", Text, primary_key=True),
+    Column("queue", Text, primary_key=True),
+    Column("service_class", Text, primary_key=True),
+    *(Column(name, Double, nullable=False) for name in SUMMED),
+    sqlite_with_rowid=False,
+)
+
+# How much of a resource a job left idle, times seconds, by the day on which it last ran.
+index_waste = Table(
+    "index_waste",
+    metadata,
+    Column("resource", Text, primary_key=True),
+    Column("day", Integer, primary_key=True),
+    Column("amount", Double, primary_key=True),
+    Column("job", BigInteger, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("project", Text, nullable=False),
+    Column("queue", Text, nullable=False),
+    sqlite_with_rowid=False,
 )

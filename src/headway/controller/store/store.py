@@ -9,7 +9,8 @@ import sqlalchemy as sa
 
 from headway.controller.store.calls import Changes
 from headway.controller.store.database import Database, damaged
-from headway.controller.store.schema import audit, blobs, jobs, records, replies, steps
+from headway.controller.store.journal import Journal
+from headway.controller.store.schema import audit, blobs, jobs, records, replies, samples, steps
 from headway.model.jobs import STARTED, Job, Step, lean, lean_command
 from headway.protocol.requests import Selector
 
@@ -23,6 +24,12 @@ _JOB = msgspec.json.Decoder(Job)
 _STEP = msgspec.json.Decoder(Step)
 
 _BY_ID = sa.select(jobs.c.record).where(jobs.c.id == sa.bindparam("id"))
+_BY_IDS = sa.select(jobs.c.record).where(jobs.c.id.in_(sa.bindparam("ids")))
+_TASK_STATES = (
+    sa.select(jobs.c.task_index, jobs.c.state, jobs.c.id)
+    .where(jobs.c.array_id == sa.bindparam("array"))
+    .where(jobs.c.task_index.between(sa.bindparam("low"), sa.bindparam("high")))
+)
 _TASKS = (
     sa.select(jobs.c.record)
     .where(jobs.c.array_id == sa.bindparam("array"))
@@ -44,10 +51,13 @@ class Batch(msgspec.Struct):
     blobs: dict[str, tuple[bool, bytes]] = {}  # by digest: whether it is an environment, its bytes
     replies: dict[str, bytes] = {}
     audit: list[tuple[int, float, str, str, str, str]] = []  # its counter is among the records
+    samples: dict[tuple[int, int, int, str], str] = {}  # by job, attempt, step and node
     calls: Changes = msgspec.field(default_factory=Changes)  # their executors are too
 
     def __bool__(self) -> bool:
-        return bool(self.jobs or self.steps or self.records or self.blobs or self.replies)
+        return bool(
+            self.jobs or self.steps or self.records or self.blobs or self.replies or self.samples
+        )
 
 
 class Store:
@@ -55,10 +65,12 @@ class Store:
 
     def __init__(self, database: Database) -> None:
         self.database = database
+        self.journal = Journal(database)
 
     def commit(self, batch: Batch, now: float) -> None:
         database = self.database
         with database.transaction():
+            noted = self.journal.keep([job.id for job in batch.jobs])
             database.upsert(jobs, [_job_row(job) for job in batch.jobs])
             database.upsert(
                 steps,
@@ -71,11 +83,13 @@ class Store:
                 replies, [(key, now, result.decode()) for key, result in batch.replies.items()]
             )
             database.upsert(audit, batch.audit)
+            database.upsert(samples, [(*key, text) for key, text in batch.samples.items()])
             batch.calls.write(database)
             kept = [(*key, _text(v)) for key, v in batch.records.items() if v is not None]
             database.upsert(records, kept)
             for kind, key in [key for key, value in batch.records.items() if value is None]:
                 database.execute(records.delete().filter_by(kind=kind, key=key))
+        self.journal.noted.update(noted)
 
     def records(self, kind: str, shape: type[T]) -> dict[str, T]:
         decoder = msgspec.json.Decoder(shape)
@@ -121,6 +135,13 @@ class Store:
 
     def job(self, job_id: int) -> Job | None:
         return next(iter(self._jobs(_BY_ID, id=job_id)), None)
+
+    def jobs(self, ids: Sequence[int]) -> list[Job]:
+        return self._jobs(_BY_IDS, ids=ids)
+
+    def task_states(self, array_id: int, low: int, high: int) -> Sequence[tuple[int, str, int]]:
+        """The index, state and id of each task in that span that has a record."""
+        return self.database.rows(_TASK_STATES, array=array_id, low=low, high=high)
 
     def tasks(self, array_id: int, low: int, high: int, most: int) -> list[Job]:
         return self._jobs(_TASKS, array=array_id, low=low, high=high, most=most)

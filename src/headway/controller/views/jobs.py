@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from headway.cluster.jobs import arrays, queueing
+from headway.cluster.nodes import leases
 from headway.cluster.state import Cluster, part_of
 from headway.controller import items
 from headway.controller.context import Context
@@ -13,6 +14,7 @@ from headway.controller.views import paths, privacy, request
 from headway.model import fields, indices
 from headway.model.jobs import (
     LIVE,
+    STARTED,
     WHOLE_GPU,
     Attempt,
     Dependency,
@@ -58,6 +60,8 @@ def job_view(context: Context, job: Job, detail: bool = False, raw: bool = False
         "priority": job.priority,
         "state": job.state,
         "reason": reason(cluster, job),
+        "stopping": _is_stopping(cluster, job),
+        "silent_nodes": _silent_nodes(cluster, job),
         "attempt": len(job.attempts),
         "submitted_at": job.submitted_at,
         "begin": job.begin,
@@ -90,6 +94,7 @@ def job_view(context: Context, job: Job, detail: bool = False, raw: bool = False
     if raw:
         view["record"] = job if private else privacy.public_record(job)
         view["logs"] = paths.log_files(job, item) if private else []
+        view["may_change"] = job.user == context.user or (detail and context.may_change(job))
     return view if private else privacy.public_view(view)
 
 
@@ -101,6 +106,32 @@ def _present(job: Job) -> Attempt | None:
     if job.state is State.CANCELLED and last.ended_at and (job.ended_at or 0) > last.ended_at:
         return None
     return last
+
+
+def _is_stopping(cluster: Cluster, job: Job) -> bool:
+    """It has been told to end, and has processes still. An array is, once all its tasks are."""
+    if job.array is None:
+        return job.state in STARTED and job.attempts[-1].outcome is not None
+    if job.state not in LIVE or job.array.waiting or job.id not in cluster.tasks:
+        return False
+    tasks = cluster.tasks[job.id].by_index.values()
+    return bool(tasks) and all(_is_stopping(cluster, task) for task in tasks)
+
+
+def _silent_nodes(cluster: Cluster, job: Job) -> list[View]:
+    """Those on which it counts as running, though nothing is heard from them."""
+    if job.array is not None or job.state not in STARTED:
+        return []
+    nodes = filter(None, map(cluster.nodes.get, job.attempts[-1].live))
+    return [
+        {
+            "node": node.name,
+            "since": node.silent_since,
+            "given_up_at": leases.given_up_at(cluster, node) if job.rules.rerun else None,
+        }
+        for node in nodes
+        if node.silent_since is not None and not node.reachable
+    ]
 
 
 def reason(cluster: Cluster, job: Job) -> str | None:

@@ -1,5 +1,6 @@
 """Nodes as clients see them. These keys are public."""
 
+from headway.cluster.nodes import leases
 from headway.cluster.state import Cluster
 from headway.controller.views.jobs import View, cards
 from headway.model.jobs import STARTED, WHOLE_GPU
@@ -47,6 +48,8 @@ def node_view(cluster: Cluster, node: Node, reservation: int | None) -> View:
         "address": node.address,
         "state": state,
         "reachable": node.reachable,
+        "silent_since": None if node.reachable else node.silent_since,
+        "given_up_at": leases.given_up_at(cluster, node) if jobs else None,
         "reason": "; ".join(filter(None, reasons)),
         "changed_at": node.changed_at,
         "changed_by": node.changed_by,

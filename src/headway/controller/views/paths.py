@@ -1,14 +1,18 @@
 """Where a job's output is: as its nodes have reported, or until then as far as can be foreseen."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
+
+from msgspec.structs import replace
 
 from headway.model import fields, templates
 from headway.model.jobs import Job, Logs
 from headway.model.sweeps import items
 
 _MOST_RANKS = 4096  # of one node
+_MOST_ATTEMPTS = 100  # the latest
 
 
 def of_stream(job: Job, stream: Literal["output", "error"], item: dict[str, str]) -> str | None:
@@ -66,28 +70,76 @@ def _starts(job: Job, node: str, path: str) -> list[tuple[int, int]]:
     ]
 
 
-def _logs(job: Job, item: dict[str, str]) -> Iterator[tuple[str, Logs]]:
+def of_attempts(job: Job, item: dict[str, str]) -> list[dict[str, Any]]:
+    """Each attempt's files, with their ranks, and its part of each as far as that is known."""
+    found: list[dict[str, Any]] = []
+    by_path: dict[str, list[dict[str, Any]]] = {}
+    for number, attempt in list(enumerate(job.attempts, 1))[-_MOST_ATTEMPTS:]:
+        then = replace(job, attempts=job.attempts[:number])
+        ranks = _ranks(then, item)
+        reported = (attempt.logs or {}).items() if job.program.pack else _logs(then, item)
+        for node, logs in reported:
+            span, starts = (attempt.spans or {}).get(node), (attempt.starts or {}).get(node, ())
+            for place, (stream, name) in enumerate(logs):
+                path = os.path.join(job.program.directory, name)
+                file: dict[str, Any] = {
+                    "attempt": number,
+                    "node": node,
+                    "path": path,
+                    "stream": stream,
+                }
+                file |= {"ranks": ranks.get((node, path)) or ranks.get((node, ""), [])}
+                start = starts[place] if starts[place:] else span[0] if span and not place else 0
+                file |= {"start": start, "end": None, "is_pack": bool(job.program.pack)}
+                if job.program.pack:
+                    found += [file | {"end": span[1]}] if span else []
+                    continue
+                # A file that is shared between machines goes on where the other left off.
+                for earlier in by_path.get(path, ()) if start else ():
+                    if earlier["attempt"] < number and earlier["end"] is None:
+                        earlier["end"] = max(start, earlier["start"])
+                by_path.setdefault(path, []).append(file)
+                found.append(file)
+    return found
+
+
+def _ranks(job: Job, item: dict[str, str]) -> dict[tuple[str, str], list[int]]:
+    """Those of the latest attempt, by node and file; and under an empty path, all of a node."""
+    found: defaultdict[tuple[str, str], dict[int, None]] = defaultdict(dict)
+    for node, rank, _, path in _foreseen(job, item):
+        found[node, os.path.join(job.program.directory, path)][rank] = found[node, ""][rank] = None
+    return {key: list(ranks) for key, ranks in found.items()}
+
+
+def _foreseen(job: Job, item: dict[str, str]) -> Iterator[tuple[str, int, str, str]]:
+    """The node, rank, stream and path of all that the latest attempt writes."""
     program, attempt, rank = job.program, job.attempts[-1], 0
-    reported, each_rank = attempt.logs or {}, program.runs == "per-process"
+    each_rank, values = program.runs == "per-process", _fields(job) | items.fields(item)
     streams = [each for each in (("output", program.output), ("error", program.error)) if each[1]]
-    # Until a node has chosen a name, the foreseen one may be another job's file.
-    is_open = any("unique" in templates.fields_of(template) for _, template in streams)
-    values = None
     for place, held in enumerate(attempt.slices if each_rank else attempt.slices[:1]):
-        if held.node in reported:
-            yield held.node, reported[held.node]
-        elif reported or not is_open:
-            values = (values or _fields(job) | items.fields(item)) | {
-                "node": held.node,
-                "node_index": place,
-            }
-            found: dict[str, str] = {}
-            for local in range(min(held.procs, _MOST_RANKS) if each_rank else 1):
-                values |= {"rank": rank + local, "local_rank": local}
-                for stream, template in streams:
-                    found.setdefault(templates.fill(template, values), stream)
-            yield held.node, tuple((stream, path) for path, stream in found.items())
+        values |= {"node": held.node, "node_index": place}
+        for local in range(min(held.procs, _MOST_RANKS) if each_rank else 1):
+            values |= {"rank": rank + local, "local_rank": local}
+            for stream, template in streams:
+                yield held.node, rank + local, stream, templates.fill(template, values)
         rank += held.procs
+
+
+def _logs(job: Job, item: dict[str, str]) -> Iterator[tuple[str, Logs]]:
+    program, attempt = job.program, job.attempts[-1]
+    reported = attempt.logs or {}
+    nodes = [held.node for held in attempt.slices[: None if program.runs == "per-process" else 1]]
+    foreseen: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    # Until a node has chosen a name, the foreseen one may be another job's file.
+    is_open = any("unique" in templates.fields_of(each) for each in (program.output, program.error))
+    if (reported or not is_open) and not all(node in reported for node in nodes):
+        for node, _, stream, path in _foreseen(job, item):
+            foreseen[node].setdefault(path, stream)
+    for node in nodes:
+        if node in reported:
+            yield node, reported[node]
+        elif node in foreseen:
+            yield node, tuple((stream, path) for path, stream in foreseen[node].items())
 
 
 def _fields(job: Job) -> fields.Fields:

@@ -111,3 +111,13 @@ def spans(
         yield first, min(end, following * periods.DAY) - start
         if end <= (start := max(start, following * periods.DAY)):
             return
+
+
+def idle(job: Job, own: Figures) -> dict[str, float]:
+    """What a job with these figures booked and did not use, times seconds."""
+    is_judged = own.memory_judged and any(need.name == "memory" for need in job.shape.needs)
+    return {
+        "cpus": own.cpus_judged - own.cpus_used,
+        "gpus": own.gpus_judged - own.gpus_used,
+        "memory": own.memory * (1 - own.memory_used / own.memory_judged) if is_judged else 0.0,
+    }

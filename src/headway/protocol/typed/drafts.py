@@ -147,6 +147,7 @@ class Selector(TypedDict, total=False):
     queues: Sequence[str]
     nodes: Sequence[str]
     patterns: Sequence[str]
+    containing: str
 
 
 class Changes(TypedDict, total=False):

@@ -78,6 +78,31 @@ class LogFile(TypedDict):
     end: NotRequired[int | None]
 
 
+class LogPart(TypedDict):
+    """What one attempt wrote to one file."""
+
+    attempt: int
+    node: str
+    path: str
+    stream: str
+    ranks: list[int]  # that write there
+    start: int
+    end: int | None  # None if it goes on to the end of the file, or of its part of a pack
+    is_pack: bool
+
+
+class LogParts(TypedDict):
+    id: int
+    label: str
+    files: list[LogPart]
+
+
+class SilentNode(TypedDict):
+    node: str
+    since: float
+    given_up_at: float | None  # when the attempt counts as lost; None if it never does by itself
+
+
 class PublicJobView(RunView):
     id: int
     label: str
@@ -90,6 +115,8 @@ class PublicJobView(RunView):
     partition: str
     priority: int
     reason: str | None
+    stopping: bool  # it has been told to end, and has processes still
+    silent_nodes: list[SilentNode]
     attempt: int
     submitted_at: float
     begin: float | None
@@ -123,10 +150,11 @@ class PublicJobView(RunView):
 
 
 class JobView(PublicJobView):
-    """`raw` adds these two, which are no part of the public interface."""
+    """`raw` adds these, which are no part of the public interface."""
 
     record: NotRequired[JobRecord]
     logs: NotRequired[list[LogFile]]
+    may_change: NotRequired[bool]  # of another user's job, only with the details
 
 
 class Jobs(TypedDict):
@@ -137,10 +165,40 @@ class JobPage(Jobs):
     next: int | None
 
 
+class Counted(Jobs):
+    total: int
+
+
+class Found(Counted):
+    up_to: int
+
+
+class TaskStates(TypedDict):
+    tasks: list[tuple[int, str]]
+    total: int
+
+
+class UseSample(TypedDict):
+    """Of the time since the sample before, over all the job's nodes."""
+
+    seconds: float  # that it had run
+    cpus: float
+    memory: int
+    gpus: float | None  # how many of its cards were busy; None if that was not measured
+    gpu_memory: int | None
+
+
+class Use(TypedDict):
+    attempt: int
+    samples: list[UseSample]
+    average_cpus: float | None
+
+
 class Cause(TypedDict):
     code: str
     message: str
     at: float | None
+    facts: dict[str, Any]
 
 
 class Change(TypedDict):
@@ -152,6 +210,7 @@ class Change(TypedDict):
 class Explanation(TypedDict):
     causes: list[Cause]
     expected_start: float | None
+    latest_start: float | None  # if the jobs before it use all their time
     nodes: list[str]
     changes: list[Change]
     # From `why`
@@ -159,6 +218,8 @@ class Explanation(TypedDict):
     state: NotRequired[str]
     # From `dry-run`
     partition: NotRequired[str]
+    queue: NotRequired[str]
+    notes: NotRequired[list[str]]
 
 
 class Acted(TypedDict):
@@ -190,6 +251,8 @@ class Holder(TypedDict):
     user: str
     started_at: float
     time_limit: float | None
+    state: str
+    stopping: bool
     cpus: int
     cards: list[tuple[int, float]]
 
@@ -199,6 +262,8 @@ class NodeView(TypedDict):
     address: str
     state: str
     reachable: bool
+    silent_since: float | None
+    given_up_at: float | None  # when those of its jobs that may be run again count as lost
     reason: str
     changed_at: float | None  # when it last left service, or came back
     changed_by: str  # the operator, if one did that
@@ -257,6 +322,7 @@ class QueueView(TypedDict):
     min: Amounts
     max: Amounts
     max_running: int | None
+    admins: list[str]
     demand: Amounts
     usage: Amounts
     fair_share: Amounts
@@ -307,7 +373,11 @@ class Reservations(TypedDict):
 
 class BookingView(TypedDict):
     job: int
+    label: str
+    name: str
+    user: str
     start: float
+    latest_start: float | None
     end: float | None
     nodes: list[str]
     cpus: list[int]
@@ -315,6 +385,7 @@ class BookingView(TypedDict):
 
 class Plan(TypedDict):
     bookings: list[BookingView]
+    ends: dict[str, float]
 
 
 class ControllerView(TypedDict):
@@ -344,6 +415,7 @@ class Status(TypedDict):
     providers: list[ProviderView]
     user: str
     operator: bool
+    sees_all: bool
     nodes: int
     running: int
     pending: int

@@ -10,12 +10,13 @@ from headway.model import units
 from headway.model.jobs import Allocation, Job, Shape
 from headway.model.nodes import Load
 from headway.model.text import counted
-from headway.scheduling.decisions import Cause, Change, Forecast
+from headway.scheduling.decisions import Cause, Change, Forecast, PlannedStart
 from headway.scheduling.explain import causes
 from headway.scheduling.explain.playout import Playout
 from headway.scheduling.placement import locality
 from headway.scheduling.queues.queue import JobClass, over_limit
 from headway.scheduling.queues.serving import LookAhead, precedes
+from headway.scheduling.resources.hosts import INFINITY
 from headway.scheduling.scheduling_pass import SchedulingPass
 from headway.scheduling.state import SchedulerState
 
@@ -58,6 +59,30 @@ def forecast(
     return Forecast(found, start, slices, changes)
 
 
+def next_starts(
+    last: SchedulingPass, loads: Mapping[str, Load], most: int, now: float, by_limits: bool
+) -> Generator[None, None, list[PlannedStart]]:
+    """What `forecast` would say of each of the first jobs, from one copy of the scheduler."""
+    state, plan = last.state, last.plan
+    fixed = [
+        (claim.job, claim) for claims in last.preemptor.claims.values() for claim in claims[:1]
+    ]
+    booked = [*fixed, *((job, booking) for _, job, booking in plan if plan.promised)]
+    found = [
+        PlannedStart(job.real_id, max(now, e.start), e.end if e.end < INFINITY else None, e.slices)
+        for job, e in booked
+        if e.start < INFINITY
+    ]
+    waiting = _first_jobs(state, now)[0]
+    settled = {job.real_id for job, _ in booked}
+    if wanted := {job.real_id for job, *_ in waiting[:most]} - settled:
+        final, count, _ = waiting.pop()
+        playout = Playout(state, loads, waiting, final, now, by_limits, count)
+        yield
+        found += (yield from playout.starts_of(wanted)).values()
+    return sorted(found, key=lambda each: each.start)
+
+
 def _trial_class(state: SchedulerState, job: Job, shape: Shape, now: float) -> JobClass:
     """The class that the job would have with this shape. It is in no queue."""
     leaf, user_request = state.tree.leaf(job.queue), state.pending.user_request(job.user, shape)
@@ -68,27 +93,35 @@ def _trial_class(state: SchedulerState, job: Job, shape: Shape, now: float) -> J
     return job_class
 
 
-def _ahead(
-    state: SchedulerState, job_class: JobClass, job: Job, now: float
-) -> tuple[int, list[tuple[Job, int, float]]]:
-    """How many jobs come before it, and the first jobs with their counts and their due times."""
+def _first_jobs(
+    state: SchedulerState, now: float
+) -> tuple[list[tuple[Job, int, float]], list[int]]:
+    """Copies of them with their counts and due times; and the id at each place of the order."""
     pending, order = state.pending, LookAhead(state.pending, now)
     first: dict[int, Job] = {}
-    ahead, index = None, -1
-    for index, (other, each) in enumerate(islice(order, _MOST_JOBS)):
+    places = []
+    for other, each in islice(order, _MOST_JOBS):
         first[each.id] = each
         order.count(other, other.request.least)
-        if ahead is None and each.id == job.id:
-            ahead = index
-    if ahead is None:
-        ahead = 0 if job_class.parked is not None else index + 1
-        if job.id not in pending.due and not _follows_all(state, job_class, job, now):
-            ahead = min(ahead, _MOST_JOBS - 1)
-    first.pop(job.id, None)
+        places.append(each.id)
     waiting = [
         (copy.copy(each), pending.count(each), pending.due[each.id]) for each in first.values()
     ]
-    return ahead, waiting
+    return waiting, places
+
+
+def _ahead(
+    state: SchedulerState, job_class: JobClass, job: Job, now: float
+) -> tuple[int, list[tuple[Job, int, float]]]:
+    """How many jobs come before it, and the first of the other jobs."""
+    waiting, places = _first_jobs(state, now)
+    if job.id in places:
+        ahead = places.index(job.id)
+    else:
+        ahead = 0 if job_class.parked is not None else len(places)
+        if job.id not in state.pending.due and not _follows_all(state, job_class, job, now):
+            ahead = min(ahead, _MOST_JOBS - 1)
+    return ahead, [each for each in waiting if each[0].id != job.id]
 
 
 def _follows_all(state: SchedulerState, job_class: JobClass, job: Job, now: float) -> bool:

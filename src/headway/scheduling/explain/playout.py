@@ -1,7 +1,7 @@
 """Play a copy of the scheduler forward, with no new submissions and no preemption."""
 
 import copy
-from collections.abc import Generator, Mapping
+from collections.abc import Collection, Generator, Mapping
 from heapq import heappop, heappush
 
 from msgspec.structs import replace
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from headway.model.jobs import Allocation, Job
 from headway.model.nodes import Load, Node
 from headway.model.policy import PreemptionConfig
+from headway.scheduling.decisions import PlannedStart
 from headway.scheduling.queues.running import RunningJob
 from headway.scheduling.resources.hosts import INFINITY
 from headway.scheduling.scheduling_pass import SchedulingPass
@@ -18,8 +19,20 @@ _MOST_PASSES = 20_000
 _STRETCH = 200  # records copied, or jobs started, between two yields
 
 
+def end_of(state: SchedulerState, run: RunningJob, now: float, by_limits: bool) -> float:
+    """By its predicted runtime. Without a limit, by the usual runtime of that very request."""
+    if by_limits:
+        return max(run.end, now)
+    if run.end < INFINITY:
+        request = run.user_request
+        length = state.predictor.expected(request.keys, request.limit, now - run.start)
+        return max(run.start + length, now)
+    usual = run.start + state.predictor.measured(run.user_request.keys)
+    return usual if usual >= now else INFINITY
+
+
 class Playout:
-    """A copy of the scheduler, played forward until one job starts.
+    """A copy of the scheduler, played forward until the jobs in question start.
 
     It holds only copies and what never changes, since the real scheduler moves on meanwhile.
     """
@@ -32,10 +45,11 @@ class Playout:
         job: Job,
         now: float,
         by_limits: bool,
+        count: int = 1,
     ) -> None:
         self.by_limits = by_limits
         self.job, self.now, self.waiting = job, now, waiting
-        self.waiting.append((job, 1, state.pending.due.get(job.id, INFINITY)))
+        self.waiting.append((job, count, state.pending.due.get(job.id, INFINITY)))
         self.hosts = [
             (h.name, h.hardware, h.open, h.user, h.ends_at) for h in state.inventory.named.values()
         ]
@@ -57,15 +71,6 @@ class Playout:
         self.last_granted, self.starts = state.placer.selection.last_granted, state.tree.starts
         self.jumped = set(state.tree.jumped)
 
-    def _end(self, state: SchedulerState, run: RunningJob) -> float:
-        """By its predicted runtime. Without a limit, by the usual runtime of that very request."""
-        if run.end < INFINITY:
-            request, elapsed = run.user_request, self.now - run.start
-            length = state.predictor.expected(request.keys, request.limit, elapsed)
-            return max(run.end if self.by_limits else run.start + length, self.now)
-        usual = run.start + state.predictor.measured(run.user_request.keys)
-        return usual if usual >= self.now else INFINITY
-
     def _copy(self, ends: list[tuple[float, int]]) -> Generator[None, None, SchedulerState]:
         now = self.now
         state = SchedulerState(*self.parts, now)
@@ -86,7 +91,8 @@ class Playout:
                 old.start,
                 queue=old.leaf.name,
             )
-            heappush(ends, (self._end(state, state.adopt(job, old.slices, old.start, now)), job.id))
+            run = state.adopt(job, old.slices, old.start, now)
+            heappush(ends, (end_of(state, run, now, self.by_limits), job.id))
             if not number % _STRETCH:
                 state.inventory.sync()
                 yield
@@ -102,29 +108,38 @@ class Playout:
         return state
 
     def play(self) -> Generator[None, None, tuple[float | None, Allocation]]:
+        """When and where the job starts."""
+        found = yield from self.starts_of({self.job.real_id})
+        return next(((each.start, each.slices) for each in found.values()), (None, ()))
+
+    def starts_of(self, wanted: Collection[int]) -> Generator[None, None, dict[int, PlannedStart]]:
+        """By their ids, those that can be told. An array starts with its next task."""
         ends: list[tuple[float, int]] = []
         state = yield from self._copy(ends)
         last, now = SchedulingPass.first(state), self.now
         last.preemptor.is_on = False
-        started: list[Job] = []
-        found: list[Allocation] = []
+        started: list[tuple[int, Job]] = []
+        found: dict[int, PlannedStart] = {}
         ids = iter(range(-len(self.runs) - 1, -(1 << 62), -1))
 
         def start(job: Job, slices: Allocation) -> Job:
-            if job.real_id == self.job.real_id:
-                found.append(slices)
-            started.append(replace(job, id=next(ids), array_id=job.id if job.array else None))
-            return started[-1]
+            twin = replace(job, id=next(ids), array_id=job.id if job.array else None)
+            started.append((job.real_id, twin))
+            return twin
 
         for _ in range(_MOST_PASSES):
             state.catch_up(now)
             last = last.following(now)
             last.run(start, _STRETCH)
-            if found:
-                return now, found[0]
-            for job in started:
-                heappush(ends, (self._end(state, state.running[job.id]), job.id))
+            for number, job in started:
+                run = state.running[job.id]
+                heappush(ends, (end := end_of(state, run, self.now, self.by_limits), job.id))
+                if number in wanted and number not in found:
+                    known = end if end < INFINITY else None
+                    found[number] = PlannedStart(number, now, known, run.slices)
             started.clear()
+            if len(found) == len(wanted):
+                break
             yield
             now = min(ends[0][0] if ends else INFINITY, last.wake_at)
             if now == INFINITY:
@@ -132,4 +147,4 @@ class Playout:
             while ends and ends[0][0] <= now:
                 state.vacate(state.running.pop(heappop(ends)[1]), now)
                 last.plan.round += 1
-        return None, ()
+        return found

@@ -1,0 +1,1 @@
+"""Use over time: of the whole cluster, and of each job."""

@@ -1,0 +1,1 @@
+"""The index of all jobs, with which searches and reports do not have to read them."""
