@@ -88,3 +88,33 @@ def test_a_start_beyond_the_jobs_that_are_replayed_is_not_guessed():
         forecast = rig.forecast(job)
         assert forecast.start is None and "At least" in forecast.causes[-1].message
     assert rig.forecast(rig.draft(user="bob", time=10)).start == 10
+
+
+def expected_start(history, elapsed, **running):
+    """Of a job that waits for one that has run for `elapsed`, counted from that one's start."""
+    before = Rig("", [2])
+    for request in history:
+        before.run(**request)
+        before.advance()
+    rig = Rig("", [2])
+    rig.scheduler.restore_learned(before.scheduler.take_learned())
+    rig.run(**running)
+    rig.advance(elapsed)
+    return rig.forecast(rig.run(user="bob", cpus=2, time=10)).start
+
+
+@pytest.mark.parametrize(("elapsed", "start"), [(0, 100), (150, 700), (800, 1000)])
+def test_a_job_is_expected_to_end_like_the_runs_that_it_has_not_outlived(elapsed, start):
+    history = [{"runs": runs, "time": 1000} for runs in (100, 700, 100, 100, 5)]
+    assert expected_start(history, elapsed, time=1000) == start
+
+
+def test_a_user_whose_limits_are_exact_is_believed():
+    history = [{"runs": limit, "time": limit} for limit in (10, 20, 30)]
+    assert expected_start(history, 0, time=5000) == 5000
+
+
+def test_a_run_with_the_same_request_counts_for_more_than_later_ones():
+    history = [{"runs": 300, "time": 1000}, *[{"runs": 1, "time": 50}] * 5]
+    assert expected_start(history, 0, time=1000) == 300
+    assert expected_start(history, 0, time=2000) == 40

@@ -305,6 +305,7 @@ class Scheduler:
             run.user_request.keys,
             max(0.0, ended_at - attempt.started_at - attempt.paused),
             run.user_request.limit,
+            run.user_request.compiled.total_cpus,
         )
         pending = self._state.pending
         if pending.by_user and pending.by_user.get(run.user_request.user):

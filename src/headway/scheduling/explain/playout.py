@@ -24,8 +24,8 @@ def end_of(state: SchedulerState, run: RunningJob, now: float, by_limits: bool) 
     if by_limits:
         return max(run.end, now)
     if run.end < INFINITY:
-        request = run.user_request
-        length = state.predictor.expected(request.keys, request.limit, now - run.start)
+        request, cpus = run.user_request, run.user_request.compiled.total_cpus
+        length = state.predictor.expected(request.keys, request.limit, cpus, now - run.start)
         return max(run.start + length, now)
     usual = run.start + state.predictor.measured(run.user_request.keys)
     return usual if usual >= now else INFINITY

@@ -1,22 +1,28 @@
 """How long a job will really run, judged by the user's jobs that have ended."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Mapping
+from itertools import accumulate
 
 from headway.scheduling.resources.hosts import INFINITY
 
 _UNKNOWN_SECONDS = 600.0  # for a job with neither a limit nor a history
-_OVERRUN_POWER = 0.75
 _MOST_ENTRIES = 50_000
 RUNTIME_PREFIX = "runtime/"
+_LATEST, _LATEST_RUNS = "/latest", 16
+# Beside the user's last run with the same limit and CPUs: the limit itself, each step further
+# back, and a run that differs in either.
+_LIMIT_WEIGHT, _AGE_WEIGHT, _OTHER_LIMIT_WEIGHT, _OTHER_CPUS_WEIGHT = 0.15, 0.85, 0.1, 0.3
 
 
 class Predictor:
-    """Moving averages of runtimes, for each user's request and for each user."""
+    """Moving averages of runtimes for each user and each request, and each user's latest runs."""
 
     def __init__(self) -> None:
         # Moving averages of the logarithm of runtimes, of runtimes, and (once there has been a
-        # limit) of the logarithm of runtime / limit. The entry that changed longest ago is first.
+        # limit) of the logarithm of runtime / limit. Under _LATEST, the limit, CPUs and seconds of
+        # each run, newest first. The entry that changed longest ago is first.
         self.history: dict[str, list[float]] = {}
         self.changed: dict[str, list[float] | None] = {}
 
@@ -25,7 +31,7 @@ class Predictor:
         twin.history = self.history.copy()
         return twin
 
-    def learn(self, keys: tuple[str, str], seconds: float, limit: float) -> None:
+    def learn(self, keys: tuple[str, str], seconds: float, limit: float, cpus: int) -> None:
         history, logarithm = self.history, math.log(seconds) if seconds > 1 else 0.0
         part = min(0.0, logarithm - math.log(limit)) if limit < INFINITY else None
         for key in keys:
@@ -39,6 +45,10 @@ class Predictor:
             elif part is not None:
                 entry.append(part)
             history[key] = self.changed[key] = entry
+        if part is not None:
+            key = keys[1] + _LATEST
+            earlier = history.pop(key, [])[: 3 * _LATEST_RUNS - 3]
+            history[key] = self.changed[key] = [limit, cpus, seconds, *earlier]
         if len(history) > _MOST_ENTRIES:
             for key in list(history)[: _MOST_ENTRIES // 10]:
                 del history[key]
@@ -56,19 +66,22 @@ class Predictor:
         part = math.exp(entry[2])
         return math.pow(usual, 1 - part) * math.pow(limit * part, part)
 
-    def expected(self, keys: tuple[str, str], limit: float, elapsed: float) -> float:
-        """How long a job with a limit will hold its resources, once it has for `elapsed`.
+    def expected(self, keys: tuple[str, str], limit: float, cpus: int, elapsed: float) -> float:
+        """How long a job with a limit will run, once it has for `elapsed`.
 
-        For a sum of runtimes this serves better than `predict`, which gives the typical one.
+        This is the weighted median of the user's latest runs, each scaled to this limit, but for
+        those that it has outlived. It is nearer the truth than `predict`, and far slower.
         """
-        user = self.history.get(keys[1], [])
-        if entry := self.history.get(keys[0]):
-            length = entry[1]
-        else:
-            length = max(self.predict(keys, limit), limit * math.exp(user[2] if user[2:] else 0))
-        if elapsed >= length:  # a job that has outlived that mostly goes on for much of its limit
-            length = max(elapsed, 1) ** (1 - _OVERRUN_POWER) * limit**_OVERRUN_POWER
-        return min(length, limit)
+        runs = self.history.get(keys[1] + _LATEST, [])
+        lengths, recency = [(limit, _LIMIT_WEIGHT)], 1.0
+        for its_limit, its_cpus, seconds in zip(runs[::3], runs[1::3], runs[2::3], strict=True):
+            if (length := min(limit, seconds * limit / its_limit)) > elapsed:
+                weight = recency * (1 if its_limit == limit else _OTHER_LIMIT_WEIGHT)
+                lengths.append((length, weight * (1 if its_cpus == cpus else _OTHER_CPUS_WEIGHT)))
+            recency *= _AGE_WEIGHT
+        lengths.sort()
+        sums = list(accumulate(weight for _, weight in lengths))
+        return lengths[bisect_left(sums, sums[-1] / 2)][0]
 
     def measured(self, keys: tuple[str, str]) -> float:
         """The usual runtime of this request, or else of its user's latest jobs, or infinity."""
