@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without cached bytecode, every command that a test or a benchmark starts is compiled afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup test test-containers test-systemd test-clients test-platforms test-providers test-upgrade faults lint demo reference peers bench
+.PHONY: setup test test-browser test-containers test-systemd test-clients test-platforms test-providers test-upgrade faults lint demo reference peers bench
 
 setup: .venv/ready
 
@@ -14,7 +14,20 @@ setup: .venv/ready
 
 # Most tests wait for real processes, so more workers than cores still saves time.
 test: setup
-	$(BIN)/pytest --numprocesses 4 --dist worksteal
+	$(BIN)/pytest --numprocesses 4 --dist worksteal --ignore tests/browser
+
+# The dashboard in Debian's chromium under axe-core, and a real Prometheus. Needs npm and micromamba.
+test-browser: setup .venv-axe/ready .venv-prometheus/ready
+	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/browser
+
+.venv-axe/ready:
+	npm install --silent --no-save --ignore-scripts --prefix $(@D) axe-core@4.14.1
+	touch $@
+
+.venv-prometheus/ready:
+	test -d $(@D) || micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) \
+		--override-channels --channel conda-forge prometheus=2.34.0
+	touch $@
 
 # The quick start and the agent's tests on conda-forge's Pythons, which lack several of Linux's
 # calls. Needs micromamba. PYTHONS=3.12 chooses among them.

@@ -169,6 +169,36 @@ def test_every_task_of_an_array_ends_once_in_the_stream(site, web):
     assert sorted(labels) == sorted([str(array.id), *(f"{array.id}_{n}" for n in range(1, 41))])
 
 
+def test_a_job_is_tried_requeued_and_resubmitted(site, web):
+    def post(path, status, **body):
+        answer = web.http.post(f"/api/v1{path}", json=body or None, headers=headers)
+        assert answer.status_code == status, answer.text
+        return answer.json()
+
+    headers, body = {}, {"command": ["sh", "-c", "echo $A; exit 1"], "chdir": str(site.dir)}
+    assert post("/dry-run", 200, **body)["causes"] == [] == site.api.jobs()
+    job = site.api.job(post("/jobs", 201, env={"A": "1"}, **body)["id"])
+    job.wait()
+    assert post(f"/jobs/{job.id}/requeue", 409, state=["timeout"])["error"]["code"] == "not-running"
+    assert post(f"/jobs/{job.id}/requeue", 200, cpus=2, env={"A": "2"})["cpus"] == 2
+    job.wait()
+    page = web.get(f"/api/v1/jobs/{job.id}/logs/page", attempt=2).json()
+    assert page == {"text": "2\n", "rest": "", "start": 0, "end": 2, "size": 2}
+    headers = {"idempotency-key": f"again {job.id}"}
+    made = {post(f"/jobs/{job.id}/resubmit", 201, name="twin")["id"] for _ in range(2)}
+    (twin,) = site.api.wait(made)
+    assert (twin.name, twin.cpus, site.api.job(twin.id).logs()) == ("twin", 2, "2\n")
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [("", "has no body"), ("null", "has no body"), ('{"command": [" "]}', "names no program")],
+)
+def test_a_job_without_a_program_is_refused(web, body, words):
+    answer = web.http.post("/api/v1/jobs", content=body)
+    assert answer.status_code == 400 and words in answer.json()["error"]["message"]
+
+
 def metrics(web):
     families = text_string_to_metric_families(web.get("/metrics").text)
     return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
@@ -226,6 +256,6 @@ def test_schemathesis_finds_no_server_error(new_site):
                 command += ["--exclude-operation-id", "events"]  # a stream has no end to check
                 done = subprocess.run(command, cwd=site.dir, capture_output=True, text=True)
                 assert done.returncode == 0, done.stdout + done.stderr
-                assert "Tested: 22" in done.stdout, done.stdout
+                assert "Tested: 28" in done.stdout, done.stdout
         finally:
             kill(controller.pid)

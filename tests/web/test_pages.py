@@ -6,8 +6,7 @@ import re
 
 import pytest
 
-import headway
-from headway.web import drawing
+from headway.web import drawing, forms
 from headway.web.gantt import Gantt
 from tests.web.rig import HOSTILE
 
@@ -22,22 +21,13 @@ def test_users_text_stays_text_on_every_page(site, web):
     waiting = site.sh("true", name=name, nodes=2, cpus=4, time="1h")
     site.wire.ask("reserve", on=["n2"], name=name, starts_at=2**32, seconds=60)
     paths = ["/", "/jobs", f"/jobs/{job.id}", f"/jobs/{waiting.id}", "/plan", "/nodes", "/nodes/n1"]
+    paths += [f"/submit?like={job.id}", f"/jobs/{job.id}/requeue", "/audit"]
     pages = [web.get(path).text for path in paths]
     pages += [web.get(path, name=name).text for path in ("/jobs", "/nodes", "/plan", "/queues")]
     pages.append(web.http.get(f"/nodes/{HOSTILE}").text)
     for page in pages:
         assert "&lt;img src=x" in page
         assert not re.search('<img src=x|quote"|\u202e|\x1b', page)
-
-
-def test_jobs_are_paged_from_the_newest(site, web):
-    specs = (headway.JobSpec(["true"], name="many", hold=True) for _ in range(120))
-    ids, seen, query = [job.id for job in site.api.submit_many(specs)], [], "?name=many"
-    while query:
-        page = web.get(f"/jobs{html.unescape(query)}").text
-        seen.append([int(each) for each in re.findall(r'<tr data-key="(\d+)"', page)])
-        query = "".join(re.findall(r'href="([^"]*)">Older', page))
-    assert seen == [ids[::-1][:50], ids[::-1][50:100], ids[::-1][100:]]
 
 
 def test_an_array_leads_to_its_failed_tasks(site, web):
@@ -51,7 +41,7 @@ def test_a_job_shows_its_attempts_and_the_end_of_its_log_as_a_terminal_would(sit
     script = r"seq 30000; printf '10%%\r\033[32m100%%\033[0m\r\n\377\n'; exit 3"
     job = site.sh(script, retries=1, memory="90M", time="9m").wait()
     page = web.get(f"/jobs/{job.id}").text
-    lines = re.search(r"<pre.*?>\n(.*)</pre>", page, re.S)[1].splitlines()
+    lines = re.search(r"<pre.*?><span.*?>(.*?)</span>", page, re.S)[1].splitlines()
     assert lines[-3:] == ["30000", "100%", "\ufffd"]
     assert lines[0] == str(30003 - len(lines))  # it begins with a whole line
     assert re.search("Attempts .* 1 failed .* 90M, 9m .* 2 failed", text_of(web, f"/jobs/{job.id}"))
@@ -64,13 +54,16 @@ def test_the_plan_shows_what_runs_is_booked_and_is_reserved(site, web):
     booked = site.sh("true", nodes=2, cpus=2, time="10m")
     site.wire.ask("reserve", on=["n2"], starts_at=running.info().started_at + 3000, seconds=60)
     page = web.get("/plan", span="1h").text
-    assert re.findall(r'class="bar (\w+).*?width:(\d+).*?height:(\d+)', page) == [
-        ("running", "42", "100"),  # 30 of the chart's 70 minutes, and all of the node's CPUs
-        ("booked", "14", "50"),
-        ("reserved", "1", "100"),
-        ("booked", "14", "50"),
+    bars = re.findall(r'class="bar (\w+).*?left:([\d.]+)%;width:([\d.]+).*?height:(\d+)', page)
+    assert sorted((kind, height) for kind, _, _, height in bars) == [
+        ("booked", "50"),
+        ("booked", "50"),
+        ("reserved", "100"),
+        ("running", "100"),  # all of the node's CPUs
     ]
-    assert f"Next to start Job User Starts Nodes {booked.id} sh" in text_of(web, "/plan")
+    (_, left, width, _), (_, following, *_) = bars[:2]
+    assert float(following) == pytest.approx(float(left) + float(width), abs=0.1)
+    assert f"At the latest Nodes {booked.id} sh" in text_of(web, "/plan")
 
 
 def test_the_queue_tree_sets_usage_against_share(site, web):
@@ -78,7 +71,7 @@ def test_the_queue_tree_sets_usage_against_share(site, web):
         '[queues.lab]\n[queues."lab.a"]\nweight = 3\n[queues."lab.b"]\nmin = { cpus = 1 }'
     )
     site.running(queue="lab.a", cpus=3)
-    assert "lab 3 8 3 1 0 1 a 3 8 3 1 0 3 b 0 0 0 0 0 1 min 1" in text_of(web, "/queues")
+    assert "lab 3 8 3 1 0 1 a 3 8 3 1 0 3 b 0 0 0 0 0 1 at least 1 CPU" in text_of(web, "/queues")
 
 
 @pytest.mark.parametrize(
@@ -87,7 +80,11 @@ def test_the_queue_tree_sets_usage_against_share(site, web):
         ("/jobs/999999999", 404, "There is no job"),
         ("/jobs/1_[1-3]", 400, "several tasks"),
         ("/jobs?state=asleep", 400, "asleep"),
-        ("/jobs?cursor=-1", 400, "cursor"),
+        ("/jobs?offset=-1", 400, "offset"),
+        ("/jobs?sort=colour", 400, "sort"),
+        ("/jobs?offset=999999&state=all&name=nothing", 200, "No job matches"),
+        ("/jobs?array=999999999", 404, "There is no job"),
+        ("/submit?like=999999999", 404, "There is no job"),
         ("/jobs?name=%00", 400, "malformed"),
         ("/jobs?name=nothing&state=all", 200, "No job matches"),
         ("/nodes/n3", 404, "Did you mean|Known"),
@@ -117,7 +114,7 @@ def test_a_booking_takes_the_cpus_that_are_free_by_its_start():
         {"id": 5, "start": 1440, "end": None, "nodes": ["n"], "cpus": [5]},
         {"id": 6, "start": 9000, "end": 9900, "nodes": ["n"], "cpus": [1]},
     ]
-    (row,) = Gantt([{"name": "n", "cpus": 8, "holders": holders}], bookings, [], 0, "1h").rows
+    (row,) = Gantt([{"name": "n", "cpus": 8, "holders": holders}], bookings, [], 0, "1h", {}).rows
     assert [(b.subject["id"], round(b.left), b.top, b.height, b.end) for b in row.bars] == [
         (2, 14, 0, 12.5, math.inf),
         (3, 14, 12.5, 50, 1440),
@@ -134,3 +131,20 @@ def test_the_map_has_a_square_for_each_cpu(cpus):
     paths = [path for _, path in grid.held] + [grid.free]
     squares = [sum((int(n) + 2) // 12 for n in re.findall(r"h(\d+)", path)) for path in paths]
     assert squares == [cpus // 3, cpus // 2, cpus - cpus // 3 - cpus // 2]
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        (
+            "python x.py --name 'a | b' \"c d\" e\\;",
+            ["python", "x.py", "--name", "a | b", "c d", "e;"],
+        ),
+        *(
+            (each, ["sh", "-c", each])
+            for each in ("a | b", 'a "$B"', "A=1 b", "ls *", "a\nb", "ls ~")
+        ),
+    ],
+)
+def test_a_forms_command_goes_to_a_shell_only_if_it_needs_one(command, words):
+    assert forms.words_of(command) == words

@@ -1,11 +1,13 @@
 """The `web` command, and what it needs to be installed with."""
 
+import shutil
 import socket
 import subprocess
 import zipfile
 
 import pytest
 
+from tests.harness import needs_root
 from tests.installing import CHECKOUT, PIP
 from tests.web.rig import events, serving
 
@@ -45,3 +47,29 @@ def test_the_wheel_has_every_template_and_static_file(tmp_path):
     files = [*source.glob("headway/web/templates/*"), *source.glob("headway/web/static/*")]
     with zipfile.ZipFile(next(tmp_path.iterdir())) as wheel:
         assert files and {str(each.relative_to(source)) for each in files} < set(wheel.namelist())
+
+
+@needs_root
+def test_beyond_loopback_it_needs_tls_or_the_word_that_a_proxy_has_it(site, monkeypatch):
+    monkeypatch.setattr(site, "prefix", [CHECKOUT / "tests/peers/loopback-only.sh"])
+    words = "web", "--listen", "0.0.0.0:0", "--no-token"
+    assert "tokens would cross the network unencrypted" in site.refusal(*words)
+    words += ("--behind-tls-proxy", "--allow-host", "cluster.example")
+    with site.start(*words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
+        address = server.stdout.readline()
+        server.terminate()
+    assert address == "https://cluster.example/\n"
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+def test_files_that_cannot_serve_tls_are_named(site):
+    for name, secret in (("a", "-nodes"), ("b", "-nodes"), ("c", "-passout pass:word")):
+        make = f"req -x509 -newkey ed25519 {secret} -subj /CN=x -out {name}.pem -keyout {name}.key"
+        subprocess.run(["openssl", *make.split()], cwd=site.dir, check=True, capture_output=True)
+    for options, words in {
+        "--tls-cert a.pem --tls-key b.key": "the key is not the certificate's",
+        "--tls-cert a.pem": "no certificate and key in PEM form",
+        "--tls-cert c.pem --tls-key c.key": "has a passphrase",
+    }.items():
+        assert words in site.refusal("web", *options.split(), code=2)
+    assert "needs --tls-cert" in site.refusal("web", "--tls-key", "a.key", code=2)

@@ -13,7 +13,10 @@ from tests.harness import PATIENCE
 
 
 def test_top_shows_jobs_as_text_and_acts_on_the_chosen_one(site):
-    running = site.running("echo first line", name="[red]x[/]\x1b[2J", cpus=3, on="n1")
+    talk = (
+        r"echo first line; printf '\r%d of 9000 [#######]' $(seq 9000); echo RuntimeError; echo x"
+    )
+    running = site.running(talk, name="[red]x[/]\x1b[2J", cpus=3, on="n1")
     waiting = site.sh("true", name="later", begin="+1h")
 
     async def use(app):
@@ -26,12 +29,12 @@ def test_top_shows_jobs_as_text_and_acts_on_the_chosen_one(site):
                 assert time.monotonic() < deadline, screen
                 await asyncio.sleep(0.1)
 
-        async with app.run_test(size=(110, 30), notifications=True) as pilot:
+        async with app.run_test(size=(110, 45), notifications=True) as pilot:
             await shows("1 running, 1 pending", "3 of 8", r"[red]x[/]\x1b[2J", "later")
             await pilot.press("h")
             await shows(f"Job {running.id}")  # a running job cannot be held, and it says so
             await pilot.press("enter")
-            await shows("Directory", "Log", "first line")
+            await shows("Directory", "Log", "first line", "9000 of 9000 [#######]RuntimeError")
             await pilot.press("escape", "down", "h")
             await shows("held")
             await pilot.press("c")

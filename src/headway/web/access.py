@@ -43,6 +43,7 @@ class Visitor(Asker):
         status = self.ask("status")
         self.user: str = status["user"]
         self.is_operator: bool = status["operator"]
+        self.sees_all: bool = status["sees_all"]
 
     @contextmanager
     def connection(self) -> Iterator[Connection]:

@@ -1,6 +1,6 @@
-"""Projects, service classes, reports and the audit trail: their routes and their page."""
+"""Projects, service classes, reports and the audit trail: their REST routes."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated
 
 from litestar import get
 from litestar.params import FromQuery, QueryParameter
@@ -9,14 +9,9 @@ from headway.client import accounting
 from headway.protocol.accounting import Dimension, Interval
 from headway.protocol.typed import accounting as views
 from headway.web.calls import HOW, Call, Cursor
-from headway.web.rendering import render
 
 Moment = Annotated[float | None, QueryParameter(ge=0, le=2**35, description="Unix seconds.")]
 Name = Annotated[str | None, QueryParameter(max_length=256)]
-Span = Literal["week", "month", "quarter", "year"]
-
-_DAYS = {"week": 7, "month": 30, "quarter": 91, "year": 365}
-_ROWS = 100
 
 
 @get("/projects", summary="List the projects, with budgets", operation_id="list_projects", **HOW)
@@ -57,17 +52,6 @@ def audit(
 ) -> views.AuditPage:
     filters = {"since": since or 0, "until": until, "user": user, "about": about}
     return request.user.ask("audit", cursor=cursor, **filters)
-
-
-@get("/report", sync_to_thread=True, media_type="text/html")
-def page(request: Call, span: FromQuery[Span] = "month", by: FromQuery[Dimension] = "user") -> str:
-    found = accounting.report(request.user, f"{_DAYS[span]}d", None, by, wasteful=10)
-    rows = sorted(found["rows"], key=lambda row: -row["cpu_hours"])
-    whose = None if request.user.ask("status")["operator"] else ""
-    projects = request.user.ask("projects", user=whose)["projects"]
-    values: dict[str, Any] = {"span": span, "spans": _DAYS, "by": by, "rows": rows[:_ROWS]}
-    budgeted = [each for each in projects if each["budgets"]]
-    return render(request, "report", report=found, projects=budgeted, **values)
 
 
 ROUTES = [list_projects, list_classes, report, audit]

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from functools import cache
-from itertools import chain
 from typing import Annotated, Any
 
 from litestar import Litestar, Router, get, post
@@ -14,14 +13,12 @@ from litestar.params import (
     FromQuery,
     HeaderParameter,
     JSONBody,
-    PathParameter,
     QueryParameter,
 )
 from litestar.response import Stream
 from msgspec import json
 
 import headway
-from headway.client import logs
 from headway.client.attach import onlooker
 from headway.client.handles import explanation
 from headway.client.triage import failures, filters
@@ -31,30 +28,15 @@ from headway.model.jobs import State
 from headway.protocol.typed import views
 from headway.protocol.typed.failures import FailureGroups
 from headway.protocol.typed.processes import Processes
-from headway.web import accounting, jobs, schema, strictness
+from headway.web import accounting, jobs, logs, schema, strictness
 from headway.web.access import Visitor, error_body
-from headway.web.calls import HOW, Call, Cursor
+from headway.web.calls import HOW, Attempt, Call, Cursor, JobId, Key, Text
 
 _POLL_SECONDS = 1.0  # a stream notices within this time that its reader or the server has gone
 _GATHERING_SECONDS = 0.2  # between polls, so that a busy controller answers in batches
 _LARGE_BATCH = 1000  # after so many events there is no pause, or the reader might fall behind
 _KEEP_ALIVE_SECONDS = 15.0
 
-JobId = Annotated[
-    str,
-    PathParameter(
-        description="A job, or a task as in 12_3.", pattern=r"^[0-9]{1,18}(_[0-9]{1,9})?$"
-    ),
-]
-Text = Annotated[str, QueryParameter(max_length=limits.TEXT_LENGTH)]
-Key = Annotated[
-    str | None,
-    HeaderParameter(
-        name="Idempotency-Key",
-        max_length=256,
-        description="Sent again with the same key within a day, the request has no second effect.",
-    ),
-]
 Why = JSONBody[schema.Reason | None]
 
 _CHANGE: dict[str, Any] = HOW | {"status_code": 200}
@@ -62,7 +44,27 @@ _CHANGE: dict[str, Any] = HOW | {"status_code": 200}
 
 @post("/jobs", summary="Submit a job", operation_id="submit", **HOW)
 def submit(request: Call, data: JSONBody[schema.NewJob], key: Key = None) -> views.PublicJobView:
-    return jobs.submit(request.user, data, key)
+    return jobs.submit(request.user, jobs.new(request.user, data), key)
+
+
+@post("/dry-run", summary="Say when a job would start", operation_id="dry_run", **_CHANGE)
+def dry_run(request: Call, data: JSONBody[schema.NewJob]) -> views.Explanation:
+    return explanation(jobs.dry_run(request.user, jobs.new(request.user, data)))
+
+
+@post("/jobs/{job:str}/resubmit", summary="Submit a job like it", operation_id="resubmit", **HOW)
+def resubmit(
+    request: Call, job: JobId, data: JSONBody[schema.NewJob | None] = None, key: Key = None
+) -> views.PublicJobView:
+    return jobs.submit(request.user, jobs.like(request.user, job, data or schema.NewJob()), key)
+
+
+@post("/jobs/{job:str}/requeue", summary="Run a job again", operation_id="requeue", **_CHANGE)
+def requeue(
+    request: Call, job: JobId, data: JSONBody[schema.Requeue | None] = None, key: Key = None
+) -> views.PublicJobView:
+    jobs.requeue(request.user, job, data or schema.Requeue(), key)
+    return request.user.ask("show", job=job)
 
 
 @get("/jobs", summary="List jobs, by rising id", operation_id="list_jobs", **HOW)
@@ -71,6 +73,12 @@ def list_jobs(
     states: Annotated[list[State] | None, QueryParameter(name="state")] = None,
     user: FromQuery[list[str] | None] = None,
     name: FromQuery[list[str] | None] = None,
+    search: Annotated[
+        str,
+        QueryParameter(
+            max_length=limits.TEXT_LENGTH, description="A part of the name, in any case."
+        ),
+    ] = "",
     queue: FromQuery[list[str] | None] = None,
     partition: FromQuery[list[str] | None] = None,
     ended: Annotated[bool, QueryParameter(name="all", description="Also ended jobs.")] = False,
@@ -81,7 +89,9 @@ def list_jobs(
     cursor: Cursor = None,
     limit: Annotated[int, QueryParameter(ge=1, le=200)] = 200,
 ) -> schema.JobPage:
-    select = filters.selector((), user, name, states, queue, partition, failed=failed)
+    select = filters.selector(
+        (), user, name, states, queue, partition, failed=failed, search=search
+    )
     since = filters.ended_since(select, ended, None, None)
     found = jobs.page(request.user, select, cursor, limit, ended_since=since, tasks=tasks)
     return {"jobs": list(found["jobs"]), "next": found["next"]}
@@ -94,7 +104,7 @@ def show_job(request: Call, job: JobId) -> views.PublicJobView:
 
 @get("/jobs/{job:str}/why", summary="Say why a job waits", operation_id="why", **HOW)
 def why(request: Call, job: JobId) -> views.Explanation:
-    return explanation(request.user.ask("why", job=job))
+    return explanation(request.user.ask("why", job=job, latest=True))
 
 
 @get(
@@ -108,21 +118,9 @@ def list_failures(request: Call, job: JobId) -> FailureGroups:
         return {"failures": failures.grouped(connection, connection.ask("show", job=job))}
 
 
-@get(
-    "/jobs/{job:str}/logs",
-    summary="Read a job's output so far",
-    operation_id="logs",
-    media_type="text/plain",
-    **HOW,
-)
-def read_logs(request: Call, job: JobId) -> Stream:
-    def read() -> Iterator[bytes]:
-        with request.user.connection() as connection:
-            yield from logs.read(connection, job)
-
-    chunks = read()
-    first = next(chunks, b"")  # while a refusal can still set the status
-    return Stream(chain([first], chunks), media_type="text/plain")
+@get("/jobs/{job:str}/use", summary="Give a job's use over its run", operation_id="use", **HOW)
+def show_use(request: Call, job: JobId, attempt: Attempt = None) -> views.Use:
+    return request.user.ask("use", job=job, attempt=attempt)
 
 
 @get(
@@ -276,7 +274,8 @@ async def _check_request(request: Call) -> None:
 
 
 def router() -> Router:
-    about_jobs = [submit, list_jobs, show_job, why, read_logs, cancel, hold, release]
+    about_jobs: list[Any] = [submit, list_jobs, show_job, why, cancel, hold, release, *logs.ROUTES]
+    about_jobs += [dry_run, resubmit, requeue, show_use]
     about_jobs += [suspend, resume_job, list_processes, list_failures, events]
     others = [list_nodes, show_node, drain, resume, list_partitions, list_queues]
     others += [*accounting.ROUTES, document]

@@ -13,7 +13,8 @@ from litestar.static_files import create_static_files_router
 from headway.model import limits
 from headway.model.errors import Forbidden, HeadwayError, Invalid, NotFound, Refused, Unreachable
 from headway.protocol.home import Home
-from headway.web import access, accounting, api, metrics, pages, rendering
+from headway.web import access, api, metrics, rendering
+from headway.web.pages import cluster, job, listing, site, submitting
 
 log = logging.getLogger(__name__)
 
@@ -24,8 +25,7 @@ _BODY_BYTES = 2 * limits.SCRIPT_BYTES  # room for the largest script, with its e
 def make_app(home: Home, is_closing: Callable[[], bool]) -> Litestar:
     routes: list[Any] = [
         api.router(),
-        *pages.ROUTES,
-        accounting.page,
+        *(route for pages in (cluster, job, listing, site, submitting) for route in pages.ROUTES),
         metrics.metrics,
     ]
     return Litestar(
@@ -46,7 +46,7 @@ def _on_error(request: Request[Any, Any, Any], raised: Exception) -> Response[An
     headers = dict(getattr(raised, "headers", None) or {})
     if status == 401:
         headers["www-authenticate"] = "Bearer"
-    if request.scope["path"].startswith(("/api/", "/metrics")):
+    if request.method == "POST" or request.scope["path"].startswith(("/api/", "/metrics")):
         body = access.error_body(error)
         return Response(body, status_code=status, headers=headers, media_type="application/json")
     page = rendering.render(request, "error", status=status, error=error)
@@ -57,6 +57,8 @@ def _classify(raised: Exception) -> tuple[int, HeadwayError]:
     if isinstance(raised, HeadwayError):
         if raised.code in ("no-token", "bad-token"):
             return 401, raised
+        if raised.code in ("indexing", "loading"):  # which pass by themselves
+            return 503, raised
         return next((s for kind, s in _STATUSES.items() if isinstance(raised, kind)), 500), raised
     if isinstance(raised, HTTPException) and raised.status_code < 500:
         return raised.status_code, _refused_by_framework(raised)

@@ -1,10 +1,10 @@
 """What the routes have in common."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from litestar import Request
 from litestar.openapi.datastructures import ResponseSpec
-from litestar.params import QueryParameter
+from litestar.params import HeaderParameter, PathParameter, QueryParameter
 
 from headway.model import limits
 from headway.web import schema
@@ -14,6 +14,26 @@ Call = Request[Visitor, Any, Any]
 Cursor = Annotated[
     int | None, QueryParameter(ge=0, le=limits.AMOUNT, description="The `next` of the page before.")
 ]
+
+Offset = Annotated[int, QueryParameter(ge=0, le=2**31)]
+JobId = Annotated[
+    str,
+    PathParameter(
+        description="A job, or a task as in 12_3.", pattern=r"^[0-9]{1,18}(_[0-9]{1,9})?$"
+    ),
+]
+Text = Annotated[str, QueryParameter(max_length=limits.TEXT_LENGTH)]
+Key = Annotated[
+    str | None,
+    HeaderParameter(
+        name="Idempotency-Key",
+        max_length=256,
+        description="Sent again with the same key within a day, the request has no second effect.",
+    ),
+]
+Attempt = Annotated[int | None, QueryParameter(ge=1, le=2**31, description="Counted from 1.")]
+Rank = Annotated[int | None, QueryParameter(ge=0, le=2**31)]
+LogStream = Annotated[Literal["output", "error"] | None, QueryParameter()]
 
 _FAILURES = {
     status: ResponseSpec(schema.Failure, generate_examples=False, description=text)
@@ -27,3 +47,4 @@ _FAILURES = {
     }.items()
 }
 HOW: dict[str, Any] = {"sync_to_thread": True, "responses": _FAILURES}
+PAGE: dict[str, Any] = {"sync_to_thread": True, "media_type": "text/html"}

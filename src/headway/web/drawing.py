@@ -1,8 +1,8 @@
 """The geometry of the node map and of the charts of use. The templates turn it into SVG."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from headway.model.units import format_duration
 from headway.protocol.typed.views import Holder, NodeView
@@ -94,3 +94,49 @@ class Chart:
         strips = {min(_READINGS - 1, int(self._x(row[0]) / width)): row for row in self.rows}
         for place, row in strips.items():
             yield round(place * width, 2), round(width, 2), self._now - row[0], row
+
+
+class UsePlot:
+    """One figure of a job's samples, on a square of 100 by 100 that spans its run so far."""
+
+    def __init__(self, samples: Sequence[Mapping[str, Any]], key: str, booked: float) -> None:
+        self._end = samples[-1]["seconds"]
+        starts = [0.0, *(each["seconds"] for each in samples)]
+        self._steps = [
+            (start, each["seconds"], each[key])
+            for start, each in zip(starts, samples, strict=False)
+            if each[key] is not None
+        ]
+        self.most: float = max((value for *_, value in self._steps), default=0)
+        is_near = booked and self.most <= 1.05 * booked
+        self.top = booked if is_near else _round_above(self.most, is_size="memory" in key)
+        self.booked_at = 100 - percent(booked, self.top) if booked else None
+
+    def __bool__(self) -> bool:
+        return bool(self._steps)
+
+    def line(self) -> str:
+        """Each sample stands for the time since the one before."""
+        corners = (
+            f"{percent(moment, self._end)} {100 - percent(value, self.top):.1f}"
+            for start, end, value in self._steps
+            for moment in (start, end)
+        )
+        return "M" + "L".join(corners)
+
+    def area(self) -> str:
+        return f"{self.line()}V100H{percent(self._steps[0][0], self._end)}Z"
+
+    def ticks(self) -> list[str]:
+        return ["0", *(format_duration(round(self._end / part)) for part in (2, 1))]
+
+    def readings(self) -> Iterator[tuple[float, float, float, float]]:
+        """Strips of the plot: the left edge, the width, the time of its sample, and the value."""
+        for start, end, value in self._steps:
+            yield percent(start, self._end), percent(end - start, self._end), end, value
+
+
+def _round_above(value: float, is_size: bool) -> float:
+    if is_size:
+        return float(1 << int(value).bit_length())
+    return max(1, math.ceil(value - 0.05))

@@ -2,6 +2,7 @@
 
 import shlex
 import time
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlencode
 
@@ -10,6 +11,7 @@ from litestar import Request
 from markupsafe import Markup
 
 from headway.model import hostlist
+from headway.model.jobs import LIVE
 from headway.model.text import counted, printable
 from headway.model.units import format_duration, format_size
 from headway.protocol.typed.views import Cause, JobView
@@ -35,6 +37,14 @@ _REASONS = {
     "user-limit": "Its user is at a limit",
     "would-delay": "Would delay an earlier job",
 }
+_NOUNS = {"cpus": "CPUs", "gpus": "GPUs"}
+_LIMITS = {
+    "max": "at once",
+    "max_running": "running",
+    "max_jobs": "unfinished",
+    "max_per_job": "a job",
+    "max_time": "a job",
+}
 
 
 def render(request: Request[Any, Any, Any], name: str, /, **values: Any) -> str:
@@ -47,6 +57,7 @@ def render(request: Request[Any, Any, Any], name: str, /, **values: Any) -> str:
         visitor=request.scope.get("user"),
         path=request.scope["path"],
         link=link,
+        searched=request.query_params.get("q", ""),
         **{"now": time.time(), **values},
     )
 
@@ -82,6 +93,7 @@ def _needs(view: JobView) -> str:
 def _note(job: JobView) -> str:
     notes = [
         ", ".join(f"{count:,} {_words(state)}" for state, count in job.get("tasks", {}).items()),
+        *(f"{each['node']} is silent" for each in job["silent_nodes"][:1]),
         job["reason"] and _reason(job["reason"]),
         "" if job["state"] == "completed" else job["message"],
         job["comment"],
@@ -91,7 +103,7 @@ def _note(job: JobView) -> str:
 
 
 def _heading(word: str) -> str:
-    return {"cpus": "CPUs", "gpus": "GPUs"}.get(word) or word.capitalize()
+    return _NOUNS.get(word) or _words(word).capitalize()
 
 
 def _clock(moment: float) -> Markup:
@@ -105,6 +117,42 @@ def _cause(cause: Cause) -> Markup:
     if cause["at"] is None:
         return Markup.escape(cause["message"])
     return _clock(cause["at"]).join(cause["message"].split("{at}"))
+
+
+def _prose(text: str) -> Markup:
+    """Messages set commands and options in backticks."""
+    parts = (Markup.escape(printable(part)) for part in text.split("`"))
+    code = Markup("<code>{}</code>")
+    return Markup().join(code.format(part) if n % 2 else part for n, part in enumerate(parts))
+
+
+def _cards(held: list[tuple[int, float]]) -> str:
+    whole = ", ".join(str(card) for card, share in held if share >= 1)
+    parts = [f"{share:g} of GPU {card}" for card, share in held if share < 1]
+    return ", ".join(filter(None, [whole and f"GPU{'s' * (',' in whole)} {whole}", *parts]))
+
+
+def _amounts(amounts: Mapping[str, float]) -> str:
+    return ", ".join(
+        counted(value, _NOUNS[key][:-1]) if key in _NOUNS else f"{_amount(value, key)} {key}"
+        for key, value in amounts.items()
+    )
+
+
+def _limits(settings: Mapping[str, Any]) -> list[str]:
+    """Of a class or a project, whose amounts are as they were written."""
+    found: list[str] = []
+    for key, words in _LIMITS.items():
+        if isinstance(value := settings.get(key), dict):
+            found += (
+                f"{amount} {_NOUNS.get(name, name)} {words}" for name, amount in value.items()
+            )
+        elif value is not None:
+            found.append(f"{value} {words}")
+    for whom in ("user", "project"):
+        if each := settings.get(f"each_{whom}"):
+            found += (f"{text} for each {whom}" for text in _limits(each))
+    return found
 
 
 def _spelt_out(value: object) -> object:
@@ -121,10 +169,14 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.globals |= {"drawing": drawing}
+_TEMPLATES.globals |= {"drawing": drawing, "LIVE": LIVE}
 _TEMPLATES.filters |= {
     "amount": _amount,
+    "amounts": _amounts,
+    "cards": _cards,
     "cause": _cause,
+    "limits": _limits,
+    "prose": _prose,
     "clock": _clock,
     "colour": drawing.colour,
     "counted": counted,
@@ -139,4 +191,5 @@ _TEMPLATES.filters |= {
     "shell": shlex.join,
     "size": format_size,
     "words": _words,
+    "zip": zip,
 }

@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal, TypedDict
 
 from msgspec import Meta, Struct, defstruct
 
-from headway.client.job_options import OF_JOBS, Option
+from headway.client.job_options import OF_JOBS, OF_REQUEUES, Option
+from headway.model.jobs import State
 from headway.protocol.typed.views import PublicJobView
 
 
@@ -19,6 +20,18 @@ NewJob: Any = defstruct(
     [("command", list[str], []), ("script", str | None, None), *map(_field, OF_JOBS.values())],
     forbid_unknown_fields=True,
     namespace={"__doc__": "The options of `headway submit`. A `script` takes the `command`."},
+)
+
+# A change is typed as the option of `submit` that has its name.
+Requeue: Any = defstruct(
+    "Requeue",
+    [
+        *((name, bool, False) for name in ("failed", "hold", "downstream")),
+        ("state", list[State], []),
+        *(_field(OF_JOBS[name]) for name in OF_REQUEUES),
+    ],
+    forbid_unknown_fields=True,
+    namespace={"__doc__": "The options of `headway requeue`."},
 )
 
 

@@ -9,6 +9,8 @@ from headway.web import schema
 
 Call = Request[Any, Any, Any]
 
+_NEED_A_JOB = ("submit", "dry_run")
+
 
 async def check(request: Call, document: dict[str, Any]) -> None:
     name = request.route_handler.operation_id
@@ -25,8 +27,12 @@ async def check(request: Call, document: dict[str, Any]) -> None:
         is_list = any(kind.get("type") == "array" for kind in kinds)
         if not is_list and len(request.query_params.getall(key)) > 1:
             raise Invalid(f"The parameter {key} is given twice.", code="bad-request")
-    if "requestBody" not in operation and (await request.body()).strip() not in (b"", b"{}"):
+    body = (await request.body()).strip()
+    if "requestBody" not in operation and body not in (b"", b"{}"):
         raise Invalid("This route takes no body.", code="bad-request")
+    if name in _NEED_A_JOB and body in (b"", b"null"):
+        hint = 'Send a job as JSON, such as {"command": ["echo", "hello"]}.'
+        raise Invalid("The request has no body.", hint, "bad-request")
 
 
 def reason(in_query: str, body: schema.Reason | None) -> str:

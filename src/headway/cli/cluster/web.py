@@ -15,6 +15,7 @@ from headway.protocol.home import host_name
 
 _USUAL_PORT = 8642
 _SIGN_IN_SECONDS = 30 * 86400
+_FILE = click.Path(exists=True, dir_okay=False)
 
 
 @click.command()
@@ -29,24 +30,44 @@ _SIGN_IN_SECONDS = 30 * 86400
     "--allow-host", "names", metavar="NAME", multiple=True, help="Also answer to this host name."
 )
 @click.option("--no-token", is_flag=True, help="Print no sign-in token, as for a service.")
-def web(port: int | None, listen: str | None, names: tuple[str, ...], no_token: bool) -> None:
+@click.option("--tls-cert", type=_FILE, metavar="FILE", help="Serve HTTPS, with this certificate.")
+@click.option("--tls-key", type=_FILE, metavar="FILE", help="Its key, if that is a file apart.")
+@click.option("--behind-tls-proxy", is_flag=True, help="A proxy encrypts, so plain HTTP will do.")
+def web(
+    port: int | None,
+    listen: str | None,
+    names: tuple[str, ...],
+    no_token: bool,
+    tls_cert: str | None,
+    tls_key: str | None,
+    behind_tls_proxy: bool,
+) -> None:
     """Serve the dashboard, the REST API and metrics.
 
     It prints an address that signs you in, with a token that is revoked when it stops.
     """
     need_extra("web", "jinja2", "litestar", "prometheus_client", "uvicorn")
     host, port = _address(listen or "127.0.0.1", port)
+    if tls_key and not tls_cert:
+        raise click.UsageError("--tls-key needs --tls-cert.")
     connection = output.connection()
     if not no_token:
         connection.ask("status")  # so as to fail before the slow imports
     from headway.web import server
 
+    tls = server.tls_context(tls_cert, tls_key) if tls_cert else None
     listener = _listen(host, port)
+    if not (tls or behind_tls_proxy or server.is_local(listener)):
+        message = f"On {host}, tokens would cross the network unencrypted."
+        hint = "Give --tls-cert and --tls-key, or --behind-tls-proxy if a proxy encrypts."
+        raise Refused(message, hint, "needs-tls")
+    shown = host_name() if listener.getsockname()[0] in ("0.0.0.0", "::") else host
+    shown = f"[{shown}]" if ":" in shown else shown
+    direct = f"http{'s' * bool(tls)}://{shown}:{listener.getsockname()[1]}/"
+    # The token in the address must not be sent past the proxy.
+    address = f"https://{names[0] if names else shown}/" if behind_tls_proxy else direct
     if not server.is_local(listener):
         names += (host_name(), socket.getfqdn())
-        output.tell("Tokens cross the network unencrypted. Put a proxy with TLS in front of this.")
-    shown = host_name() if listener.getsockname()[0] in ("0.0.0.0", "::") else host
-    address = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}/"
     # Uvicorn raises the signal again once it has shut down.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:
@@ -56,10 +77,12 @@ def web(port: int | None, listen: str | None, names: tuple[str, ...], no_token: 
 
     def announce() -> None:
         print(address, flush=True)
+        if behind_tls_proxy:
+            output.tell(f"The proxy should pass requests on to {direct}")
         output.tell("Open that address in a browser. Ctrl-C stops the server.")
 
     try:
-        server.serve(connection.home, listener, (host, *names), announce)
+        server.serve(connection.home, listener, (host, *names), announce, tls)
     finally:
         if token:
             connection.patience = 1

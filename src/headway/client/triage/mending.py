@@ -120,7 +120,7 @@ def resubmission(
         base["queue"] = ""
     given = {"chdir": None, **given}
     if program.get("items") or any(given.get(key) for key in job_options.OF_SWEEPS):
-        given = _with_items(connection, view, base, dict(given))
+        given = _with_items(connection, view, base, dict(given), command is not None)
     spec = JobSpec(
         ["script", *base["command"]] if program["script"] else base["command"] or ["script"],
         **given,
@@ -131,13 +131,13 @@ def resubmission(
 
 
 def _with_items(
-    connection: Connection, view: Any, base: Any, given: dict[str, Any]
+    connection: Connection, view: Any, base: Any, given: dict[str, Any], has_command: bool
 ) -> dict[str, Any]:
-    """New items or new paths are checked against each other, as for any sweep."""
+    """New items, paths or commands are checked against each other, as for any sweep."""
     from headway.client.sweeps.stored import Stored
 
     if not any(given.get(key) for key in job_options.OF_SWEEPS):
-        if all(given.get(key) is None for key in ("output", "error", "array")):
+        if not has_command and all(given.get(key) is None for key in ("output", "error", "array")):
             return given
         given["each_row"] = Stored(connection, view["label"]).table()
         if given.get("array") is None or str(given["array"]).startswith("%"):

@@ -11,6 +11,7 @@ from headway.controller.later import Later
 from headway.controller.monitoring import Amounts, Event, Histogram
 from headway.controller.views.jobs import View, cards, job_view
 from headway.model.jobs import LIVE, STARTED, Job, State
+from headway.model.text import folded
 from headway.protocol.monitoring import Events, Occupancy, Summary
 from headway.protocol.requests import ListNodes
 
@@ -77,11 +78,11 @@ def _histogram(histogram: Histogram) -> View:
 
 
 def occupancy(context: Context, request: Occupancy) -> Generator[None, None, object]:
-    cluster = context.cluster
+    cluster, part = context.cluster, folded(request.containing)
     names = [
         node.name
         for node in [find(cluster, name) for name in request.names] or cluster.nodes.values()
-        if request.containing in node.name and not (request.closed and node.takes_jobs)
+        if part in folded(node.name) and not (request.closed and node.takes_jobs)
     ]
     page = tuple(names[request.offset : request.offset + request.limit])
     if not page:

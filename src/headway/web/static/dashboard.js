@@ -1,25 +1,22 @@
 // The server renders every page. This fetches them with the token, keeps them fresh, and acts.
 
+import { preview, send } from "./forms.js";
+import { updateLog } from "./log.js";
 import { morph } from "./morph.js";
+import { ask, call, dropRequests, isSignedIn, signIn, signOut } from "./session.js";
+import { $, complain, make, parse, toast } from "./words.js";
 
-const TOKEN = "headway-token";
 // The pause between updates is at least this many times what the last one took, so that open
 // dashboards back off from a busy cluster.
 const REST = 20;
 const LONGEST_PAUSE_MS = 10_000;
 const PATIENCE_MS = 30_000;
+const TOKEN_CHECK_MS = 2000;
 
-const $ = (selector) => document.querySelector(selector);
-let timer, toastTimer, request, shownAt, shownAddress;
+let timer, request, shownAt, shownAddress, isActing;
+let checkedAt = 0;
 
-function call(address, how = {}) {
-  const token = localStorage.getItem(TOKEN);
-  return fetch(address, { ...how, headers: token ? { authorization: `Bearer ${token}` } : {} });
-}
-
-function signIn(token) {
-  if (/^[!-~]+$/.test(token)) localStorage.setItem(TOKEN, token);
-}
+const here = () => location.pathname + location.search;
 
 // Showing pages
 
@@ -28,21 +25,19 @@ async function load() {
   request?.abort();
   const mine = (request = new AbortController());
   const deadline = setTimeout(() => mine.abort(), PATIENCE_MS);
-  const address = location.pathname + location.search;
-  const began = performance.now();
+  const began = (checkedAt = performance.now());
   let trouble = "";
   try {
-    const answer = await call(address, { signal: mine.signal });
-    const fresh = new DOMParser().parseFromString(await answer.text(), "text/html");
-    if (answer.status >= 500 && address === shownAddress && shownAt) {
+    const headers = { "headway-log": here() === shownAddress ? ($("#log") && $("#viewer").dataset.key) ?? "" : "" };
+    const answer = await call(here(), { signal: mine.signal, headers });
+    const fresh = parse(await answer.text());
+    if (answer.status === 401) return leave(fresh);
+    if (answer.redirected) history.replaceState(null, "", answer.url);
+    if (answer.status >= 500 && here() === shownAddress && shownAt) {
       trouble = "The cluster does not answer.";
     } else {
-      show(fresh, address);
+      show(fresh);
       shownAt = answer.ok ? new Date() : undefined;
-    }
-    if (answer.status === 401) {
-      $("#stale").hidden = true;
-      return askForToken();
     }
   } catch {
     if (mine !== request) return;
@@ -54,66 +49,53 @@ async function load() {
   if (trouble && $("#stale").hidden) $("#stale").textContent = `${trouble}${since} Trying again…`;
   $("#stale").hidden = !trouble;
   const rest = Math.min(LONGEST_PAUSE_MS, REST * (performance.now() - began));
-  const pause = Math.max(1000 * $("#page").dataset.seconds, trouble ? 0 : rest);
-  timer = setTimeout(() => document.hidden || load(), pause);
+  const seconds = Number($("#page").dataset.seconds); // 0 for a form, which is left alone
+  if (seconds || trouble) {
+    timer = setTimeout(() => document.hidden || load(), trouble ? 2000 : Math.max(1000 * seconds, rest));
+  }
 }
 
-function show(fresh, address) {
-  fresh.querySelectorAll("time").forEach(localize);
-  const log = $("#log");
-  const follows = !log || log.scrollHeight - log.scrollTop - log.clientHeight < 24;
-  const hasMoved = address !== shownAddress;
-  const isAnotherPage = address.split("?")[0] !== shownAddress?.split("?")[0];
+function show(fresh) {
+  const hasMoved = here() !== shownAddress;
   const page = fresh.querySelector("#page");
-  if (isAnotherPage) $("#page").replaceWith(page);
+  const isAnotherPage = location.pathname !== shownAddress?.split("?")[0];
+  if (isAnotherPage || (hasMoved && page.querySelector("form.entry"))) $("#page").replaceWith(page);
   else morph($("#page"), page);
   document.title = fresh.title;
   if (hasMoved) {
-    document.querySelectorAll(".filters").forEach((form) => form.reset());
-    if (isAnotherPage && shownAddress) $("main").focus({ preventScroll: true });
+    document.querySelectorAll(".filters, #find").forEach((form) => form.reset());
+    if ((isAnotherPage && shownAddress) || $("#find :focus")) $("main").focus({ preventScroll: true });
     scrollTo(0, history.state?.top ?? 0);
+    preview();
   }
-  shownAddress = address;
-  if (follows || hasMoved) $("#log")?.scrollTo(0, $("#log").scrollHeight);
+  shownAddress = here();
+  updateLog();
 }
 
-function askForToken() {
+// Nothing of the user's stays on screen. `fresh` is the server's page for signing in, if it gave one.
+function leave(fresh) {
+  clearTimeout(timer);
+  dropRequests();
+  request = shownAt = shownAddress = undefined;
+  $("dialog").close();
+  for (const each of ["#question", "#consequence"]) $(each).textContent = "";
+  $("#stale").hidden = true;
+  toast("");
+  const page = (fresh ?? $("#signed-out").content.cloneNode(true)).querySelector("#page");
+  if ($("#token")) morph($("#page"), page);
+  else $("#page").replaceWith(page);
+  document.title = "Sign in · Headway";
   $(".unsure")?.classList.remove("unsure");
   $("#token").focus();
-  shownAddress = undefined;
 }
 
-function localize(time) {
-  const moment = new Date(time.dateTime);
-  const isToday = moment.toDateString() === new Date().toDateString();
-  time.textContent = moment.toLocaleString([], { dateStyle: isToday ? undefined : "medium", timeStyle: "medium" });
-}
-
-function go(address) {
+function go(address, top = 0) {
   history.replaceState({ top: scrollY }, "");
-  if (new URL(address, location).href !== location.href) history.pushState(null, "", address);
-  load();
+  if (new URL(address, location).href !== location.href) history.pushState({ top }, "", address);
+  return load();
 }
 
 // Acting
-
-function toast(text, isBad = false) {
-  Object.assign($("#toast"), { textContent: text, hidden: false, className: isBad ? "bad" : "" });
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => ($("#toast").hidden = true), isBad ? 12_000 : 4000);
-}
-
-// The answer, or nothing if there was a refusal, which is then on show.
-async function attempt(address, how) {
-  try {
-    const answer = await call(address, how);
-    if (answer.ok) return await answer.blob();
-    const { error } = await answer.json();
-    toast(`${error.message} ${error.hint}`, true);
-  } catch {
-    toast("The web server does not answer.", true);
-  }
-}
 
 // The reason given, or nothing if the reader thinks better of it.
 function confirmed(button) {
@@ -131,28 +113,41 @@ function confirmed(button) {
 async function act(button) {
   const { post, question, done } = button.dataset; // an update may change the button meanwhile
   const reason = question ? await confirmed(button) : "";
-  if (reason === undefined) return;
-  const query = reason ? `?${new URLSearchParams({ reason })}` : "";
-  if (await attempt(post + query, { method: "POST" })) toast(done);
-  load();
+  if (reason === undefined || isActing) return;
+  isActing = true;
+  try {
+    await ask(post + (reason ? `?${new URLSearchParams({ reason })}` : ""), { method: "POST" });
+    toast(done);
+  } catch (error) {
+    complain(error);
+  }
+  isActing = false;
+  if (shownAddress) load();
 }
 
 async function download({ download: address, file }) {
-  const data = await attempt(address);
-  if (!data) return;
-  const href = URL.createObjectURL(data);
-  Object.assign(document.createElement("a"), { href, download: file }).click();
+  const href = URL.createObjectURL(await (await ask(address)).blob());
+  make("a", { href, download: file }).click();
   URL.revokeObjectURL(href);
 }
 
 function filter(form) {
   const query = new URLSearchParams(location.search);
-  ["cursor", "offset"].forEach((name) => query.delete(name));
+  ["cursor", "offset", "up_to"].forEach((name) => query.delete(name));
   for (const [name, value] of new FormData(form)) {
     if (value.trim()) query.set(name, value.trim());
     else query.delete(name);
   }
-  go(`${location.pathname}?${query}`);
+  go(`${location.pathname}?${query}`, scrollY);
+}
+
+function moveInGrid(event) {
+  const cells = [...$("#grid").children];
+  const columns = getComputedStyle($("#grid")).gridTemplateColumns.split(" ").length;
+  const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns }[event.key];
+  if (!step) return;
+  event.preventDefault();
+  cells[cells.indexOf(event.target) + step]?.focus();
 }
 
 // Events
@@ -160,7 +155,10 @@ function filter(form) {
 addEventListener("click", (event) => {
   const target = event.target.closest("a, button");
   const href = target?.getAttribute("href");
-  if (href) {
+  // By the second click of a pair, the first may have put another button in that place.
+  if (event.detail > 1 && target?.matches("button:not([data-log]), .actions a")) {
+    event.preventDefault();
+  } else if (href) {
     if (event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
     event.preventDefault();
     if (href === "#main") $("main").focus();
@@ -168,32 +166,36 @@ addEventListener("click", (event) => {
   } else if (target?.dataset.post) {
     act(target);
   } else if (target?.dataset.download) {
-    download(target.dataset);
+    download(target.dataset).catch(complain);
   } else if (target?.id === "sign-out") {
-    localStorage.removeItem(TOKEN);
-    load();
+    signOut();
+    leave();
   }
 });
 
-addEventListener("submit", (event) => {
+addEventListener("submit", async (event) => {
   const form = event.target;
-  if (form.method === "dialog") return;
+  if (form.getAttribute("method") === "dialog") return;
   event.preventDefault();
-  if (form.id === "sign-in") {
+  if (form.matches("#sign-in")) {
     signIn($("#token").value.trim());
     load();
-  } else if (form.id === "find") {
-    const what = form.what.value.trim();
-    go(`/${/^\d+(_\d+)?$/.test(what) ? "jobs" : "nodes"}/${encodeURIComponent(what)}`);
-  } else {
+  } else if (form.matches("#find")) {
+    go(`/search?${new URLSearchParams(new FormData(form))}`);
+  } else if (form.dataset.send) {
+    const address = await send(form);
+    if (address) go(address);
+  } else if (form.matches(".filters")) {
     filter(form);
   }
 });
 
-addEventListener("change", ({ target }) => target.matches("select") && filter(target.form));
+addEventListener("change", ({ target }) => target.matches(".filters select") && filter(target.form));
 
 addEventListener("keydown", (event) => {
-  if (event.key !== "/" || event.ctrlKey || event.metaKey || event.target.matches("input")) return;
+  if (event.repeat && event.target.matches("[data-post]") && event.key === "Enter") event.preventDefault();
+  if (event.target.matches("#grid a")) moveInGrid(event);
+  if (event.key !== "/" || event.ctrlKey || event.metaKey || event.target.matches("input, textarea")) return;
   event.preventDefault();
   $("#find input")?.focus();
 });
@@ -203,13 +205,20 @@ function start() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
   if (token) {
     signIn(token);
-    history.replaceState(null, "", location.pathname + location.search);
+    history.replaceState(null, "", here());
   }
-  if (localStorage.getItem(TOKEN) || shownAddress) load();
-  else askForToken();
+  if (!isSignedIn()) leave();
+  else if (token || here() !== shownAddress || !$("form.entry")) load();
 }
 
+setInterval(() => {
+  if (!shownAddress || document.hidden || performance.now() - checkedAt < 1.5 * TOKEN_CHECK_MS) return;
+  ask("/session", { signal: AbortSignal.timeout(TOKEN_CHECK_MS) }).catch(() => {}); // a refusal is announced
+}, TOKEN_CHECK_MS);
+
 history.scrollRestoration = "manual";
+addEventListener("refused", () => shownAddress && (leave(), load()));
+addEventListener("storage", start); // another tab has signed in or out
 addEventListener("popstate", start);
 document.addEventListener("visibilitychange", () => document.hidden || start());
 start();

@@ -5,7 +5,8 @@ const keyOf = (node) => node.dataset?.key;
 
 export function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) return morphText(old, fresh);
-  if (old.isEqualNode(fresh)) return;
+  if (old.hasAttribute("data-own") || old.isEqualNode(fresh)) return; // a script keeps those up
+  if (old.matches("details")) fresh.open = old.open;
   for (const { name } of [...old.attributes]) {
     if (!fresh.hasAttribute(name)) old.removeAttribute(name);
   }
@@ -16,12 +17,7 @@ export function morph(old, fresh) {
 }
 
 function morphText(old, fresh) {
-  if (old.data === fresh.data) return;
-  if (fresh.data.startsWith(old.data)) {
-    old.appendData(fresh.data.slice(old.length)); // as for a growing log
-  } else if (getSelection().isCollapsed || !old.parentNode.matches("pre:focus")) {
-    old.data = fresh.data;
-  }
+  if (old.data !== fresh.data) old.data = fresh.data;
 }
 
 // A child with a key stays with that key. The others are paired in order, by their tag.

@@ -1,0 +1,1 @@
+"""The dashboard's pages. Each is whole HTML, which the browser fetches again to stay live."""
