@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without cached bytecode, every command that a test or a benchmark starts is compiled afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup test test-browser test-containers test-systemd test-clients test-platforms test-providers test-upgrade faults lint demo reference peers bench
+.PHONY: setup test test-browser test-containers test-systemd test-clients test-slurm test-platforms test-providers test-upgrade faults lint demo reference peers bench
 
 setup: .venv/ready
 
@@ -74,6 +74,11 @@ LARGE ?= .venv-clients/large
 test-clients: setup .venv-clients/ready $(LARGE)
 	CLIENTS_BIN=$(CURDIR)/.venv-clients/bin tests/peers/loopback-only.sh \
 		$(BIN)/pytest --numprocesses 2 -k '$(ONLY)' tests/clients
+
+# The cases of Slurm's commands, on a real Slurm. Needs root, a C compiler and Debian's slurm-wlm,
+# slurmdbd, munge, mariadb-server, libopenmpi-dev and libpmix-dev. ONLY= chooses among them.
+test-slurm: setup
+	AGAINST_SLURM=1 tests/peers/loopback-only.sh $(BIN)/pytest -k '$(ONLY)' tests/compat/slurm
 
 .venv-clients/ready: tests/clients/requirements.txt
 	$(PYTHON) -m venv .venv-clients

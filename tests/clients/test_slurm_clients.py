@@ -9,6 +9,10 @@ def test_client(check, client):
     check(f"check_{client}.py")
 
 
+def test_json_suits_slurms_schema(check):
+    check("check_json.py")
+
+
 @pytest.mark.timeout(660)
 def test_snakemake(check):
     check("check_snakemake.py")

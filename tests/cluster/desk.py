@@ -55,17 +55,17 @@ class Desk:
         assert not self.engine.resting
         invariants.check(self.cluster)
 
-    def reply(self, request):
+    def reply(self, request, user="root"):
         header = {"version": frames.VERSION, "seq": 1, "request": request}
         replies = []
         encoded = msgspec.json.encode(header)
-        if ticket := tickets.decode(Caller("root"), encoded, lambda text, _: replies.append(text)):
+        if ticket := tickets.decode(Caller(user), encoded, lambda text, _: replies.append(text)):
             self.engine.ask(ticket)
             self.turn()
         return msgspec.json.decode(replies[0])
 
-    def ask(self, request):
-        reply = self.reply(request)
+    def ask(self, request, user="root"):
+        reply = self.reply(request, user)
         assert "error" not in reply, reply
         return reply["result"]
 

@@ -57,7 +57,6 @@ def test_settings_are_carried_over_and_the_rest_are_listed():
         ("line 1", "ClusterName"),
         ("line 10", "AccountingStoragePass"),
         ("line 13", "Gres mps:100"),
-        ("line 13", "Weight"),
     ]
 
 
@@ -78,11 +77,11 @@ def test_an_untidy_file_gives_the_same(data):
 
 
 def test_included_files_are_read_and_missing_ones_listed(tmp_path):
-    (tmp_path / "lab.nodes").write_text("\nNodeName=n[1-3] Procs=2 Weight=9")
+    (tmp_path / "lab.nodes").write_text("\nNodeName=n[1-3] Procs=2 Weight=9 Port=7")
     os.mkfifo(tmp_path / "pipe")
     text = "ClusterName=Lab\ninclude %c.nodes\nInclude pipe\nInclude absent"
     policy, conversion = imported(text, tmp_path / "slurm.conf")
-    assert policy.nodes["n[1-3]"].simulated.cpus == 2
+    assert policy.nodes["n[1-3]"].simulated.cpus == 2 and policy.nodes["n[1-3]"].weight == 9
     places = [each.place for each in conversion.dropped]
     assert places == ["line 3", "line 4", "lab.nodes line 2", "line 1"]
     (tmp_path / "lab.nodes").write_text("Include lab.nodes")
@@ -167,7 +166,7 @@ def test_the_samples():
 def test_the_command_prints_a_file_that_a_live_cluster_obeys(site):
     (site.dir / "slurm.conf").write_text(SAMPLE)
     done = site.run("config", "import", "slurm.conf")
-    assert "Weight (line 13)" in done.stderr and "secret" not in done.stderr + done.stdout
+    assert "mps:100 (line 13)" in done.stderr and "secret" not in done.stderr + done.stdout
     site.configure(done.stdout)
     job = site.sh("true", require="features=ib", use="matlab=4").wait()
     assert (job.state, job.partition, list(job.nodes)) == ("completed", "short", ["n1"])

@@ -5,14 +5,19 @@ import email
 import email.policy
 import http.server
 import json
+import shutil
 import socket
 import socketserver
+import ssl
 import subprocess
 import threading
 
 import pytest
 
 import headway
+from headway.agent.supervisors import letters
+from headway.model.errors import Refused
+from headway.protocol.link import Letter
 from tests.harness import until
 
 
@@ -32,8 +37,18 @@ class MailServer(socketserver.StreamRequestHandler):
     def handle(self):
         self.wfile.write(b"220 ready\r\n")
         said = []
-        for line in self.rfile:
+        while line := self.rfile.readline():
             said.append(line.decode().strip().lower())
+            if said[-1].startswith("ehlo") and self.server.tls:
+                self.wfile.write(b"250-hello\r\n")
+                self.wfile.write(b"250 STARTTLS\r\n")
+                continue
+            if said[-1] == "starttls":
+                self.wfile.write(b"220 go on\r\n")
+                secured = self.server.tls.wrap_socket(self.connection, server_side=True)
+                self.rfile, self.wfile = secured.makefile("rb"), secured.makefile("wb", 0)
+                secured.close()  # which takes effect with its files'
+                continue
             if said[-1] == "data":
                 self.wfile.write(b"354 go on\r\n")
                 text = b"".join(iter(self.rfile.readline, b".\r\n"))
@@ -46,8 +61,9 @@ def parsed(text):
 
 
 @contextlib.contextmanager
-def serving(handler):
+def serving(handler, tls=None):
     with socketserver.TCPServer(("127.0.0.1", 0), handler) as server:
+        server.tls = tls
         server.got, server.at = [], f"127.0.0.1:{server.server_address[1]}"
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
@@ -119,6 +135,27 @@ def test_mail_goes_to_a_server(site):
         ((said, mail),) = until(lambda: server.got)
     assert {"mail from:<jobs@example.org>", "rcpt to:<ann@example.org>"} <= set(said)
     assert "(caf\xe9)" in mail["Subject"] and mail.get_content().split()[-1] == "last"
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+def test_starttls_sends_only_to_a_server_whose_certificate_is_right(tmp_path, monkeypatch):
+    """In this process, since a node's errand trusts only the system's authorities."""
+    key, certificate = tmp_path / "key", tmp_path / "certificate"
+    words = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=mail"
+    words += " -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*words.split(), "-keyout", key, "-out", certificate], check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    monkeypatch.setattr("signal.alarm", lambda seconds: None)
+    with serving(MailServer, tls) as server:
+        letter = Letter("ann@example.org", "news", "text", "{}", 0, smtp=server.at, starttls=True)
+        with pytest.raises(Refused, match="certificate verify failed"):
+            letters.deliver(letter, "ann")
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        letters.deliver(letter, "ann")
+    ((said, mail),) = server.got
+    assert mail["To"] == "ann@example.org"
+    assert said.index("starttls") < said.index("rcpt to:<ann@example.org>")
 
 
 def test_a_mail_server_that_says_nothing_holds_no_job_up(new_site):

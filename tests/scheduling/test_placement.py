@@ -23,6 +23,7 @@ def procs_of(job):
         ({"procs": 10}, [("n3", 8), ("n1", 2)]),
         ({"nodes": 2}, [("n2", 1), ("n1", 1)]),
         ({"nodes": 2, "procs": 5}, [("n1", 3), ("n2", 2)]),
+        ({"nodes": 2, "procs": 5, "spread": "fill-first"}, [("n1", 4), ("n2", 1)]),
         ({"nodes": 1, "max_nodes": 9, "cpus": 3}, [("n1", 1), ("n3", 1)]),
         ({"procs": 3, "include": ("n3", "n2")}, [("n3", 2), ("n2", 1)]),
         ({"procs": 3, "exclude": ("n1",)}, [("n3", 3)]),
@@ -306,3 +307,21 @@ JOB = Slice("a", 3, 6, 6 * GIB, ((1, 1000), (3, 1000))), Slice("b", 2, 4, 4 * GI
 def test_steps(asked, busy, expected):
     found = place_step(Shape(**asked), JOB, [tuple(busy)])
     assert found == (expected and tuple(expected))
+
+
+@pytest.mark.parametrize("selection", ["best-fit", "first-fit", "round-robin", "least-loaded"])
+def test_lighter_nodes_are_used_first(selection):
+    weights = "[nodes.n1]\nweight = 9\n[nodes.n3]\nweight = 0"
+    rig = Rig(policy(host_selection=selection, more=weights), nodes=(1, 2, 2))
+    assert [nodes_of(rig.run())[0] for _ in range(5)] == ["n3", "n3", "n2", "n2", "n1"]
+
+
+@BACKFILLS
+@pytest.mark.parametrize("order", ["fifo", "fair", "predictive"])
+def test_a_partition_s_priority_beats_a_job_s_own_and_its_user_s_share(order, backfill):
+    rig = Rig(policy(order, backfill, more="[partitions.urgent]\npriority = 1"), nodes=(1,))
+    rig.run(runs=10, user="bob")
+    usual = rig.submit(runs=10, user="ann", priority=100)
+    urgent = rig.submit(runs=10, user="bob", partition="urgent")
+    rig.advance(100)
+    assert (start_of(urgent), start_of(usual)) == (10, 20)

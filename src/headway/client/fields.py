@@ -19,6 +19,8 @@ def of_view(view: JobView, step: int = 0) -> fields.Fields:
         slices = view["record"]["attempts"][-1]["slices"]
         held = [(each["node"], each["procs"], each["cpus"]) for each in slices]
         found |= fields.of_allocation(held, held)
+        if (size := view["record"]["program"]["core_size"]) > 1:
+            found |= fields.of_cores(held, size)
         if parts := view["record"]["shape"]["parts"]:
             found |= fields.of_parts(held, [each["procs"] for each in parts])
     return found

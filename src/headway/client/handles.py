@@ -107,8 +107,8 @@ class Job:
     def cancel(self, reason: str = "") -> None:
         self._act("cancel", reason=reason)
 
-    def hold(self) -> None:
-        self._act("hold")
+    def hold(self, lock: bool = False) -> None:
+        self._act("hold", lock=lock or None)
 
     def release(self) -> None:
         self._act("release")
@@ -147,7 +147,10 @@ class Job:
     def signal(self, signal: int | str) -> None:
         self._act("signal", signal=options.signal(signal))
 
-    def update(self, **changes: Any) -> None:
+    def update(self, *, step: int | None = None, **changes: Any) -> None:
+        if step:
+            self._act("update", step=step, changes=job_options.changes(changes))
+            return
         if job_options.is_relative(changes.get("time")):
             from headway.client.triage import mending
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from headway.protocol.typed.drafts import Changes, Submission
 
-SPREADS = ("pack", "one-host", "fill", "round-robin")
+SPREADS = ("pack", "one-host", "fill", "round-robin", "fill-first")
 _OF_PARTS = [
     "cpus",
     "memory",
@@ -174,7 +174,10 @@ def _spread(job: Submission, spread: Any) -> None:
     if spread not in SPREADS:
         hint = did_you_mean(spread, SPREADS)
         raise Invalid(f"There is no spread {spread!r}.", hint, "bad-spread")
-    if spread != "pack" and ("nodes" in shape or "procs_per_node" in shape):
+    if spread == "fill-first":
+        if "nodes" not in shape or "procs_per_node" in shape:
+            raise Invalid("fill-first goes with nodes and procs.", code="bad-spread")
+    elif spread != "pack" and ("nodes" in shape or "procs_per_node" in shape):
         message = "spread chooses the nodes, so it cannot go with nodes or procs_per_node."
         raise Invalid(message, code="bad-spread")
     if spread == "one-host":

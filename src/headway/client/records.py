@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _JOB = {
     **dict.fromkeys(("command", "after", "labels", "attempts"), ()),
-    **{"held": False, "after_any": False, "stranded": False, "array": None},
+    **{"held": False, "locked": False, "after_any": False, "stranded": False, "array": None},
 }
 _SHAPE = {
     **dict.fromkeys(("needs", "require", "on", "include", "exclude", "alike", "parts"), ()),
@@ -26,12 +26,12 @@ _SHAPE = {
         "exclusive": False,
         "contiguous": False,
     },
-    "partition": "",
+    **{"partition": "", "spread": "pack"},
 }
 _PROGRAM = {
     **dict.fromkeys(("script", "input", "output", "error", "pack"), ""),
     **{"directory": "/", "runs": "per-process", "stop_signal": 15, "grace": 10.0, "limits": ()},
-    "binding": "threads",
+    **{"binding": "threads", "core_size": 1},
     **{"notify_to": (), "notify_on": ("end",)},
 }
 _RULES = {"rerun": True, "hold_on_exit": None}
@@ -40,7 +40,7 @@ _DEPENDENCY = {"job": 0, "index": None, "delay": 0.0}
 _ARRAY = {"cap": None, "dropped": ()}
 _ATTEMPT = {
     **dict.fromkeys(("ended_at", "outcome", "exit_code", "signal")),
-    **{"cpu_seconds": 0.0, "peak_memory": 0},
+    **{"cpu_seconds": 0.0, "peak_memory": 0, "stopped": False, "part_sizes": ()},
 }
 _SLICE = {"memory": 0, "gpus": ()}
 _OUTCOME = {"cause": "exit", "message": "", "stage": ""}

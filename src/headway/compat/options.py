@@ -9,7 +9,7 @@ from headway.model.text import printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
+    from collections.abc import Iterable, Mapping, Sequence
 
 HEADINGS = {
     "honoured": "Options",
@@ -54,6 +54,15 @@ def refused(names: str, takes: str, note: str) -> Option:
     return Option("refused", names, takes, note)
 
 
+def _brief(option: Option) -> str:
+    """As in `[-A name]`, `[--mem=size]` or `[--nice[=n]]`, with NULs for blanks."""
+    name, takes = option.names[0], option.takes.lower()
+    if len(name) > 2 or takes.startswith("["):
+        name = option.names[-1]
+        takes = f"[={takes[1:]}" if takes.startswith("[") else takes and f"={takes}"
+    return f"[{name}{' ' * (len(name) == 2 and bool(takes))}{takes}]".replace(" ", "\0")
+
+
 class Given:
     """The options that were given, by key and in order, and the operands. A flag's value is ""."""
 
@@ -92,12 +101,20 @@ class Table:
     """With `getopt`, options follow GNU's rules: `-ab`, `-n4`, `--name=x`, and `--na x` for short.
 
     Without, each is one whole word, such as `-hold_jid`, and its values are the words after it.
-    The option whose key is `help` prints the table and exits.
+    The option whose key is `help` prints the table and exits. There, `sections` gives headings
+    with the keys of their options, the last of them for all others, and `more` comes at the end.
     """
 
     def __init__(
-        self, command: str, usage: str, options: Sequence[Option], getopt: bool = True
+        self,
+        command: str,
+        usage: str,
+        options: Sequence[Option],
+        getopt: bool = True,
+        sections: Mapping[str, str] = {"Options": ""},
+        more: str = "",
     ) -> None:
+        self.sections, self.more = sections, more
         self.command = command
         self.usage = usage
         self.options = options
@@ -153,10 +170,9 @@ class Table:
     def synopsis(self) -> str:
         import textwrap
 
-        forms = (
-            f"[{self.spelling(option).replace(', ', '|')}]".replace(" ", "\0")
-            for option in self.options
-            if option.status == "honoured"
+        forms = sorted(
+            (_brief(option) for option in self.options if option.status == "honoured"),
+            key=lambda form: (form.startswith("[--"), form.lower()),
         )
         text = " ".join([f"Usage: {self.command}", *forms, self.usage.partition("] ")[2]])
         lines = textwrap.wrap(text, 100, subsequent_indent=" " * 7, break_on_hyphens=False)
@@ -166,10 +182,14 @@ class Table:
         import textwrap
 
         lines = [f"Usage: {self.command} {self.usage}"]
-        groups: dict[str, list[Option]] = {each: [] for each in HEADINGS.values()}
+        groups: dict[str, list[Option]] = {
+            each: [] for each in (*self.sections, *HEADINGS.values())
+        }
+        named = {key: heading for heading, keys in self.sections.items() for key in keys.split()}
+        named |= dict.fromkeys(("help", "version"), "Help options")
         for option in self.options:
-            is_help = option.key in ("help", "version")
-            heading = "Help options" if is_help else HEADINGS[option.status]
+            usual = named.get(option.key, list(self.sections)[-1])
+            heading = usual if option.status == "honoured" else HEADINGS[option.status]
             groups.setdefault(heading, []).append(option)
         for heading, options in groups.items():
             if options:
@@ -179,7 +199,7 @@ class Table:
                 lines += textwrap.wrap(
                     option.note, 100, initial_indent=start, subsequent_indent=" " * 36
                 )
-        return "\n".join(lines)
+        return "\n".join([*lines, "", self.more]).rstrip()
 
     def _check_spelling(self, word: str) -> None:
         """A word processor or a web page turns dashes and blanks into their look-alikes."""

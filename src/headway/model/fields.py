@@ -64,6 +64,12 @@ def of_allocation(own: Sequence[Held], of_the_job: Sequence[Held]) -> Fields:
     return fields
 
 
+def of_cores(of_the_job: Sequence[Held], size: int) -> Fields:
+    """For a job that uses one CPU of each `size` that it holds, as its first node sees them."""
+    used = [max(1, cpus // size) for _, _, cpus in of_the_job]
+    return {"job_cpus_by_node": _repeats(used), "step_cpus": used[0]}
+
+
 def in_parts(procs: Sequence[int], sizes: Sequence[int]) -> list[range]:
     """The places among a job's nodes of each part's. `procs` is by node, and `sizes` by part."""
     found, end = [], 0

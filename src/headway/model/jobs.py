@@ -70,7 +70,8 @@ class Shape(Value, frozen=True, cache_hash=True):
     max_nodes: int | None = None  # with `nodes`, a range; `procs` grows to one for each node
     procs_per_node: int | None = None  # exactly this many on each node
     # Without a node count: the fewest nodes, each host filled in turn, or one per host per lap.
-    spread: Literal["pack", "fill", "round-robin"] = "pack"
+    # With one, `fill-first` gives the first nodes all that fit, and leaves one for each other.
+    spread: Literal["pack", "fill", "round-robin", "fill-first"] = "pack"
     exclusive: bool = False
     require: tuple[str, ...] = ()  # such as "mem_free>=4G"
     on: tuple[str, ...] = ()  # only among these nodes
@@ -224,6 +225,7 @@ class Program(Value, frozen=True, cache_hash=True):
     pack: str = ""  # a directory of files that hold many jobs' output, in place of `output`
     image: str = ""  # of the container that each process runs in
     mounts: tuple[tuple[str, str, bool], ...] = ()  # outside, inside, and whether it is read-only
+    core_size: int = 1  # with `cores`, the CPUs that were booked for each that it uses
     items: str = ""  # of a sweep: the digest of a manifest, as in `headway.model.sweeps.items`
 
 
@@ -350,6 +352,8 @@ class Attempt(Run):
     charged: tuple[int, ...] = ()  # to its project, once it has ended; as in `Spending`
     gpu_use: float | None = None  # how busy its cards were, from 0 to 1, if that was measured
     starts: dict[str, tuple[int, ...]] | None = None  # by node: where it begins in each of `logs`
+    stopped: bool = False  # by SIGSTOP. Unlike a suspended one, it keeps its CPUs and its clock
+    part_sizes: tuple[int, ...] = ()  # the processes left in each part, once it has given one up
 
 
 class Step(Run, kw_only=True):
@@ -415,6 +419,7 @@ class Job(Record):
     # If it can bend, its shape as asked in each partition. While it waits, `shape` is the first.
     choices: tuple[Shape, ...] = ()
     note: str = ""  # from the site's submit rule
+    locked: bool = False  # only an operator can release it
 
     @property
     def real_id(self) -> int:

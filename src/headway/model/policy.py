@@ -151,8 +151,11 @@ class PartitionConfig(Section, frozen=True):
     min_nodes: int = 0
     max_nodes: int | None = None
     hidden: bool = False  # from other schedulers' listings, unless those ask for all
+    priority: int = 0  # added to that of a job's service class
 
     def __post_init__(self) -> None:
+        if abs(self.priority) > 2**32:
+            raise ValueError(f"priority must be within {2**32:,} of 0, not {self.priority}")
         _at_least(1, default_cpus_per_gpu=self.default_cpus_per_gpu, max_nodes=self.max_nodes)
         _at_least(0, min_nodes=self.min_nodes)
 
@@ -197,8 +200,10 @@ class NodeConfig(Section, frozen=True):
     thresholds: dict[str, Scalar] = {}
     sensors: tuple[str, ...] = ()  # programs that report load values
     simulated: SimulatedSize | None = None
+    weight: int | None = None  # lighter nodes are used first; by default 1
 
     def __post_init__(self) -> None:
+        _at_least(0, weight=self.weight)
         _at_least(0, **{f"scaling.{name}": factor for name, factor in self.scaling.items()})
 
 

@@ -216,7 +216,7 @@ class Cancel(Action, frozen=True, tag="cancel"):
 
 
 class Hold(Action, frozen=True, tag="hold"):
-    pass
+    lock: bool | None = None  # whether only an operator can release them; by default as it was
 
 
 class Release(Action, frozen=True, tag="release"):
@@ -248,6 +248,7 @@ class SendSignal(Action, frozen=True, tag="signal"):
 
 class Update(Action, frozen=True, tag="update"):
     changes: Changes
+    step: Id | None = None  # of which only the time limit can change
 
 
 class Tell(Request, frozen=True, tag="tell"):

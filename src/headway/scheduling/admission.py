@@ -326,6 +326,7 @@ def _why_not(state: SchedulerState, request: CompiledRequest, hosts: list[Host])
                     f"{where} has {spelt(name, most)}.",
                     "Ask for less, spread it over more processes and nodes, "
                     "or choose another partition.",
+                    f"node {name}",
                 )
         asked = " and ".join(
             spelt(state.catalog.resources[index], amount)

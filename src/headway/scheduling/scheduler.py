@@ -456,6 +456,9 @@ class Scheduler:
     def attributes(self, name: str, now: float) -> dict[str, Scalar]:
         return views.attributes(self._state, name)
 
+    def weight(self, name: str) -> int:
+        return self._state.catalog.settings(name).weight
+
     def scaling(self, name: str, attribute: str) -> float:
         return views.scaling(self._state, name, attribute)
 

@@ -12,6 +12,7 @@ from headway.scheduling.order.predictor import Predictor
 from headway.scheduling.placement import locality
 from headway.scheduling.placement.placer import Placer
 from headway.scheduling.placement.registry import HOST_SELECTIONS
+from headway.scheduling.placement.weighted import Weighted
 from headway.scheduling.queues.parking import Parking
 from headway.scheduling.queues.pending import PendingJobs
 from headway.scheduling.queues.queue import JobClass, Queue
@@ -44,7 +45,10 @@ class SchedulerState:
         self.predictor = predictor
         selection = HOST_SELECTIONS.find(policy.scheduler.host_selection)
         self.inventory = Inventory(policy, self.catalog, now, selection.uses_load)
-        self.placer = Placer(self.inventory, selection(self.inventory))
+        chosen = selection(self.inventory)
+        self.placer = Placer(
+            self.inventory, Weighted(chosen) if self.catalog.weights[1:] else chosen
+        )
         self.timeline = Timeline(self.inventory, reservations)
         self.tree = QueueTree(policy, self.catalog.resources, now, order, budgets)
         self.pending = PendingJobs(policy, self.inventory, self.tree, predictor)

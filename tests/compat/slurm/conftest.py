@@ -1,7 +1,6 @@
 """Black-box cases for Slurm's commands, on idle nodes n1 and n2 of 4 CPUs and 8000 MB.
 
-With AGAINST_SLURM=1 they drive the commands on PATH instead, such as those of
-tests/peers/slurm-loopback.sh (with MEM_MB=8000). Cases that ask for `site` are then skipped.
+`make test-slurm` runs them on a real Slurm instead. Cases that ask for `site` are then skipped.
 """
 
 import os
@@ -11,6 +10,8 @@ import time
 from pathlib import Path
 
 import pytest
+
+from tests.compat.slurm import real
 
 PATIENCE = 60  # seconds; only a failing case waits this long
 FINAL_STATES = {"COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL", "OUT_OF_MEMORY"}
@@ -35,11 +36,7 @@ class Cluster:
     def __init__(self, directory):
         self.dir = Path(directory).resolve()
         self.submitted = []
-        self.env = {
-            name: value
-            for name, value in os.environ.items()
-            if name == "SLURM_CONF" or not name.startswith(OPTION_PREFIXES)
-        }
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith(OPTION_PREFIXES)}
         self.env["PWD"] = str(self.dir)
 
     def run(self, *argv, env=None, stdin=""):
@@ -159,14 +156,26 @@ class Cluster:
         assert seen == expected
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"site", "own_site", "new_site"} & set(item.fixturenames) and real.IN_USE:
+            item.add_marker(real.only_headway)
+
+
+@pytest.fixture(scope="session")
+def _real_slurm():
+    with real.slurm(2, 16800) as variables:
+        yield variables
+
+
 @pytest.fixture
 def cluster(request, tmp_path):
     """A Cluster in an empty directory; its jobs are cancelled after the case."""
-    if "AGAINST_SLURM" not in os.environ:
+    if not real.IN_USE:
         request.getfixturevalue("on_path")
-    elif "site" in request.fixturenames:
-        pytest.skip("needs Headway")
     handle = Cluster(tmp_path)
+    if real.IN_USE:
+        handle.env |= request.getfixturevalue("_real_slurm")
     yield handle
     if handle.submitted:
         handle.run("scancel", *handle.submitted)

@@ -1,34 +1,67 @@
-"""Cases that change partitions and nodes, on a cluster of their own."""
+"""Cases that change partitions and nodes, or need a site's own settings, on a cluster for them.
+
+It has three nodes with two GPUs each. The last has two sockets of one core with two threads. Its
+mail program, prolog and epilog leave what they were given in `traces`.
+"""
 
 import contextlib
+import grp
 import os
+import sys
+from pathlib import Path
 
 import pytest
 
+from tests.compat.slurm import real
 from tests.compat.slurm.conftest import Cluster
 from tests.harness import Site, kill
 
-HOOK = """
-[hooks]
-prolog = "{0}/prolog"
-epilog = "{0}/epilog"
+WHERE = ("printenv", "SLURMD_NODENAME")
+PROGRAMS = {
+    "mail": '{ echo "$*"; cat; } >new.$$ && mv new.$$ mail.$$',
+    "prolog": "env >new.$$ && mv new.$$ prolog.$SLURM_JOB_ID",
+    "epilog": "env >new.$$ && mv new.$$ epilog.$SLURM_JOB_ID",
+}
+CONFIG = """
+hooks = {{ prolog = "{0}/prolog", epilog = "{0}/epilog" }}
+notify.sendmail = "{0}/mail"
+nodes.n3.attributes = {{ sockets = 2, cores_per_socket = 1, threads_per_core = 2 }}
 """
+SLURM_CONF = "Prolog={0}/prolog\nEpilog={0}/epilog\nMailProg={0}/mail\nEnforcePartLimits=ALL\n"
 
 
 @pytest.fixture(scope="module")
-def own_site(tmp_path_factory):
+def traces(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("traces")
+    for name, text in PROGRAMS.items():
+        (directory / name).write_text(f"#!/bin/sh\nPATH=/usr/bin:/bin; cd {directory}; {text}\n")
+        (directory / name).chmod(0o755)
+    return directory
+
+
+@pytest.fixture(scope="module")
+def own_site(tmp_path_factory, traces):
     with contextlib.closing(Site(tmp_path_factory.mktemp("changed"))) as site:
-        yield site.up("--nodes", 3, "--cpus", 4, "--memory", "8000M")
+        sizes = "--nodes", 3, "--cpus", 4, "--memory", "8000M", "--gpus", 2
+        yield site.up(*sizes, config=CONFIG.format(traces))
+
+
+@pytest.fixture(scope="module")
+def own_slurm(traces):
+    last = "Sockets=2 CoresPerSocket=1 ThreadsPerCore=2"
+    settings = {"GPUS": "2", "TMP_MB": "900", "LAST_NODE": last}
+    with real.slurm(3, 16900, SLURM_CONF.format(traces), **settings) as variables:
+        yield variables
 
 
 @pytest.fixture
 def cluster(request, tmp_path):
     handle = Cluster(tmp_path)
-    if "AGAINST_SLURM" not in os.environ:
+    if real.IN_USE:
+        handle.env |= request.getfixturevalue("own_slurm")
+    else:
         site = request.getfixturevalue("own_site")
         handle.env = site.env | {"PATH": f"{site.home.path}/bin:{site.env['PATH']}"}
-    elif "own_site" in request.fixturenames:
-        pytest.skip("needs Headway")
     yield handle
     if handle.submitted:
         handle.run("scancel", *handle.submitted)
@@ -65,8 +98,15 @@ def test_a_constraint_counts_nodes(cluster):
     assert cluster.lines("srun", "-w", "n2", "-C", "[slow|fast]", *where) == ["n2"]
 
 
+def test_tmp_needs_a_node_with_so_much_disk(cluster):
+    size = int(cluster.out("sinfo", "-h", "-n", "n1", "-o", "%d"))
+    said = cluster.rejected(f"--tmp={size + 1}", "--wrap", "true")
+    assert "Temporary disk specification can not be satisfied" in said
+    script = "squeue -h -j $SLURM_JOB_ID -o %d"
+    assert cluster.output_of("--tmp=100", "--wrap", script) == ["100M"]
+
+
 def test_tmp_books_disk_space(own_site, cluster):
-    assert cluster.rejected("--tmp=1000T", "--wrap", "true")
     size = int(cluster.out("sinfo", "-h", "-n", "n1", "-o", "%d"))
     most = ["-w", "n1", f"--tmp={size * 2 // 3}"]
     first, second = cluster.running(*most), cluster.submit(*most, "--wrap", "true")
@@ -75,7 +115,7 @@ def test_tmp_books_disk_space(own_site, cluster):
     assert cluster.account(f"{first},{second}", "State", "-X", rows=2) == 2 * ["COMPLETED"]
 
 
-def test_contiguous_nodes_have_no_gap(own_site, cluster):
+def test_contiguous_nodes_have_no_gap(cluster):
     cluster.running("-w", "n2", "--exclusive")
     job = cluster.submit("-N2", "--contiguous", "--wrap", "true")
     assert sorted(cluster.lines("srun", "-N2", "-t1", "printenv", "SLURMD_NODENAME")) == [
@@ -87,20 +127,107 @@ def test_contiguous_nodes_have_no_gap(own_site, cluster):
     assert cluster.account(job, "NodeList", "-X") in (["n[1-2]"], ["n[2-3]"])
 
 
-def test_hooks_get_the_variables_of_a_prolog_and_an_epilog(own_site, cluster):
-    for name in ("prolog", "epilog"):
-        cluster.script(
-            f"env >{cluster.dir}/{name}.new; mv {cluster.dir}/{name}.{{new,env}}", name=name
-        )
-        (cluster.dir / name).chmod(0o755)
-    own_site.configure(HOOK.format(cluster.dir))
-    job = cluster.finish("-w", "n2", "-J", "hooked", "--wrap", "exit 3")
-    cluster.until(lambda: cluster.exists("epilog.env"))
-    own_site.configure("")
-    both = {f"SLURM_JOB_ID={job}", "SLURMD_NODENAME=n2", f"SLURM_JOB_UID={os.getuid()}"}
-    both |= {"SLURM_JOB_PARTITION=main", f"SLURM_JOB_WORK_DIR={cluster.dir}"}
-    assert both | {"SLURM_SCRIPT_CONTEXT=prolog_slurmd"} <= set(cluster.read("prolog.env").split())
-    assert both | {"SLURM_JOB_EXIT_CODE2=3:0"} <= set(cluster.read("epilog.env").split())
+def test_hooks_get_the_variables_of_a_prolog_and_an_epilog(cluster, traces):
+    job = cluster.finish("-w", "n2", "--gres=gpu:1", "--wrap", "exit 3")
+    cluster.until((traces / f"epilog.{job}").exists)
+    both = {f"SLURM_JOB_ID={job}", f"SLURM_JOBID={job}", "SLURMD_NODENAME=n2", "SLURM_NODELIST=n2"}
+    both |= {f"SLURM_JOB_UID={os.getuid()}", f"SLURM_JOB_GID={os.getgid()}", "SLURM_JOB_GPUS=0"}
+    both |= {f"SLURM_JOB_USER={cluster.out('id', '-un').strip()}", "CUDA_VISIBLE_DEVICES=0"}
+    both |= {f"SLURM_JOB_WORK_DIR={cluster.dir}"}
+    prolog, epilog = (
+        set((traces / f"{n}.{job}").read_text().split()) for n in ("prolog", "epilog")
+    )
+    assert both | {"SLURM_SCRIPT_CONTEXT=prolog_slurmd", "SLURM_JOB_PARTITION=main"} <= prolog
+    assert both | {"SLURM_SCRIPT_CONTEXT=epilog_slurmd"} <= epilog
+    assert real.IN_USE or "SLURM_JOB_EXIT_CODE2=3:0" in epilog  # which later releases have too
+
+
+def test_mail_goes_out_for_the_chosen_events_and_once_for_an_array(cluster, traces):
+    def mails(address):
+        texts = (path.read_text() for path in traces.glob("mail.*"))
+        return [text for text in texts if text.partition("\n")[0].endswith(f" {address}")]
+
+    def submit(name, events, *options):
+        return cluster.submit(f"--mail-user={name}@example.org", f"--mail-type={events}", *options)
+
+    quiet = submit("quiet", "FAIL", "--wrap", "true")
+    array = submit("array", "END", "-a", "1-3", "--wrap", "true")
+    cluster.wait(quiet, array)
+    failed = submit("failed", "BEGIN,FAIL", "-J", "broken", "--wrap", "exit 3")
+    cluster.eventually(lambda: len(mails("failed@example.org")), 2)
+    assert all(failed in text and "broken" in text for text in mails("failed@example.org"))
+    cluster.eventually(lambda: len(mails("array@example.org")), 1)
+    assert mails("quiet@example.org") == []
+
+
+def test_sockets_cores_and_threads_choose_nodes_and_count_cpus(cluster):
+    assert cluster.out("sinfo", "-h", "-n", "n3", "-o", "%z %c") == "2:1:2 4\n"
+    told = "echo $SLURM_JOB_CPUS_PER_NODE $(squeue -h -j $SLURM_JOB_ID -o %C)"
+    assert cluster.lines("srun", "--sockets-per-node=2", *WHERE) == ["n3"]
+    for option, usable_and_booked in (
+        ("--hint=multithread", "2 2"),
+        ("--hint=nomultithread", "2 4"),
+        ("--threads-per-core=1", "2 4"),
+        ("--ntasks-per-core=1", "4 4"),
+    ):
+        words = "-w", "n3", "-n2", option
+        assert cluster.lines("salloc", *words, "sh", "-c", told) == [usable_and_booked], option
+    script = "--wrap", "echo $SLURM_CPUS_ON_NODE"
+    assert cluster.output_of("-w", "n3", "-c2", "--hint=nomultithread", *script) == ["2"]
+    spread = cluster.lines("srun", "-w", "n1,n2", "-n4", "--ntasks-per-socket=2", *WHERE)
+    assert sorted(spread) == ["n1", "n1", "n2", "n2"]
+    assert cluster.rejected("--sockets-per-node=3", "--wrap", "true")
+
+
+def test_tasks_see_the_gpus_that_they_are_bound_to(cluster):
+    def seen(*options):
+        words = "srun", "-l", "-w", "n1", "-n2", *options, "printenv", "CUDA_VISIBLE_DEVICES"
+        return sorted(cluster.lines(*words))
+
+    assert seen("--gres=gpu:2") == ["0: 0,1", "1: 0,1"]
+    assert seen("--gpus-per-task=1") == ["0: 0", "1: 1"]
+    assert seen("--gres=gpu:2", "--gpu-bind=map_gpu:1,0") == ["0: 1", "1: 0"]
+
+
+@pytest.mark.skipif(not real.IN_USE, reason="`make test-clients` runs this check on Headway")
+def test_srun_starts_open_mpi_through_pmix(cluster):
+    check = Path(__file__).parents[2] / "clients/checks/check_mpi.py"
+    words = sys.executable, check, "mpicc.openmpi", "srun"
+    assert cluster.lines(*words, env={"SLURM_MPI_TYPE": "pmix"})[-1] == "ok"
+
+
+def test_the_lightest_node_is_used_first(cluster):
+    cluster.out("scontrol", "update", "NodeName=n1,n3", "Weight=5")
+    try:
+        assert cluster.lines("sinfo", "-hN", "-p", "main", "-o", "%w") == ["5", "1", "5"]
+        assert cluster.lines("srun", *WHERE) == ["n2"]
+    finally:
+        cluster.out("scontrol", "update", "NodeName=n1,n3", "Weight=1")
+
+
+def test_a_partition_of_a_higher_tier_goes_first(cluster):
+    cluster.out("scontrol", "create", "PartitionName=urgent", "Nodes=n1", "PriorityTier=5")
+    assert "PriorityTier=5" in cluster.out("scontrol", "show", "partition", "urgent").split()
+    whole, note = ("-w", "n1", "--exclusive"), "echo $SLURM_JOB_PARTITION >>order"
+    cluster.running(*whole)
+    waiting = [cluster.submit(*whole, "-p", name, "--wrap", note) for name in ("main", "urgent")]
+    cluster.open_gate()
+    cluster.wait(*waiting)
+    cluster.out("scontrol", "delete", "PartitionName=urgent")
+    assert cluster.read("order").split() == ["urgent", "main"]
+
+
+def test_a_partition_admits_only_its_groups(own_site, cluster):
+    """Slurm admits root whatever the groups, and these cases run as root there."""
+    own = grp.getgrgid(os.getgid()).gr_name
+    other = next(
+        each.gr_name for each in grp.getgrall() if each.gr_gid not in (*os.getgroups(), os.getgid())
+    )
+    cluster.out("scontrol", "create", "PartitionName=few", "Nodes=ALL", f"AllowGroups={other}")
+    assert "group not permitted" in cluster.rejected("-p", "few", "--wrap", "true")
+    cluster.out("scontrol", "update", "PartitionName=few", f"AllowGroups={other},{own}")
+    assert cluster.lines("srun", "-p", "few", "printenv", "SLURM_JOB_PARTITION") == ["few"]
+    cluster.out("scontrol", "delete", "PartitionName=few")
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="only root can give a job its own hosts file")
@@ -132,17 +259,33 @@ def test_changes_last_over_a_restart(own_site, cluster):
     assert {"MaxNodes=1", "Nodes=n2"} <= set(before[0].split()) and before[1] == [second, first]
 
 
-def test_a_partition_admits_only_its_accounts_and_sreport_adds_up(own_site, cluster):
+def test_a_partition_admits_only_its_accounts_and_sreport_adds_up(cluster):
     user = cluster.out("id", "-un").strip()
+    hours = [cluster.out("date", "-d", f"{n} hour", "+%FT%H:00").strip() for n in (0, 2)]
     cluster.out("sacctmgr", "-i", "add", "account", "physics,art")
     cluster.out("sacctmgr", "-i", "add", "user", user, "account=physics,art")
     cluster.out("scontrol", "create", "PartitionName=own", "Nodes=ALL", "AllowAccounts=physics")
     assert "Invalid account" in cluster.rejected("-p", "own", "-A", "art", "--wrap", "true")
-    job = cluster.finish("-p", "own", "-A", "physics", "-N3", "--exclusive", "--wrap", "sleep 0.2")
+    job = cluster.finish(
+        "-p",
+        "own",
+        "-A",
+        "physics",
+        "-N3",
+        "--exclusive",
+        "--wrap",
+        "sleep 1" if real.IN_USE else "sleep 0.2",
+    )
     assert cluster.account(job, "Account,AllocCPUs", "-X") == ["physics|12"]
     words = ["-nP", "-t", "seconds", "cluster", "AccountUtilizationByUser", "accounts=physics,art"]
-    words += ["start=now-1days", "end=now+1days", "format=Account,Login,Used"]
-    whole, own = (line.split("|") for line in cluster.lines("sreport", *words))
+    words += [f"start={hours[0]}", f"end={hours[1]}", "format=Account,Login,Used"]
+
+    def report():
+        if real.IN_USE:  # which by itself adds an hour up only once that is over
+            cluster.out("sacctmgr", "-i", "rollup", *hours)
+        return cluster.lines("sreport", *words)
+
+    whole, own = (line.split("|") for line in cluster.until(report))
     assert (whole[:2], own[:2]) == (["physics", ""], ["physics", user])
     assert int(whole[2]) == int(own[2]) >= 2
 

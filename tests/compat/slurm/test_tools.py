@@ -65,10 +65,23 @@ def test_accounting_has_cpu_times_and_the_submit_line(cluster):
     assert user > 0 and total == pytest.approx(user + system, abs=0.01)
 
 
-def test_seff_and_the_disk_fields(site, cluster):
+def test_the_disk_fields_count_what_was_written(cluster):
+    job = cluster.running(before="printf %8388608s >file")
+
+    def written(*words):
+        text = cluster.out(*words, "-nP", "-j", f"{job}.batch", "-o", "MaxDiskWrite").strip()
+        units = {"K": 2**10, "M": 2**20}
+        return int(float(text.rstrip("KM") or 0) * units.get(text[-1:], 1)) // 2**20
+
+    cluster.eventually(lambda: written("sstat"), 8)
+    cluster.open_gate()
+    cluster.wait(job)
+    cluster.eventually(lambda: written("sacct"), 8)
+    assert cluster.account(job, "MaxDiskWriteNode,MaxDiskWriteTask", rows=2)[1] == "n1|0"
+
+
+def test_seff(site, cluster):
     job = cluster.finish("-c2", "--mem=100M", cluster.script(BUSY, "exit 3"))
-    written = cluster.account(job, "MaxDiskWrite", rows=2)[1]
-    assert 8 <= float(written.removesuffix("M")) < 9
     report = dict(line.split(": ", 1) for line in cluster.lines("seff", job))
     assert (report["State"], report["Cores per node"]) == ("FAILED (exit code 3)", "2")
     assert re.fullmatch(r"[\d.]+% of 100.00 MB.*", report["Memory Efficiency"])
@@ -115,6 +128,15 @@ def test_a_reservation_is_made_changed_used_and_deleted(cluster):
     finally:
         cluster.until(lambda: not cluster.run("scontrol", "delete", "Reservation=class").returncode)
     assert cluster.out("scontrol", "show", "reservation") == "No reservations in the system\n"
+
+
+def test_json_has_the_keys_that_all_releases_share(cluster):
+    job = cluster.running("-J", "shown", "--comment=a b")
+    listed = json.loads(cluster.out("squeue", "--json"))
+    (shown,) = (each for each in listed["jobs"] if each["job_id"] == int(job))
+    keys = "name", "nodes", "partition", "comment", "current_working_directory", "user_id"
+    assert [shown[k] for k in keys] == ["shown", "n1", "main", "a b", str(cluster.dir), os.getuid()]
+    assert listed["errors"] == [] and "plugin" in listed["meta"]
 
 
 def test_json_has_the_shape_of_slurm_s(site, cluster):

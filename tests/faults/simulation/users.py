@@ -194,6 +194,7 @@ class Users:
         if self._count % 5 == 0:
             rest = Shape(cpus=1, nodes=count - 1, procs=count - 1)
             self._submit(runs=runs, parts=(Shape(cpus=2), rest), **limit)
+            self._time.after(2, self._shrink, 1)
             return
         self._submit(runs=runs, nodes=count, procs=count, contiguous=self._count % 5 == 2, **limit)
         for delay in (1, 3, 6) if runs != "per-process" and self._count % 3 else ():
@@ -231,13 +232,17 @@ class Users:
             self.ask(
                 r.StartStep(job.label, "step", command, shape, Program(), patience=2), job.user
             )
+            if self._count % 2:
+                change = r.Update(r.Selector((job.label,)), r.Changes(time=1), step=1)
+                self._time.after(0.5, self.ask, change)
 
     def _cancel(self):
         self.ask(r.Cancel(self._select()))
 
     def _hold_or_release(self):
         if self._rng.random() < 0.6:
-            self.ask(r.Hold(self._select(lambda job: job.state is State.PENDING)))
+            select = self._select(lambda job: job.state is State.PENDING)
+            self.ask(r.Hold(select, lock=self._count % 3 == 0 or None))
         else:
             self.ask(r.Release(self._select(lambda job: job.held)))
 

@@ -13,7 +13,15 @@ from headway.agent.messages import Setup, Work, ordinal
 from headway.agent.supervisor.accounts import Account
 from headway.agent.supervisor.failure import LaunchFailure
 from headway.model import templates
-from headway.model.fields import Fields, of_allocation, of_job, of_parts, of_terms, ranks_on
+from headway.model.fields import (
+    Fields,
+    of_allocation,
+    of_cores,
+    of_job,
+    of_parts,
+    of_terms,
+    ranks_on,
+)
 from headway.model.jobs import ALL_CPUS, Allocation, Slice, Templates
 from headway.model.sweeps import items
 from headway.model.text import restored
@@ -174,6 +182,10 @@ class Context:
             if not launch.item:
                 raise LaunchFailure("The task's item is no longer stored.")
             self.fields |= items.fields(launch.item)
+        if program.core_size > 1 and program.runs == "once":
+            self.fields |= of_cores(
+                [(s.node, s.procs, s.cpus) for s in job_slices], program.core_size
+            )
         if launch.part_sizes:
             self.fields |= of_parts(
                 [(s.node, s.procs, s.cpus) for s in job_slices], launch.part_sizes

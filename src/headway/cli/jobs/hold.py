@@ -12,11 +12,12 @@ if TYPE_CHECKING:
 
 
 @click.command()
+@click.option("--lock", is_flag=True, help="So that only an operator can release them.")
 @all_option
 @filters()
-def hold(select: Selector, everything: bool) -> None:
+def hold(select: Selector, everything: bool, lock: bool) -> None:
     """Keep waiting jobs from starting."""
-    act("hold", "Held", select, everything)
+    act("hold", "Held", select, everything, lock=lock or None)
 
 
 @click.command()

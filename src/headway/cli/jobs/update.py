@@ -20,9 +20,10 @@ if TYPE_CHECKING:
 
 @click.command()
 @flags(job_options.OF_UPDATES)
+@click.option("--step", type=click.IntRange(1), help="Give this step the --time, and not its job.")
 @all_option
 @filters(prefix="with-")
-def update(select: Selector, everything: bool, **changes: Any) -> None:
+def update(select: Selector, everything: bool, step: int | None, **changes: Any) -> None:
     """Change jobs that have not ended.
 
     Of a running job, only the time limit, queue, priority, name and comment can change;
@@ -30,8 +31,9 @@ def update(select: Selector, everything: bool, **changes: Any) -> None:
     """
     if all(value is None for value in changes.values()):
         raise click.UsageError("Say what to change, as in: headway update 12 --time 2h")
-    if not (job_options.is_relative(changes["time"]) and (select or everything)):
-        act("update", "Updated", select, everything, changes=job_options.changes(changes))
+    if step or not (job_options.is_relative(changes["time"]) and (select or everything)):
+        asked = job_options.changes(changes)
+        act("update", "Updated", select, everything, step=step, changes=asked)
         return
     select["mine"] = "ids" not in select and "users" not in select
     by_limit: dict[float, list[str]] = {}

@@ -1,11 +1,15 @@
 """What users do to their jobs. An action on an array reaches those of its tasks that it suits."""
 
-from headway.cluster.jobs import arrays, attempts, queueing, signals
+from signal import SIGCONT, SIGSTOP
+
+from msgspec.structs import replace
+
+from headway.cluster.jobs import arrays, attempts, queueing, runs, signals
 from headway.cluster.state import Cluster, part_of
 from headway.model import indices
 from headway.model.errors import NotFound, Refused, Unreachable
 from headway.model.indices import Indices
-from headway.model.jobs import LIVE, STARTED, Job, Outcome, Run, State, Target
+from headway.model.jobs import LIVE, STARTED, Attempt, Job, Outcome, State, Step, Target
 from headway.protocol.link import Tell
 
 _MOST_TOLD = 100
@@ -52,13 +56,18 @@ def cancel_tasks(
     return count
 
 
-def set_held(cluster: Cluster, job: Job, held: bool) -> None:
+def is_locked(cluster: Cluster, job: Job) -> bool:
+    return job.locked or bool(job.array and any(task.locked for task in tasks_of(cluster, job)))
+
+
+def set_held(cluster: Cluster, job: Job, held: bool, lock: bool | None = None) -> None:
     if held and job.array is None and job.state in STARTED and not job.attempts[-1].outcome:
         hint = "To stop it and run it again later, use `headway requeue --hold`."
         raise Refused(f"Job {job.label} is already running.", hint, "already-running")
     for each in (job, *tasks_of(cluster, job)) if job.array else (job,):
         if each is job or not held or each.state is State.PENDING:
             each.held, each.fault = held, each.fault if held else ""
+            each.locked = held and (each.locked if lock is None else lock)
             queueing.refresh(cluster, each)
 
 
@@ -76,7 +85,7 @@ def _running(cluster: Cluster, job: Job) -> list[Job]:
     return [task for task in tasks_of(cluster, job) if task.state in STARTED]
 
 
-def find_step(cluster: Cluster, job: Job, number: int) -> Run:
+def find_step(cluster: Cluster, job: Job, number: int) -> Step:
     if step := cluster.steps.get(job.id, {}).get(number):
         return step
     raise NotFound(f"Job {job.label} has no such step running.", code="unknown-step")
@@ -96,7 +105,17 @@ def signal(cluster: Cluster, job: Job, number: int, target: Target, step: int | 
                 f"Job {each.label} runs on {silent}, which is unreachable.", code="node-unreachable"
             )
     for each, run in reached:
+        if isinstance(run, Attempt) and target == "all" and number in (SIGSTOP, SIGCONT):
+            run.stopped = number == SIGSTOP
         signals.send(cluster, each, run, number, target)
+
+
+def retime_step(cluster: Cluster, job: Job, number: int, time: float | None) -> None:
+    """It still ends with its job, so this needs no operator."""
+    step = find_step(cluster, job, number)
+    step.shape = replace(step.shape, time=time)
+    cluster.run_changed(job, step)
+    runs.retime(cluster, job)
 
 
 def comment(cluster: Cluster, job: Job, rank: int, text: str) -> None:

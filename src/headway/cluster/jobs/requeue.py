@@ -189,7 +189,7 @@ def _take_request(cluster: Cluster, job: Job, mended: Job) -> None:
 
 
 def _set_terms(cluster: Cluster, job: Job, terms: Terms) -> None:
-    job.held = terms.hold
+    job.held = terms.hold or job.locked
     if terms.delay:
         job.begin = cluster.now + terms.delay
 

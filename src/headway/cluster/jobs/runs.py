@@ -57,6 +57,7 @@ def end_suspension(cluster: Cluster, job: Job, at: float) -> None:
     attempt = job.attempts[-1]
     assert attempt.suspension is not None
     seconds, attempt.suspension = max(0.0, at - attempt.suspension.since), None
+    attempt.stopped = False
     del cluster.suspended[job.id]
     for run in (attempt, *cluster.steps.get(job.id, {}).values()):
         run.paused += seconds
@@ -88,11 +89,15 @@ def launch_of(cluster: Cluster, job: Job, attempt: Attempt) -> Launch:
         service_class=job.shape.service_class,
         runtime=_runtime(cluster) if job.program.image else None,
         comment=job.comment,
-        part_sizes=tuple(each.procs for each in job.shape.parts) if job.shape.parts else (),
+        part_sizes=part_sizes(job, attempt) if job.shape.parts else (),
         unique=next((each.unique for each in job.attempts if each.logs), None)
         if ordinal > 1
         else None,
     )
+
+
+def part_sizes(job: Job, attempt: Attempt) -> tuple[int, ...]:
+    return attempt.part_sizes or tuple(each.procs for each in job.shape.parts)
 
 
 def _runtime(cluster: Cluster) -> Runtime | None:

@@ -46,6 +46,7 @@ _WORDS = {
         ("already-ended", "Job has already finished"),
         ("already-running", "Job is no longer pending execution"),
         ("not-running", "Job is pending execution"),
+        ("not-suspended", "Job is not suspended"),
         ("attached", "Only batch jobs are accepted or processed"),
         (
             "unknown-queue bad-queue parent-queue queue-forbidden "
@@ -59,6 +60,11 @@ _WORDS = {
         ),
     )
     for code in codes.split()
+}
+_SHORTAGES = {
+    "node cpus": "CPU count per node",
+    "node memory": "Memory specification",
+    "node tmp": "Temporary disk specification",
 }
 _BAD_USAGE = ("unknown-option", "bad-option", "refused-option")
 
@@ -92,6 +98,8 @@ def complainer(name: str, lead: str = "", usage_status: int = 1) -> Callable[[He
             say(f"{name}: {error}")
             return usage_status
         say(f"{name}: error: {error}")
+        if error.code == "never-fits" and error.subject in _SHORTAGES:
+            say(f"{name}: error: {_SHORTAGES[error.subject]} can not be satisfied")
         if isinstance(error, Unreachable) and error.code != "node-unreachable":
             say(lead + NO_CONTROLLER)
         elif error.code in _WORDS:
@@ -120,6 +128,14 @@ def parse(
     if "version" in given:
         print(f"slurm {RELEASE}")
         raise SystemExit(0)
+    for key in ("cpu-bind", "mem-bind", "hint"):
+        if given.get(key).lower() == "help":
+            from headway.compat.slurm.type_help import HELP
+
+            print(HELP[key])
+            raise SystemExit(0)
+    if "quiet" in given and "verbose" in given and "job-name" in (o.key for o in table.options):
+        raise Failure("don't specify both --verbose (-v) and --quiet (-Q)")
     given = given.over(from_environment(table, variables))
     check_cluster(given)
     return given
@@ -144,7 +160,7 @@ def check_cluster(given: Given) -> None:
 
 def json_options() -> list[Option]:
     return [
-        honoured("--json", "[PARSER]", "Print JSON, in the shape of Slurm 25.05's."),
+        honoured("--json", "[PARSER]", "Print JSON, in the shape of Slurm 25.11's."),
         honoured("--yaml", "[PARSER]", "As --json, which parsers of YAML read too."),
     ]
 

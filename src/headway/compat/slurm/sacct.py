@@ -87,7 +87,7 @@ def main(argv: list[str]) -> None:
     if "helpformat" in given:
         report.list_fields(account_fields.WIDTHS)
         return
-    named = jobs.references(given.every("jobs"))
+    named = jobs.references(given.every("jobs"), components=True)
     for each in named:
         if not jobs.is_reference(each.partition(".")[0]):
             raise Failure(f"sacct: fatal: Bad job/step specified: {each}", bare=True)
@@ -102,7 +102,12 @@ def main(argv: list[str]) -> None:
     wants_steps = "allocations" not in given
     detail = wants_steps or "duplicates" in given or "DerivedExitCode" in dict(chosen)
     as_json = given.last_of("json", "yaml")
-    found = list(jobs.with_components(_history(connection, given, named, detail or bool(as_json))))
+    history = _history(connection, given, named, detail or bool(as_json))
+    for user in (
+        () if history else values.unknown_users(map(values.user_name, given.listed("user")))
+    ):
+        raise Failure(f"Invalid user id: {user}")
+    found = list(jobs.with_components(history, named))
     if as_json:
         from headway.compat.slurm.listings import documents
 

@@ -24,7 +24,12 @@ from headway.compat.slurm.requests import (
 from headway.compat.slurm.requests.allocation import Allocation
 from headway.model import hostlist
 
-TABLE = Table("salloc", "[OPTIONS] [COMMAND [ARGUMENT...]]", job_options.for_salloc())
+TABLE = Table(
+    "salloc",
+    "[OPTIONS...] [ : [OPTIONS...]] [command [args...]]",
+    job_options.for_salloc(),
+    sections=job_options.SECTIONS,
+)
 complain = command.with_exit_codes(
     command.complainer("salloc", "salloc: error: Job submit/allocate failed: ", 255)
 )
@@ -57,8 +62,11 @@ def main(argv: list[str]) -> int:
         own = f"{os.environ['HEADWAY_HOME']}/bin"
         if (path := variables.get("PATH", os.defpath)).partition(":")[0] != own:
             variables["PATH"] = f"{own}:{path}"  # or its srun could be that of another Slurm
-        allocation.exit_code = _run(given, variables, allocation, stop_signal)
-        allocation.tell(f"Relinquishing job allocation {allocation.id}")
+        try:
+            allocation.exit_code = _run(given, variables, allocation, stop_signal)
+        finally:
+            if not allocation.revoked:
+                allocation.tell(f"Relinquishing job allocation {allocation.id}")
     return allocation.exit_code
 
 
@@ -96,6 +104,7 @@ def _watch(allocation: Allocation, child: subprocess.Popen[bytes], stop_signal: 
         view = allocation.wait("ended")
     if child.returncode is not None:
         return
+    allocation.revoked = True
     if view["state"] == "timeout":
         fact = "has exceeded its time limit and its allocation has been revoked"
         say(f"salloc: Job {view['id']} {fact}.")

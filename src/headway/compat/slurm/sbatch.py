@@ -29,7 +29,12 @@ if TYPE_CHECKING:
     from headway.client.wire import Connection
     from headway.protocol.typed import drafts
 
-TABLE = Table("sbatch", "[OPTIONS] [SCRIPT [ARGUMENT...]]", job_options.for_sbatch())
+TABLE = Table(
+    "sbatch",
+    "[OPTIONS...] [ : [OPTIONS...]] script [args...]",
+    job_options.for_sbatch(),
+    sections=job_options.SECTIONS,
+)
 complain = command.with_exit_codes(
     command.complainer("sbatch", "sbatch: error: Batch job submission failed: ", 255)
 )

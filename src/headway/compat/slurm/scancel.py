@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import sys
 
 from headway.compat.entry import connect
@@ -10,6 +11,7 @@ from headway.compat.slurm import command, values
 from headway.compat.slurm.command import Failure, listed, say
 from headway.compat.slurm.listings import jobs
 from headway.model.errors import Refused
+from headway.model.text import printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 
 TABLE = Table(
     "scancel",
-    "[OPTIONS] [ID[_TASK][.STEP]...]",
+    "[OPTIONS] [job_id[_array_id][.step_id]]...",
     [
         honoured("-A --account", "NAME", "Only jobs of this account."),
         honoured("-b --batch", "", "Signal the batch shell alone."),
@@ -65,14 +67,16 @@ def main(argv: list[str]) -> int:
     connection, errors = connect("scancel"), []
     for reference in (each for each in named if "." in each):
         errors += _act_on_step(connection, given, reference, number)
-    whole = [each for each in named if "." not in each]
+    for reference in (each for each in named if "+" in each and "." not in each):
+        errors += _act_on_component(connection, given, reference, number)
+    whole = [each for each in named if "." not in each and "+" not in each]
     if (whole or not named) and (select := _select(connection, given, whole)):
         errors += _act(connection, given, select, number)
     return _report(given, errors, number in (None, _KILL))
 
 
 def _references(operands: list[str]) -> list[str]:
-    found = jobs.references(operands)
+    found = jobs.references(operands, components=True)
     for each in found:
         job, has_step, step = each.partition(".")
         if not jobs.is_reference(job.removesuffix("_*")) or (
@@ -122,7 +126,8 @@ def _suits(given: Given, job: jobs.Job, states: list[str | None]) -> bool:
     if "interactive" not in given:
         return True
     verb, view = "Signal" if "signal" in given else "Cancel", job.view
-    say(f"{verb} job_id={job.label} name={view['name']} partition={view['partition']} [y/n]? ")
+    about = printable(f"job_id={job.label} name={view['name']} partition={view['partition']}")
+    print(f"{verb} {about} [y/n]? ", end="", flush=True)
     return sys.stdin.readline().strip().lower().startswith("y")
 
 
@@ -130,6 +135,9 @@ def _act(
     connection: Connection, given: Given, select: Selector, number: int | None
 ) -> list[dict[str, str]]:
     target = {"batch": "main", "full": "all"}.get(given.last_of("batch", "full") or "", "steps")
+    kind = {"main": "batch job", "all": "full job"}.get(target, "job")
+    if number in (signal.SIGSTOP, signal.SIGCONT) and target == "steps":
+        target = "all"
     if number is None or (number == _KILL and target != "main"):
         reply = connection.ask(
             "cancel", select=select, grace=0 if number else None, reason=given.get("admin-comment")
@@ -138,17 +146,37 @@ def _act(
         reply = connection.ask("signal", select=select, signal=number, target=target)
     for job in reply["jobs"] if "verbose" in given else ():
         what = f"Signal {number} to" if number else "Terminating"
-        say(f"scancel: {what} job {job['id']}")
+        say(f"scancel: {what} {kind if number else 'job'} {job['id']}")
     errors: list[dict[str, str]] = reply["errors"]
     return errors
+
+
+def _act_on_component(
+    connection: Connection, given: Given, reference: str, number: int | None
+) -> list[dict[str, str]]:
+    """The first has the script, and so stands for the whole job. Another is given back."""
+    owner, _, place = reference.partition("+")
+    parts = list(jobs.with_components(jobs.fetch(connection, {"ids": [owner]})))
+    if int(place) >= len(parts):
+        return [{"id": reference, "code": "unknown-job", "message": ""}]
+    if len(parts) > 1 and (parts[0].state == "PENDING" or (int(place) and number)):
+        fact = "Operation not permitted on individual component of heterogeneous job"
+        raise Failure(f"Kill job error on job id {reference}: {fact}", 60)
+    if not int(place):
+        return _act(connection, given, {"ids": [owner]}, number)
+    kept = [node for each in parts if each.label != reference for node in each.view["nodes"]]
+    reply = connection.ask("update", select={"ids": [owner]}, changes={"include": kept})
+    return [each | {"id": reference} for each in reply["errors"]]
 
 
 def _act_on_step(
     connection: Connection, given: Given, reference: str, number: int | None
 ) -> list[dict[str, str]]:
-    job, _, step = reference.partition(".")
+    job, step = reference.partition(".")[0].partition("+")[0], reference.partition(".")[2]
     if step == "batch":
         return _act(connection, given.over(Given([("batch", "")])), {"ids": [job]}, number)
+    if "verbose" in given:
+        say(f"scancel: {f'Signal {number} to' if number else 'Terminating'} step {reference}")
     try:
         if number is None:
             connection.ask("stop-step", job=job, step=int(step) + 1, grace=0)

@@ -11,7 +11,7 @@ from headway.compat.options import Given, Table, honoured, refused
 from headway.compat.slurm import RELEASE, command
 from headway.compat.slurm.command import NO_SUCH_JOB, Failure, say
 from headway.compat.slurm.control import records, updating
-from headway.compat.slurm.listings import documents, jobs, showing
+from headway.compat.slurm.listings import documents, jobs
 from headway.compat.slurm.requests import directives, shapes
 from headway.compat.slurm.values import host_name
 from headway.model.errors import HeadwayError, Unreachable
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 TABLE = Table(
     "scontrol",
-    "[<OPTION>] [<COMMAND>], such as show, update, create, delete, hold, release or top",
+    "[<OPTION>] [<COMMAND>]",
     [
         honoured("-o --oneliner", "", "One line for each record."),
         honoured("-d --details", "", "With a job, what it holds on each node."),
@@ -36,13 +36,28 @@ TABLE = Table(
         honoured("-Q --quiet", "", "Print no warnings."),
         honoured("-F --future", "", "Future nodes too, of which there are none."),
         refused("-u --uid", "USER", "Nobody acts as another user."),
-        command.verbose_option(),
+        honoured("-v --verbose", "", "With `version`, that of the interface too."),
         *command.json_options(),
         *command.common_options("-h --usage --help"),
         *command.federation_options("--federation", "--local", "--sibling"),
     ],
+    more="""Commands, which are read from the input if none is given:
+  show <ENTITY> [<ID>]              job, step, node, partition, reservation, licenses, config,
+                                    hostnames, hostlist, hostlistsorted, aliases or daemons
+  update <SPECIFICATIONS>           JobId=, StepId=, NodeName=, PartitionName= or ReservationName=
+  create, delete <SPECIFICATIONS>   PartitionName= or ReservationName=
+  hold, uhold, release <JOBS>       Keep jobs from starting, or let them
+  requeue, requeuehold <JOBS>       Run them again
+  suspend, resume <JOBS>            Stop them for now, or let them go on
+  top <JOBS>                        Before their user's other jobs
+  notify <JOB> <TEXT>               Show it to whoever follows the job
+  listpids [<JOB>], pidinfo <PID>   Processes on this node
+  write batch_script <JOB> [FILE]   Save its script
+  wait_job <JOB>                    Return once it has started
+  reboot <NODES>, completing, reconfigure, ping, version, help, exit""",
 )
 complain = command.complainer("scontrol", "slurm_load_jobs error: ")
+_complain_of_change = command.complainer("scontrol", "slurm_update error: ")
 
 REQUEUE_DELAY = 10  # seconds
 _UNSUPPORTED = {
@@ -51,13 +66,12 @@ _UNSUPPORTED = {
     "setdebug setdebugflags schedloglevel fsdampeningfactor errnumstr power": "",
 }
 _SWITCHES = ("all", "details", "hide", "oneliner", "quiet", "verbose")  # commands that set options
-_NOT_HERE = ("burstbuffer", "federation")  # so there is nothing to show
+_NOT_HERE = ("bbstat", "burstbuffer", "federation", "frontendname")  # so there is nothing to show
 _ALONE = ("ping", "version", "completing", "listpids", "reconfigure", "reboot", "help")
 
 
 def main(argv: list[str]) -> int:
     given = command.parse(TABLE, argv)
-    command.tell_options(TABLE, given)
     connection = connect("scontrol")
     return _obey(connection, given) if given.operands else _converse(connection, given)
 
@@ -112,7 +126,8 @@ def _select(words: list[str]) -> Selector:
 
 
 def _hold(connection: Connection, given: Given, words: list[str]) -> int:
-    reply = connection.ask("hold", select=_select(words))
+    is_for_user = given.operands[0].lower() not in "hold"
+    reply = updating.hold(connection, _select(words), lock=not is_for_user)
     for error in [each for each in reply["errors"] if each["code"] == "already-running"]:
         if "quiet" not in given:
             TABLE.warn(f"job {error['id']} is already running, so a hold has no effect.")
@@ -141,7 +156,12 @@ def _requeue(connection: Connection, given: Given, words: list[str]) -> int:
             if job.is_batch and not job.requeues:
                 message = f"Requested operation is presently disabled for job {job.label}"
                 raise Failure(message, bare=True)
-    return updating.report(connection.ask("requeue", select=select, delay=REQUEUE_DELAY, hold=hold))
+    reply = connection.ask("requeue", select=select, delay=REQUEUE_DELAY, hold=hold)
+    if hold and "state=specialexit" in map(str.lower, words) and reply["jobs"]:
+        for job in jobs.fetch(connection, {"ids": [each["id"] for each in reply["jobs"]]}):
+            changes = {"labels": [("special-exit", str(job.view["attempt"]))]}
+            connection.ask("update", select={"ids": [str(job.id)]}, changes=changes)
+    return updating.report(reply)
 
 
 def _write(connection: Connection, given: Given, words: list[str]) -> None:
@@ -196,7 +216,9 @@ def _show(connection: Connection, given: Given, words: list[str]) -> None:
     if entity not in records.ENTITIES and (form := given.last_of("json", "yaml")):
         raise Failure(f"`show {entity}` has no --{form}.")
     if entity == "config":
-        lines = showing.configuration(connection.ask("config")["settings"])
+        from headway.compat.slurm.listings import configuration
+
+        lines = configuration.lines(connection.ask("config")["settings"])
         print("\n".join(map(printable, lines)), end="\n\n")
         _ping(connection, Given(), [])
     elif entity == "daemons":
@@ -229,6 +251,13 @@ def _entity(words: list[str]) -> str | None:
 
 
 def _change(connection: Connection, given: Given, words: list[str]) -> int:
+    try:
+        return _change_entity(connection, given, words)
+    except HeadwayError as error:
+        return _complain_of_change(error)
+
+
+def _change_entity(connection: Connection, given: Given, words: list[str]) -> int:
     from headway.compat.slurm.control import partitions, reservations
 
     verb, entity = _keyword(given.operands[0], ("update", "create", "delete")), _entity(words)
@@ -256,6 +285,7 @@ def _top(connection: Connection, given: Given, words: list[str]) -> int:
             raise Failure(f"{NO_SUCH_JOB} for job {reference}", bare=True)
         if job.state != "PENDING":
             raise Failure(f"Job is no longer pending execution for job {reference}", bare=True)
+        updating.check_not_held(job)
         waiting = jobs.fetch(connection, {"users": [job.view["user"]], "states": ["pending"]})
         highest = max(
             (each.view["priority"] for each in waiting if each.id != job.id), default=None
@@ -305,6 +335,12 @@ def _reboot(connection: Connection, given: Given, words: list[str]) -> None:
     connection.ask("node", names=names, action="reboot", reason=pairs.get("reason", ""))
 
 
+def _version(connection: Connection, given: Given, words: list[str]) -> None:
+    print(f"slurm {RELEASE}")
+    if "verbose" in given:
+        print("slurm_api_version: 2490368, 38.0.0")
+
+
 _VERBS: dict[str, Callable[[Connection, Given, list[str]], int | None]] = {
     "show": _show,
     "update": _change,
@@ -329,5 +365,5 @@ _VERBS: dict[str, Callable[[Connection, Given, list[str]], int | None]] = {
     "reconfigure": _reconfigure,
     "reboot": _reboot,
     "help": lambda connection, given, words: print(TABLE.help_text()),
-    "version": lambda connection, given, words: print(f"slurm {RELEASE}"),
+    "version": _version,
 }

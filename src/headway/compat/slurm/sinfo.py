@@ -136,6 +136,7 @@ def _limit(line: Line, key: Literal["max_time", "default_time"], endless: str) -
 _DIVIDING: list[Field[Line]] = [
     ("a", "Available", "AVAIL", _availability),
     ("g", "Groups", "GROUPS", lambda x: ",".join(showing.groups_of(x.partition) or ["all"])),
+    ("p", "PriorityTier", "PRIO_TIER", lambda x: jobs.tier(x.partition)),
     ("r", "Root", "ROOT", lambda x: "yes" if x.partition["submit"] == ["root"] else "no"),
     ("s", "Size", "JOB_SIZE", _job_size),
     ("b", "features_act", "ACTIVE_FEATURES", lambda x: x.first(lambda n: n.features or NULL)),
@@ -165,6 +166,7 @@ _DIVIDING_IF_EXACT: list[Field[Line]] = [
     ("m", "Memory", "MEMORY", lambda x: x.least(lambda n: n.memory)),
     ("O", "CPUsLoad", "CPU_LOAD", lambda x: x.span(lambda n: n.load)),
     ("d", "Disk", "TMP_DISK", lambda x: x.least(lambda n: n.disk)),
+    ("w", "Weight", "WEIGHT", lambda x: x.least(lambda n: n.view["weight"])),
     ("X", "Sockets", "SOCKETS", lambda x: x.least(lambda n: n.topology[0])),
     ("Y", "Cores", "CORES", lambda x: x.least(lambda n: n.topology[1])),
     ("Z", "Threads", "THREADS", lambda x: x.least(lambda n: n.topology[2])),
@@ -182,9 +184,8 @@ _FIELDS: list[Field[Line]] = [
         "B MaxCPUsPerNode MAX_CPUS_PER_NODE UNLIMITED,"
         "h OverSubscribe OVERSUBSCRIBE NO,"
         "I PriorityJobFactor PRIO_JOB_FACTOR 1,M PreemptMode PREEMPT_MODE OFF,"
-        "p PriorityTier PRIO_TIER 1,"
         "S AllocNodes ALLOCNODES all,"
-        f"v Version VERSION {RELEASE},V Cluster CLUSTER N/A,w Weight WEIGHT 1,"
+        f"v Version VERSION {RELEASE},V Cluster CLUSTER N/A,"
         " Port PORT 0"
     ),
 ]

@@ -27,7 +27,7 @@ TABLE = Table(
         honoured("-o --format", "FORMAT", "Columns, as in '%.8i %j %T'."),
         honoured("-O --Format", "FORMAT", "Columns, as in JobID:.8,Name,State."),
         honoured("-i --iterate", "SECONDS", "List again and again."),
-        honoured("-j --jobs", "IDS", "Only these jobs."),
+        honoured("-j --jobs", "[IDS]", "Only these jobs."),
         honoured("-L --licenses", "NAMES", "Only jobs that ask for one of these."),
         honoured("-l --long", "", "More columns."),
         honoured("--me", "", "Only your jobs."),
@@ -83,6 +83,7 @@ _LAYOUTS = {
     "only-job-state": "%.18i %.2t",
     "steps": "%.15i %.8j %.9P %.8u %.9M %N",
 }
+_ACTIVE = (*jobs.ACTIVE, "STOPPED", "SPECIAL_EXIT")
 _RARE = ("notme", "running-over", "running-under", "priority", "hide")
 
 
@@ -92,13 +93,14 @@ def main(argv: list[str]) -> None:
         raise Failure(f"Unrecognized option: {given.operands[0]}")
     others = "format jobs licenses names=name nodes=nodelist partitions=partition reservation "
     command.tell_settings(given, "all array priority", others + "sort states steps users=user")
+    values.number(given, "iterate")  # a mistake should show before the first listing
     connection = connect("squeue")
     columns.repeat(given, lambda: _show(connection, given))
 
 
 def _show(connection: Connection, given: Given) -> None:
     of_steps = "steps" in given
-    named = jobs.references(given.operands + given.every("jobs") + given.every("steps"))
+    named = jobs.references(given.operands + given.every("jobs") + given.every("steps"), True)
     rows: list[Any] = _jobs(connection, given, named)
     fields: list[Any] = queue_fields.of_jobs("noconvert" not in given)
     if of_steps:
@@ -146,22 +148,40 @@ def _jobs(connection: Connection, given: Given, named: list[str]) -> list[Job]:
         "names": listed(given, "name"),
         "partitions": listed(given, "partition"),
     }
-    if states <= {"RUNNING", "COMPLETING"}:  # so that a long backlog is not fetched in vain
+    if states <= {
+        "RUNNING",
+        "COMPLETING",
+        "STOPPED",
+    }:  # so that a long backlog is not fetched in vain
         select["states"] = ["running"]
     if "nodelist" in given:
         from headway.model import hostlist
 
         select["nodes"] = hostlist.expand(given["nodelist"])
     since = time.time() - MIN_JOB_AGE
-    how = {"detail": "steps" in given, "ended_since": None if states <= {*jobs.ACTIVE} else since}
+    how = {"detail": "steps" in given, "ended_since": None if states <= {*_ACTIVE} else since}
     found = jobs.fetch(connection, select, "array" in given, **how)
     recent = [job for job in found if (job.ended_at or since) >= since]
     # Scripts wait for this error, so a job that ended long ago gets it although history has it.
-    if len(ids) == 1 and not recent and not _is_recent(connection, ids[0], since):
+    is_one = len(ids) == 1 and "steps" not in given
+    if is_one and not recent and not _is_recent(connection, ids[0].partition("+")[0], since):
         raise Failure(f"slurm_load_jobs error: {NO_SUCH_JOB}", bare=True)
-    shown = (job for job in recent if job.state in states and not _is_gap(job))
-    rows = list(jobs.with_components(job for job in shown if _suits(given, job)))
+    if not recent:
+        _check_names(connection, select)
+    parts = jobs.with_components(recent, ids)
+    shown = (job for job in parts if job.state in states or job.shown_state in states)
+    rows = [job for job in shown if not _is_gap(job) and _suits(given, job)]
     return _narrowed(connection, given, rows) if given.last_of(*_RARE) else rows
+
+
+def _check_names(connection: Connection, select: Selector) -> None:
+    """Only once nothing was found, as this host need not know every user."""
+    for user in values.unknown_users(select["users"]):
+        command.say(f"squeue: error: Invalid user: {user}")
+    if named := select.get("nodes"):
+        known = {each["name"] for each in connection.ask("nodes")["nodes"]}
+        for name in (name for name in named if name not in known):
+            raise Failure(f"Invalid node name {name}")
 
 
 def _narrowed(connection: Connection, given: Given, rows: list[Job]) -> list[Job]:
@@ -205,7 +225,7 @@ def _is_recent(connection: Connection, reference: str, since: float) -> bool:
 
 
 def _states(given: Given) -> set[str]:
-    words = listed(given, "states") or (["PD"] if "start" in given else jobs.ACTIVE)
+    words = listed(given, "states") or (["PD"] if "start" in given else _ACTIVE)
     if "all" in map(str.lower, words):
         return set(jobs.CODES)
     states = set()

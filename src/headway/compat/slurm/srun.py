@@ -39,7 +39,12 @@ if TYPE_CHECKING:
     Plan = tuple[drafts.Shape, list[str], list[str]]  # with the node of each task, and the command
 
 
-TABLE = Table("srun", "[OPTIONS] executable [args...]", job_options.for_srun())
+TABLE = Table(
+    "srun",
+    "[OPTIONS...] executable [args...] [ : [OPTIONS...] executable [args...]]",
+    job_options.for_srun(),
+    sections=job_options.SECTIONS,
+)
 complain = command.with_exit_codes(
     command.complainer("srun", "srun: error: Unable to allocate resources: ", 255)
 )
@@ -82,8 +87,12 @@ def main(argv: list[str]) -> int:
     submitting.tell_options(TABLE, given)
     connection = connect("srun")
     given = hardware.settled(connection, spellings.plain(TABLE, given))
-    if reference:
+    if reference and "test-only" not in given:
         return _in_job(connection, given, others, reference, inherits=reference == enclosing)
+    if "relative" in given:
+        raise Failure(
+            "srun: fatal: --relative option invalid for job allocation request", bare=True
+        )
     allocation = Allocation(TABLE, given, connection, os.path.basename(given.operands[0]), others)
     if "test-only" in given:
         allocation.submitter.rehearse()
@@ -132,8 +141,6 @@ def _in_job(
         plan = groups.plan(TABLE, [given, *others], job)
     else:
         plan = _plain(given, job, step_shapes.inside(TABLE, given, job, inherits))
-    if "test-only" in given:
-        raise Failure("--test-only is for new jobs, and this would be a step.")
     variables = inheritance.for_a_step() if inherits else inheritance.inherited()
     return _run(connection, given, job, plan, variables)
 
@@ -149,7 +156,9 @@ def _run(
     if "verbose" in given:
         fields = of_view(job)
         where = f"nodes({len(job['nodes'])}):`{fields['job_node_list']}'"
-        say(f"srun: jobid {job['id']}: {where}, cpu counts: {fields['job_cpus_by_node']}")
+        groups = str(fields["job_cpus_by_node"]).split(",")
+        counts = ",".join(each if "(" in each else f"{each}(x1)" for each in groups)
+        say(f"srun: jobid {job['id']}: {where}, cpu counts: {counts}")
     program = _program(given, job) | {"rank_nodes": rank_nodes}
     tasks = Tasks(connection, given, job, Routes(given, job, program))
     if program.get("terminal"):

@@ -46,7 +46,7 @@ def main(argv: list[str]) -> None:
     if given.operands:
         raise Failure(f"Unrecognized option: {given.operands[0]}")
     if "helpformat" in given:
-        print("\n".join(_WIDTHS))
+        report.list_fields(_WIDTHS)
         return
     chosen = report.choose(given.get("format", _LONG if "long" in given else _USUAL), _WIDTHS)
     users = [] if "all" in given else given.listed("users") or [values.own_name()]

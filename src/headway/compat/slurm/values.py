@@ -10,6 +10,10 @@ import time
 from headway.compat.options import Given
 from headway.compat.slurm.command import Failure
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
 MEBIBYTE = 1 << 20
 _UNITS = "KMGTP"
 
@@ -165,6 +169,14 @@ def user_ids(name: str) -> tuple[int, int]:
     except KeyError:
         return (int(name), 65534) if is_number(name) else (65534, 65534)
     return account.pw_uid, account.pw_gid
+
+
+def unknown_users(names: Iterable[str]) -> Iterator[str]:
+    for name in names:
+        try:
+            pwd.getpwnam(name)
+        except KeyError:
+            yield name
 
 
 def group_name(user: str) -> str:

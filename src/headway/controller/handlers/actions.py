@@ -14,13 +14,14 @@ from headway.controller.site import auditing
 from headway.controller.state import unknown
 from headway.controller.store.database import StoreFailed
 from headway.model import indices
-from headway.model.errors import HeadwayError, Refused
+from headway.model.errors import HeadwayError, Invalid, Refused
 from headway.model.indices import Indices
 from headway.model.jobs import LIVE, STARTED, Job, Outcome, State
 from headway.protocol import frames
 from headway.protocol.requests import (
     Action,
     Cancel,
+    Changes,
     Hold,
     Release,
     Requeue,
@@ -51,12 +52,19 @@ def cancel(context: Context, request: Cancel) -> object:
 
 
 def hold(context: Context, request: Hold) -> object:
-    act = _on_each(context, lambda job: actions.set_held(context.cluster, job, True))
+    if request.lock is not None:
+        context.check_operator("lock a hold, or unlock it")
+    act = _on_each(context, lambda job: actions.set_held(context.cluster, job, True, request.lock))
     return _act(context, request, act, suits=_has_pending, recall=True)
 
 
 def release(context: Context, request: Release) -> object:
-    act = _on_each(context, lambda job: actions.set_held(context.cluster, job, False))
+    def let_go(job: Job) -> None:
+        if actions.is_locked(context.cluster, job):
+            context.check_operator(f"release job {job.label}, as its hold is locked")
+        actions.set_held(context.cluster, job, False)
+
+    act = _on_each(context, let_go)
     return _act(context, request, act, suits=lambda job: job.held or job.array is not None)
 
 
@@ -146,6 +154,8 @@ def requeue(context: Context, request: Requeue) -> object:
 
 def change(context: Context, request: Update) -> object:
     changes = request.changes
+    if request.step:
+        return _change_step(context, request, request.step)
     known = submit.referents(context, changes.after or ())
 
     rulings = ruling.OnUpdate(context, update.with_project(context.cluster, changes))
@@ -163,6 +173,18 @@ def change(context: Context, request: Update) -> object:
 
     result = _act(context, request, _on_each(context, act), recall=True, prepare=prepare)
     return result | ruling.notes(rulings.notes)
+
+
+def _change_step(context: Context, request: Update, step: int) -> object:
+    time = request.changes.time
+    if time is None or request.changes != Changes(time=time):
+        raise Invalid("Of a step, only the time limit can change.", code="bad-change")
+
+    def act(job: Job, chosen: Indices | None) -> None:
+        for each in _started(context.cluster, job, chosen):
+            actions.retime_step(context.cluster, each, step, time or None)
+
+    return _act(context, request, act, suits=_is_running)
 
 
 def _on_each(context: Context, act: Callable[[Job], None]) -> Callable[[Job, Indices | None], None]:

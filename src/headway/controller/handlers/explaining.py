@@ -91,6 +91,9 @@ def _own_causes(cluster: Cluster, job: Job) -> list[Cause]:
     if job.held and job.fault:
         message = f"It has been held. {job.fault} It is tried again once it is released."
         causes.append(Cause("held", message, facts={"fault": job.fault, "remedy": "release"}))
+    elif job.locked:
+        message = "It is held, and only an operator can release it."
+        causes.append(Cause("held", message, facts={"locked": True}))
     elif job.held:
         causes.append(
             Cause("held", "It is held until it is released.", facts={"remedy": "release"})

@@ -72,6 +72,7 @@ _OF_PARTITIONS = [
     "min_nodes",
     "max_nodes",
     "hidden",
+    "priority",
 ]
 
 

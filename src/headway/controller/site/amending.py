@@ -81,13 +81,15 @@ def _check_form(edit: Edit) -> None:
     )
     # Not a node's other settings: its sensors run as its agent.
     is_known |= path[:1] == ("nodes",) and path[2:3] == ("attributes",) and len(path) == 4
+    is_known |= path[:1] == ("nodes",) and path[2:] == ("weight",)
     is_known |= path == ("cluster", "operators") or (path[:1] == ("accounting",) and len(path) > 1)
     if (
         not is_known
         or len(path) > 6
         or not all(0 < len(k) <= 256 and k.isprintable() for k in path)
     ):
-        hint = "They change projects, classes, users, partitions, nodes' attributes and accounting."
+        hint = "They change projects, classes, users, partitions, accounting, "
+        hint += "and the attributes and weights of nodes."
         raise Invalid(f"Commands cannot change {'.'.join(path)[:80]!r}.", hint, "bad-change")
     is_list = len(path) == len(edit.entity) + 1 and path[-1] in _LISTS
     if (path == edit.entity) != (op in ("create", "delete")) or (

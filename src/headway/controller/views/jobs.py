@@ -195,7 +195,6 @@ def _run_view(cluster: Cluster, job: Job, run: Run) -> View:
     for node in run.live:
         cpu, peak = cluster.usage.get(node, {}).get(part_of(job, run), (0.0, 0))
         cpu_seconds, peak_memory = cpu_seconds + cpu, max(peak_memory, peak)
-    suspension = run.suspension if isinstance(run, Attempt) else None
     ended, outcome = run.ended_at is not None, run.outcome
     return {
         "nodes": [each.node for each in run.slices],
@@ -213,9 +212,17 @@ def _run_view(cluster: Cluster, job: Job, run: Run) -> View:
         "system_seconds": run.system_seconds,
         **(_traffic(run.traffic) if run.traffic else _NO_TRAFFIC),
         "cause": outcome.cause if outcome else None,
-        "message": outcome.message if outcome else suspension.message if suspension else "",
+        "message": outcome.message if outcome else _standstill(run),
         "by": outcome.by if outcome else "",
     }
+
+
+def _standstill(run: Run) -> str:
+    if not isinstance(run, Attempt):
+        return ""
+    if run.suspension:
+        return run.suspension.message
+    return "SIGSTOP has stopped it, until it gets SIGCONT." if run.stopped else ""
 
 
 def suspended_seconds(run: Run, now: float) -> float:

@@ -65,5 +65,6 @@ def node_view(cluster: Cluster, node: Node, reservation: int | None) -> View:
         "containment": node.containment,
         "provider": node.provider or None,
         "ends_at": node.ends_at,
+        "weight": scheduler.weight(node.name),
         "attributes": scheduler.attributes(node.name, cluster.now),
     }

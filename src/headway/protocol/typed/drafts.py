@@ -81,6 +81,7 @@ class Program(TypedDict, total=False):
     limits: list[tuple[str, int, int | None]]
     notify: str
     binding: str
+    core_size: int
     shared_cpus: bool
     interpreter: list[str]
     image: str

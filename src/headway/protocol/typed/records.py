@@ -32,6 +32,7 @@ class ShapeRecord(TypedDict):
     reservation: int | None
     partition: str
     contiguous: bool
+    spread: str
     alike: list[str]
     parts: list["ShapeRecord"]
 
@@ -47,6 +48,7 @@ class ProgramRecord(TypedDict):
     stop_signal: int
     grace: float
     binding: str
+    core_size: int
     limits: list[tuple[str, int, int | None]]
     notify_to: list[str]
     notify_on: list[str]
@@ -89,6 +91,8 @@ class AttemptRecord(TypedDict):
     signal: int | None
     cpu_seconds: float
     peak_memory: int
+    stopped: bool
+    part_sizes: list[int]
 
 
 class ArrayRecord(TypedDict):
@@ -104,6 +108,7 @@ class JobRecord(TypedDict):
     program: ProgramRecord
     rules: RulesRecord
     held: bool
+    locked: bool
     after: list[DependencyRecord]
     after_any: bool
     stranded: bool

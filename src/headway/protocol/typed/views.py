@@ -281,6 +281,7 @@ class NodeView(TypedDict):
     provider: str | None
     ends_at: float | None
     partitions: list[str]
+    weight: int
     attributes: dict[str, Any]  # a number, a truth value or text
     holders: NotRequired[list[Holder]]  # from `occupancy`
 
@@ -308,6 +309,7 @@ class PartitionView(TypedDict):
     min_nodes: int
     max_nodes: int | None
     hidden: bool
+    priority: int
 
 
 class Partitions(TypedDict):

@@ -14,7 +14,6 @@ from headway.scheduling.site import terms
 from headway.scheduling.site.budgets import Balance, Budgets
 
 OVER_BUDGET = -2  # in place of a resource
-_LIFT = 2**33  # more than any two jobs' own priorities differ
 
 Parked = dict[JobClass, None]
 
@@ -90,7 +89,3 @@ class Gates:
         self._capacity = capacity
         for gate in self.all.values():
             gate.max = resolve(gate.written_max, self.resources, capacity)
-
-    def lift(self, shape: Shape) -> int:
-        """What its class adds to a job's priority."""
-        return terms.class_of(self.policy, shape).priority * _LIFT

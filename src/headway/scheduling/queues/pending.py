@@ -89,8 +89,8 @@ class PendingJobs:
             user_request = self._user_requests[user, shape] = UserRequest(
                 user, shape, request, limit, keys
             )
-            if self.tree.gates:
-                user_request.lift = self.tree.gates.lift(shape)
+            if self.tree.tiered:
+                user_request.lift = self.tree.lift(shape)
         return user_request
 
     def _compile(self, user: str, shape: Shape) -> CompiledRequest:

@@ -124,7 +124,7 @@ class Arrival(SharingOrder):
 
 
 class Tiered(SharingOrder):
-    """Another order, among the queues whose next jobs are in service classes of equal priority."""
+    """Another order, among the queues whose next jobs are lifted alike by class and partition."""
 
     tiered = True
 

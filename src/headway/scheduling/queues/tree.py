@@ -20,6 +20,8 @@ from headway.scheduling.site.budgets import Budgets
 USAGE_PREFIX = "usage/"
 _JUMP_SECONDS = 3600.0  # between two jumps of a queue that has jobs running
 
+_LIFT = 2**33  # more than any two jobs' own priorities differ
+
 
 class QueueTree:
     """All queues and users. It keeps each parent's waiting children in serving order.
@@ -56,12 +58,20 @@ class QueueTree:
         self.merged = _merges(policy, order)
         if self.merged:
             self.root.order_name, self.sharing["soft"] = "soft", SoftShare(self.meter)
-        if any(each.priority for each in policy.classes.values()):
+        self.tiered = any(each.priority for each in policy.classes.values())
+        self.tiered |= any(each.priority for each in policy.partitions.values())
+        if self.tiered:
             self.sharing = {n: o if o.by_arrival else Tiered(o) for n, o in self.sharing.items()}
         for name in policy.queues:
             self.queue(name)
         parents = (queue for queue in (self.root, *self.queues.values()) if queue.is_parent)
         self._decays = any(self.sharing[queue.order_name].decays for queue in parents)
+
+    def lift(self, shape: Shape) -> int:
+        """What its service class and its partition add to a job's priority."""
+        partition = self.policy.partitions.get(shape.partition)
+        of_class = terms.class_of(self.policy, shape).priority
+        return (of_class + (partition.priority if partition else 0)) * _LIFT
 
     def queue(self, name: str) -> Queue:
         queue = self.queues.get(name)

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 from headway.model import limits, units
 from headway.model.errors import Invalid, did_you_mean
-from headway.model.jobs import WHOLE_GPU
+from headway.model.jobs import DISK, WHOLE_GPU
 from headway.model.policy import Amounts
 from headway.model.text import counted
 
@@ -68,8 +68,8 @@ def shown(name: str, amount: float) -> float:
 
 def spelt(name: str, amount: int) -> str:
     """`8 CPUs`, `4G of memory`, `2 of licence`."""
-    if name == "memory":
-        return f"{units.format_size(amount)} of memory"
+    if name in ("memory", DISK):
+        return f"{units.format_size(amount)} of {name}"
     if name in BUILT_IN:
         return counted(shown(name, amount), name[:3].upper())
     return f"{amount:,} of {name}"

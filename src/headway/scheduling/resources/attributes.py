@@ -96,6 +96,7 @@ class Settings:
     scaling: dict[str, float] = field(default_factory=dict)
     thresholds: dict[str, Scalar] = field(default_factory=dict)
     sensors: bool = False
+    weight: int = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,7 +144,9 @@ class Catalog:
                     old.scaling | scaling,
                     old.thresholds | thresholds,
                     old.sensors or bool(section.sensors),
+                    old.weight if section.weight is None else section.weight,
                 )
+        self.weights = sorted({each.weight for each in (self._plain, *self._settings.values())})
 
     def settings(self, node: str) -> Settings:
         return self._settings.get(node, self._plain)

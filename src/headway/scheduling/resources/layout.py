@@ -54,6 +54,8 @@ def split(
             return None
         return [(place, each) for place, _ in chosen]
     if most == shape.procs and not shape.max_nodes:
+        if shape.spread == "fill-first":
+            return _first_filled(forced, others, nodes, shape.procs)
         return _evenly(forced, others, nodes, shape.procs, strict)
     return _widest(shape, forced, list(others), nodes, most)
 
@@ -88,6 +90,15 @@ def _evenly(
         else:
             smaller.append((place, each))
     return larger + smaller
+
+
+def _first_filled(
+    forced: list[tuple[Place, int]], others: Iterable[tuple[Place, int]], nodes: int, procs: int
+) -> list[tuple[Place, int]] | None:
+    """On the nodes of an even split, so that it fits exactly when that does."""
+    offers = [(offer, offer[1]) for offer in forced], ((offer, offer[1]) for offer in others)
+    chosen = _evenly(*offers, nodes, procs, False)
+    return _in_turn([offer for offer, _ in chosen], procs) if chosen else None
 
 
 def _widest(
@@ -134,12 +145,15 @@ def _free_form(
     left = min(total, most)
     if left < max(shape.procs, len(chosen)):
         return None
-    if laps:
-        return _in_laps(chosen, left)
+    return _in_laps(chosen, left) if laps else _in_turn(chosen, left)
+
+
+def _in_turn(offers: list[tuple[Place, int]], procs: int) -> list[tuple[Place, int]]:
+    """Each is filled, but leaves one process for each that follows."""
     layout = []
-    for after, (place, room) in zip(range(len(chosen) - 1, -1, -1), chosen, strict=True):
-        layout.append((place, min(room, left - after)))
-        left -= layout[-1][1]
+    for after, (place, room) in zip(range(len(offers) - 1, -1, -1), offers, strict=True):
+        layout.append((place, min(room, procs - after)))
+        procs -= layout[-1][1]
     return layout
 
 

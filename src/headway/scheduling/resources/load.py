@@ -11,6 +11,8 @@ from headway.scheduling.resources.hosts import Host
 
 _UNSCORED = 9999.0
 
+_TOPOLOGY = ("sockets", "cores_per_socket", "threads_per_core")
+
 
 class Gauge:
     """Reads attributes off hosts, for requirements, thresholds and the load formula."""
@@ -70,7 +72,8 @@ class Gauge:
             if value is not None and attribute.consumable and booked:
                 value = max(0, level.free[self.catalog.indexes[attribute.name]])
             values.append(value)
-            if attribute.name != "num_proc":  # what the node declares, not what it has
+            is_declared = value is not None and attribute.name in _TOPOLOGY
+            if attribute.name != "num_proc" and not is_declared:  # not what it has, then
                 values.append(self.reported(level, attribute, now))
         known = [value for value in values if value is not None]
         return attribute.strictest(known) if known else None

@@ -271,7 +271,7 @@ class UserRequest:
         self.compiled = compiled
         self.limit = limit  # padded; infinite if there is none
         self.keys = keys  # of its history in the predictor
-        self.lift = 0  # what its service class adds to a job's priority
+        self.lift = 0  # what its service class and partition add to a job's priority
 
 
 def floor_of(shape: Shape) -> Shape:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 USAGE = "[OPTION...] JOB[.TASKS]..."
 OPTIONS = [
-    honoured("-h", "u|o|s", "The kind of hold. There is only one, so o and s give a warning."),
+    honoured("-h", "u|o|s", "The kind of hold. o and s are for operators, and lock it."),
     *targets.OPTIONS,
 ]
 _MOST_NAMED = 75_000  # tasks, each on a line; the most that Grid Engine lets an array have
@@ -30,11 +30,10 @@ def change(table: Table, argv: list[str], hold: bool) -> int:
     kinds = set("".join(given.listed("h")))
     if kinds - set("uos"):
         raise BadOption(f'invalid option argument "-h {given["h"][:40]}"')
-    if kinds - {"u"}:
-        table.warn("there is one kind of hold, which the job's owner may release.")
     found = list(targets.resolve(connection, given, targets.written(given, argv)))
     references = [each.reference for each in found if isinstance(each, Target)]
-    errors, _ = targets.act(connection, "hold" if hold else "release", references)
+    how = {"lock": True} if hold and kinds - {"u"} else {}
+    errors, _ = targets.act(connection, "hold" if hold else "release", references, **how)
     code = 0
     for each in found:
         error = None if isinstance(each, str) else errors.get(each.reference)

@@ -197,6 +197,8 @@ class _Converter:
             self._resources(line.pop("gres"), size, attributes)
         table = self.result.table("nodes", hostlist.fold(hosts))
         table |= {"simulated": size, "attributes": attributes}
+        if "weight" in line:
+            table["weight"] = _count(line.pop("weight"))
         options = " ".join(
             f"--{key} {size[key]}" for key in ("cpus", "memory", "gpus") if key in size
         )
@@ -294,6 +296,8 @@ class _Converter:
             "minnodes",
             "maxnodes",
             "hidden",
+            "priority",
+            "prioritytier",
             "state",
         ]:
             if setting := line.pop(key, None):

@@ -43,6 +43,17 @@ def _state(text: str) -> str:
     raise Failure(f"Invalid input: State={text}. Acceptable State values are {known}", bare=True)
 
 
+def _tier(text: str) -> int:
+    return values.count(text, "PriorityTier", 0) - 1
+
+
+# What is so in every partition. These keys are taken with that value, and refused with another.
+_FIXED = {
+    **dict.fromkeys(("disablerootjobs", "exclusiveuser", "lln", "oversubscribe"), "no"),
+    **dict.fromkeys(("reqresv", "shared"), "no"),
+    **dict.fromkeys(("maxcpuspernode", "maxmempercpu", "maxmempernode"), "unlimited"),
+    **{"allocnodes": "all", "gracetime": "0", "preemptmode": "off", "priorityjobfactor": "1"},
+}
 # Each key of Slurm's, with that of headway.toml and its value there.
 KEYS: dict[str, tuple[str, Callable[[str], object]]] = {
     "allowaccounts": ("accounts", _names),
@@ -57,13 +68,18 @@ KEYS: dict[str, tuple[str, Callable[[str], object]]] = {
     "maxnodes": ("max_nodes", _count),
     "maxtime": ("max_time", _time),
     "minnodes": ("min_nodes", _count),
+    "priority": ("priority", _tier),
+    "prioritytier": ("priority", _tier),
     "rootonly": ("submit", lambda text: ["root"] if settings.is_yes("RootOnly", text) else None),
     "state": ("state", _state),
 }
 
 
 def change(connection: Connection, words: list[str], create: bool) -> None:
-    given = settings.read(words, ["nodes", *KEYS], "partition")
+    given = settings.read(words, ["nodes", *KEYS, *_FIXED], "partition")
+    for key in given.keys() & _FIXED.keys():
+        if (text := given.pop(key)).lower() != _FIXED[key]:
+            raise values.unsupported(f"{key}={text[:40]}", f"It is always {_FIXED[key].upper()}.")
     if not (name := given.pop("name", "")):
         raise Failure("PartitionName must be given.", bare=True)
     nodes = given.pop("nodes", "" if create else None)

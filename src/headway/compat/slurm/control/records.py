@@ -60,13 +60,13 @@ def show_hosts(entity: str, text: str) -> None:
 
 
 def _jobs(connection: Connection, name: str) -> list[jobs.Job]:
-    ids = jobs.references([name])
+    ids = jobs.references([name], components=True)
     if not all(map(jobs.is_reference, ids)):
         return []
     since = time.time() - MIN_JOB_AGE
     found = jobs.fetch(connection, {"ids": ids}, ended_since=since, detail=bool(ids))
     # As in Slurm, what still waits of an array comes before its other tasks.
-    return list(jobs.with_components(sorted(found, key=lambda job: job.id)))
+    return list(jobs.with_components(sorted(found, key=lambda job: job.id), ids))
 
 
 def _steps(connection: Connection, name: str) -> list[jobs.Step]:

@@ -8,8 +8,11 @@ from headway.model.errors import Invalid
 
 
 def command_for(path: str, arguments: list[str], tasks: int) -> list[str]:
-    with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
-        lines = file.read(1 << 20).replace("\\\n", " ").splitlines()
+    try:
+        with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
+            lines = file.read(1 << 20).replace("\\\n", " ").splitlines()
+    except OSError as error:
+        raise Failure(f"Could not open multi_prog config file {path}: {error.strerror}") from None
     left, branches = dict.fromkeys(range(tasks)), []
     for number, line in enumerate(lines, 1):
         try:

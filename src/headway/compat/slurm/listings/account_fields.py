@@ -176,6 +176,7 @@ _OF_STEPS: Values[Step] = {
     "Eligible": lambda s: moment_text(s.started_at),
     "ExitCode": lambda s: "{}:{}".format(*s.exit),
     "JobIDRaw": lambda s: f"{s.job.id}.{s.number}",
+    "Layout": lambda s: s.layout,
     "NNodes": lambda s: len(s.view["nodes"]),
     "NTasks": lambda s: s.view["procs"],
     "ReqCPUS": lambda s: s.view["cpus"],

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
     Document = dict[str, Any]
 
-_PARSERS = ("v0.0.40", "v0.0.41", "v0.0.42", "v0.0.43", "v0.0.44")  # they agree in these keys
+_PARSERS = ("v0.0.40", "v0.0.41", "v0.0.42", "v0.0.43", "v0.0.44")  # all get the last
+_MAIL_TYPES = {"TIME_LIMIT": "TIME=100%"} | {f"TIME_LIMIT_{n}": f"TIME={n}%" for n in (50, 80, 90)}
 _TRES_IDS = {"cpu": 1, "mem": 2, "node": 4, "billing": 5, "fs/disk": 6, "gres/gpu": 1001}
 
 
@@ -39,13 +40,17 @@ def show(given: Given, command: str, key: str, items: Iterable[Document]) -> Non
     user = values.own_name()
     meta = {
         "plugin": {"type": "", "name": "", "accounting_storage": "accounting_storage/slurmdbd"}
-        | {"data_parser": f"data_parser/{parser if parser in _PARSERS else _PARSERS[3]}"},
+        | {"data_parser": f"data_parser/{parser if parser in _PARSERS else _PARSERS[-1]}"},
         "client": {"source": os.ttyname(0) if os.isatty(0) else "", "user": user}
         | {"group": values.group_name(user)},
         "command": [command, *(each for each in sys.argv[1:] if each.isprintable())],
         "slurm": {"version": version, "release": RELEASE, "cluster": CLUSTER},
     }
-    whole = {key: list(items), "last_update": number(time.time()), "meta": meta}
+    whole: Document = {key: list(items)}
+    if command != "sacct" and key != "pings":
+        whole["last_update"] = number(time.time())
+        whole |= {"last_backfill": number(0)} if key == "jobs" else {}
+    whole["meta"] = meta
     print(json.dumps(whole | {"errors": [], "warnings": []}, indent=2))
 
 
@@ -87,6 +92,12 @@ def _held(run: Run, nodes: int) -> dict[str, float]:
     return {**amounts, "gres/gpu": -(-view["gpus"] // 1)}
 
 
+def _flagged(job: Job) -> list[str]:
+    """A base state, and then any flag."""
+    base = "RUNNING" if job.state == "COMPLETING" else job.state
+    return list(dict.fromkeys([base, job.shown_state]))
+
+
 def of_job(job: Job) -> Document:
     """As squeue and scontrol have it."""
     view, labels, shape, (memory, per) = job.view, job.labels, job.shape, job.memory
@@ -95,12 +106,14 @@ def of_job(job: Job) -> Document:
     slices = job.record["attempts"][-1]["slices"] if view["nodes"] else []
     allocation = [
         {"index": place, "name": each["node"], "cpus": {"count": each["cpus"]}}
-        | {"memory": {"allocated": each["memory"] // MEBIBYTE}}
+        | {"memory": {"allocated": each["memory"] // MEBIBYTE}, "sockets": []}
         for place, each in enumerate(slices)
     ]
     held = {"count": len(slices), "list": job.node_list, "allocation": allocation}
+    resources = {"cpus": view["cpus"], "nodes": held, "select_type": ["CPU", "MEMORY"]}
     return {
         "account": job.account,
+        "admin_comment": labels.get("admin-comment", ""),
         "accrue_time": number(job.eligible_at or 0),
         "allocating_node": labels.get("host", ""),
         "array_job_id": number(job.array_id if job.index else 0),
@@ -131,16 +144,16 @@ def of_job(job: Job) -> Document:
         "het_job_offset": number(job.component or 0),
         "hold": job.record["held"],
         "job_id": job.id,
-        "job_resources": {"cpus": view["cpus"], "nodes": held} if slices else {},
-        "job_state": [job.state],
+        "job_resources": resources | {"threads_per_core": number(None)} if slices else {},
+        "job_state": _flagged(job),
         "licenses": labels.get("licenses", ""),
-        "mail_type": job.mail[1],
+        "mail_type": [_MAIL_TYPES.get(each, each) for each in job.mail[1]],
         "mail_user": job.mail[0],
         "memory_per_cpu": number(memory // MEBIBYTE if per == "cpu" else None),
         "memory_per_node": number(memory // MEBIBYTE if per == "node" else None),
         "minimum_cpus_per_node": number(job.least_cpus),
         "name": view["name"],
-        "nice": -view["priority"],
+        "nice": int(job.nice),
         "node_count": number(job.node_count),
         "nodes": job.node_list,
         "partition": view["partition"],
@@ -218,7 +231,11 @@ def of_history(job: Job, with_steps: bool) -> Document:
         },
         "association": {"account": job.account, "cluster": CLUSTER, "user": view["user"]},
         "cluster": CLUSTER,
-        "comment": {"administrator": "", "job": view["comment"], "system": ""},
+        "comment": {
+            "administrator": labels.get("admin-comment", ""),
+            "job": view["comment"],
+            "system": "",
+        },
         "constraints": job.features,
         "derived_exit_code": _exit(max(runs, key=lambda run: run.exit)),
         "exit_code": _exit(job),
@@ -315,7 +332,7 @@ def of_node(node: Node) -> Document:
         "tres": node.tres(),
         "tres_used": node.tres(used=True),
         "version": RELEASE,
-        "weight": 1,
+        "weight": view["weight"],
     }
 
 
@@ -332,13 +349,13 @@ def of_partition(view: PartitionView, nodes: list[NodeView]) -> Document:
             "deny": ",".join(view["deny_accounts"]),
         },
         "groups": {"allowed": ",".join(showing.groups_of(view) or ())},
-        "flags": ["DEFAULT"] * view["default"] + ["HIDDEN"] * view["hidden"],
         "defaults": {
             "time": _minutes(view["default_time"], False),
             "partition_memory_per_cpu": number(per_cpu),
         },
         "maximums": {"time": _minutes(view["max_time"]), "nodes": number(view["max_nodes"], True)},
         "minimums": {"nodes": view["min_nodes"]},
+        "priority": {"job_factor": 1, "tier": jobs.tier(view)},
         "partition": {"state": [jobs.PARTITION_STATES[view["state"]]]},
     }
 

@@ -7,6 +7,7 @@ import re
 import time
 
 from headway.compat.slurm import CANNOT_RUN, USUAL_PRIORITY, values
+from headway.compat.slurm.listings.reasons import REASONS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from headway.protocol.typed.views import (
         Explanation,
         JobView,
+        PartitionView,
         ReservationView,
         RunView,
         StepView,
@@ -32,35 +34,6 @@ _CODES = (
 )
 CODES = dict(pair.split(":") for pair in _CODES.split())
 ACTIVE = ("PENDING", "RUNNING", "SUSPENDED", "COMPLETING")
-_REASONS = {
-    "held": "JobHeldUser",
-    "dependency": "Dependency",
-    "dependency-never-met": "DependencyNeverSatisfied",
-    "begin": "BeginTime",
-    "array-cap": "JobArrayTaskLimit",
-    "priority": "Priority",
-    "would-delay": "Priority",
-    "fair-share": "Priority",
-    "queue-limit": "AssociationResourceLimit",
-    "user-limit": "AssociationResourceLimit",
-    "class-limit": "QOSResourceLimit",
-    "project-limit": "AssociationResourceLimit",
-    "budget": "AssocGrpBillingMinutes",
-    "reservation": "Reservation",
-    "partition-paused": "PartitionDown",
-    "nodes-down": "ReqNodeNotAvail",
-    "nodes-leaving": "ReqNodeNotAvail",
-    "no-node": "BadConstraints",
-    "requirement": "BadConstraints",
-    # By the cause of its end. PSI/J knows few of Slurm's other words.
-    "exit": "NonZeroExitCode",
-    "out-of-memory": "NonZeroExitCode",
-    "timeout": "TimeLimit",
-    "deadline": "DeadLine",
-    "allocation-ended": "TimeLimit",
-    "node-lost": "NodeDown",
-    "node-fault": "NodeDown",
-}
 _DEPENDENCY_WORDS = {
     "ok": "afterok",
     "any": "afterany",
@@ -80,20 +53,25 @@ def state_named(word: str) -> str | None:
 
 
 def is_reference(text: str) -> bool:
-    """Whether it has the form of 12, 12_3 or 12_[1-5]."""
-    job, has_task, task = text.partition("_")
+    """Whether it has the form of 12, 12_3, 12_[1-5] or 12+1."""
+    job, has_task, task = text.replace("+", "_").partition("_")
     listed = task.startswith("[") and task.endswith("]") and not task.strip("[]0123456789,-:%")
     return values.is_number(job) and (not has_task or values.is_number(task) or listed)
 
 
-def references(words: Iterable[str]) -> list[str]:
-    """Commas and blanks part jobs, except within an array's brackets. `12+0` is job 12."""
+def references(words: Iterable[str], components: bool = False) -> list[str]:
+    """Commas and blanks part jobs, except within an array's brackets.
+
+    Without `components`, `12+0` is job 12.
+    """
     found = []
     for word in words:
         if "[" in word:
             found += re.findall(r"(?:\[[^]]*\]|[^,\s])+", word)
         else:
             found += word.replace(",", " ").split()
+    if components:
+        return found
     return [re.sub(r"\+0(?=\.|$)", "", each) if "+" in each else each for each in found]
 
 
@@ -160,7 +138,7 @@ class Job(Run):
         self.label, self.name = view["label"], view["name"]
         if tasks:
             cap = view["array"]["cap"]
-            self.index = _spelt_indices(tasks) + (f"%{cap}" if cap else "")
+            self.index = _cut_short(_spelt_indices(tasks)) + (f"%{cap}" if cap else "")
             self.label = f"{self.id}_[{self.index}]"
         if self.state == "RUNNING" and view["cause"]:
             self.state = "COMPLETING"
@@ -168,12 +146,26 @@ class Job(Run):
             self.state = "DEADLINE"
 
     @property
+    def shown_state(self) -> str:
+        """In the queue's listings, which know two more than the history does."""
+        if self.state == "RUNNING" and self.record["attempts"][-1]["stopped"]:
+            return "STOPPED"
+        is_marked = self.labels.get("special-exit") == str(self.view["attempt"])
+        return "SPECIAL_EXIT" if is_marked and not self.priority else self.state
+
+    @property
+    def nice(self) -> str:
+        return self.labels.get("nice") or str(-self.view["priority"])
+
+    @property
     def reason(self) -> str:
+        if self.state == "PENDING" and self.record["locked"]:
+            return "JobHeldAdmin"
         if self.state == "PENDING":
-            return _REASONS.get(self.view["reason"] or "", "Resources")
+            return REASONS.get(self.view["reason"] or "", "Resources")
         if self.state in ("RUNNING", "SUSPENDED", "COMPLETING", "COMPLETED", "CANCELLED"):
             return "None"
-        return _REASONS.get(self.view["cause"] or "", "JobLaunchFailure")
+        return REASONS.get(self.view["cause"] or "", "JobLaunchFailure")
 
     @property
     def account(self) -> str:
@@ -271,7 +263,7 @@ class Job(Run):
     @property
     def command(self) -> str:
         script = [self.labels["script"]] if "script" in self.labels else []
-        return " ".join([*script, *self.record["command"]])
+        return " ".join([*script, *self.record["command"]]) or self.labels.get(".command", "")
 
     @property
     def features(self) -> str:
@@ -380,6 +372,14 @@ class Step(Run):
         if self.state in ("TIMEOUT", "NODE_FAIL") or (self.state == "FAILED" and view["signal"]):
             self.state = "CANCELLED"
 
+    @property
+    def layout(self) -> str:
+        if self.number == "batch":
+            return "Unknown"
+        ranks = [rank for own in self.view["ranks_by_node"] for rank in own]
+        in_blocks = ranks == sorted(ranks) and self.view["procs"] > len(self.view["nodes"])
+        return "Block" if in_blocks else "Cyclic"
+
 
 def tres(view: Mapping[str, Any], nodes: int, convert: bool = True) -> dict[str, str]:
     amounts = {
@@ -391,13 +391,19 @@ def tres(view: Mapping[str, Any], nodes: int, convert: bool = True) -> dict[str,
     return {name: str(amount) for name, amount in amounts.items() if amount}
 
 
+def tier(partition: PartitionView) -> int:
+    """Slurm's usual one is 1."""
+    return partition["priority"] + 1
+
+
 def reservation_flags(view: ReservationView) -> list[str]:
     repeats = [word for word, seconds in REPEATS.items() if seconds == view["repeats"]]
     return ["MAINT"] * (not (view["users"] or view["accounts"])) + [*repeats, "SPEC_NODES"]
 
 
-def with_components(found: Iterable[Job]) -> Iterator[Job]:
+def with_components(found: Iterable[Job], named: Iterable[str] = ()) -> Iterator[Job]:
     """A heterogeneous job is one job here, which Slurm's listings show as several."""
+    wanted = {each.partition(".")[0] for each in named}
     for job in found:
         if "components" not in job.labels:
             yield job
@@ -407,7 +413,8 @@ def with_components(found: Iterable[Job]) -> Iterator[Job]:
         for place in range(len(job.shape["parts"])):
             part = Job(job.connection, view_of(job.view, place))
             part.component, part.label = place, f"{job.id}+{place}"
-            yield part
+            if not wanted or not wanted.isdisjoint((str(job.id), part.label)):
+                yield part
 
 
 def joined(amounts: Iterable[tuple[str, object]]) -> str:
@@ -426,6 +433,13 @@ def _spelt_indices(text: str) -> str:
     ):
         return text
     return ",".join(map(str, indices.members(ranges)))
+
+
+def _cut_short(indices: str) -> str:
+    """Only on request, since a list that is cut short cannot be handed to another command."""
+    text = os.environ.get("SLURM_BITSTR_LEN", "")
+    most = int(text) if values.is_number(text) else 0
+    return indices[: most - 4] + "..." if 4 < most <= len(indices) else indices
 
 
 def _rows(connection: Connection, view: JobView, unfold: bool = False) -> Iterator[Job]:
@@ -452,7 +466,7 @@ def fetch(
     connection: Connection, select: Selector, unfold: bool = False, **fields: Any
 ) -> Iterator[Job]:
     """Each job once, however often the ids name it."""
-    ids = list(dict.fromkeys(select.get("ids", ())))
+    ids = list(dict.fromkeys(each.partition("+")[0] for each in select.get("ids", ())))
     seen, in_line = set(), 0
     for start in range(0, len(ids) or 1, _MOST_NAMED):
         some = select | {"ids": ids[start : start + _MOST_NAMED]}

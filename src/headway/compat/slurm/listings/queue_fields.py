@@ -25,15 +25,15 @@ NULL = "(null)"
 
 # What no job here has: the letter, name, heading and value, with blanks between them.
 _CONSTANTS = (
-    "X CoreSpec CORE_SPEC N/A,s SelectJobInfo  , admin_comment ADMIN_COMMENT (null),"
-    " system_comment SYSTEM_COMMENT (null), AllocSID ALLOC_SID 0, AssocID ASSOC_ID 0,"
+    "X CoreSpec CORE_SPEC N/A,s SelectJobInfo  ,"
+    " system_comment SYSTEM_COMMENT (null), AssocID ASSOC_ID 0,"
     " BoardsPerNode BOARDS_PER_NODE 0, BurstBuffer BURST_BUFFER (null),"
     " BurstBufferState BURST_BUFFER_STATE (null), ClusterFeature CLUSTER_FEATURES (null),"
     " Container CONTAINER (null), cpus-per-tres CPUS_PER_TRES N/A,"
-    " DelayBoot DELAY_BOOT 0:00, DerivedEC DERIVED_EC 0, HetJobIDSet HET_JOB_ID_SET N/A,"
+    " DelayBoot DELAY_BOOT 0:00, DerivedEC DERIVED_EC 0,"
     " LastSchedEval LAST_SCHED_EVAL N/A, MCSLabel MCSLABEL (null), mem-per-tres MEM_PER_TRES N/A,"
-    " Network NETWORK (null), NTPerBoard NTASKS_PER_BOARD 0,"
-    " NTPerCore NTASKS_PER_CORE N/A, NTPerSocket NTASKS_PER_SOCKET N/A, Origin ORIGIN NA,"
+    " NTPerBoard NTASKS_PER_BOARD 0,"
+    " Origin ORIGIN NA,"
     " OriginRaw ORIGIN_RAW NA, PreemptTime PREEMPT_TIME N/A,"
     " Profile PROFILE NotSet, Reboot REBOOT 0, ReqSwitch REQ_SWITCH 0, ResizeTime RESIZE_TIME N/A,"
     " SiblingsActive ACTIVE_SIBLINGS NA, SiblingsActiveRaw ACTIVE_SIBLINGS_RAW NA,"
@@ -56,7 +56,7 @@ def _when(moment: float | None) -> str:
 
 
 def _nodes_or_reason(job: Job) -> str:
-    on_nodes = job.state in ("RUNNING", "COMPLETING", "COMPLETED", "CANCELLED")
+    on_nodes = job.state in ("RUNNING", "SUSPENDED", "COMPLETING", "COMPLETED", "CANCELLED")
     return job.node_list if on_nodes else f"({job.reason})"
 
 
@@ -119,8 +119,8 @@ _OF_JOBS: list[Field[Job]] = [
     ("r", "Reason", "REASON", lambda j: j.reason),
     ("R", "ReasonList", "NODELIST(REASON)", _nodes_or_reason),
     ("S", "StartTime", "START_TIME", lambda j: _when(j.forecast()[0])),
-    ("t", "StateCompact", "ST", lambda j: jobs.CODES[j.state]),
-    ("T", "State", "STATE", lambda j: j.state),
+    ("t", "StateCompact", "ST", lambda j: jobs.CODES[j.shown_state]),
+    ("T", "State", "STATE", lambda j: j.shown_state),
     ("u", "UserName", "USER", lambda j: j.view["user"]),
     ("U", "UserID", "UID", lambda j: user_ids(j.view["user"])[0]),
     ("v", "Reservation", "RESERVATION", lambda j: j.labels.get("reservation", NULL)),
@@ -128,13 +128,19 @@ _OF_JOBS: list[Field[Job]] = [
     ("w", "WCKey", "WCKEY", lambda j: j.labels.get("wckey", NULL)),
     ("W", "Licenses", "LICENSES", lambda j: j.labels.get("licenses", NULL)),
     ("x", "ExcNodes", "EXC_NODES", lambda j: jobs.fold(j.shape["exclude"])),
-    ("y", "Nice", "NICE", lambda j: -j.view["priority"]),
+    ("y", "Nice", "NICE", lambda j: j.nice),
     ("Y", "SchedNodes", "SCHEDNODES", lambda j: j.forecast()[1] or NULL),
     ("Z", "WorkDir", "WORK_DIR", lambda j: j.directory or NULL),
     ("", "AccrueTime", "ACCRUE_TIME", lambda j: _when(j.eligible_at)),
     ("", "AllocNodes", "ALLOC_NODES", lambda j: j.labels.get("host", NULL)),
+    ("", "AllocSID", "ALLOC_SID", lambda j: j.labels.get("session", 0)),
+    ("", "admin_comment", "ADMIN_COMMENT", lambda j: j.labels.get("admin-comment") or NULL),
+    ("", "HetJobIDSet", "HET_JOB_ID_SET", lambda j: "N/A" if j.component is None else j.id),
+    ("", "Network", "NETWORK", lambda j: j.labels.get("network", NULL)),
+    ("", "NTPerCore", "NTASKS_PER_CORE", lambda j: j.labels.get("ntasks-per-core", "N/A")),
+    ("", "NTPerSocket", "NTASKS_PER_SOCKET", lambda j: j.labels.get("ntasks-per-socket", "N/A")),
     ("", "BatchFlag", "BATCH_FLAG", lambda j: int(j.is_batch)),
-    ("", "cpus-per-task", "CPUS_PER_TASK", lambda j: j.cpus_per_task),
+    ("", "cpus-per-task CPUsPerTask", "CPUS_PER_TASK", lambda j: j.cpus_per_task),
     ("", "EligibleTime", "ELIGIBLE_TIME", lambda j: _when(j.eligible_at)),
     ("", "exit_code", "EXIT_CODE", lambda j: j.exit[0] << 8 | j.exit[1]),
     ("", "MaxCPUs", "MAX_CPUS", lambda j: j.view["cpus"]),
@@ -155,7 +161,7 @@ _OF_JOBS: list[Field[Job]] = [
 
 OF_STEPS: list[Field[Step]] = [
     ("A", "NumTasks", "TASKS", lambda s: s.view["procs"]),
-    ("b", "tres-per-step", "TRES_PER_JOB", lambda s: s.job.gres("job") or NULL),
+    ("b", "tres-per-step tres-per-job", "TRES_PER_STEP", lambda s: s.job.gres("job") or NULL),
     ("i", "StepID", "STEPID", lambda s: s.label),
     ("j", "StepName Name", "NAME", lambda s: s.view["name"]),
     ("l", "TimeLimit", "TIME_LIMIT", lambda s: short_clock_text(s.view.get("time_limit"))),
@@ -167,7 +173,15 @@ OF_STEPS: list[Field[Step]] = [
     ("U", "UserID", "UID", lambda s: user_ids(s.job.view["user"])[0]),
     ("", "ArrayJobID", "ARRAY_JOB_ID", lambda s: s.job.array_id),
     ("", "ArrayTaskID", "ARRAY_TASK_ID", lambda s: s.job.index or "N/A"),
-    ("", "JobID", "JOBID", lambda s: s.job.id),
+    ("", "JobID", "JOB_ID", lambda s: s.job.id),
     ("", "NumCPUs", "NUM_CPUS", lambda s: s.view["cpus"]),
     ("", "StepState", "STATE", lambda s: s.state),
+    ("", "tres-per-node", "TRES_PER_NODE", lambda s: s.job.gres("node") or NULL),
+    ("", "tres-per-task", "TRES_PER_TASK", lambda s: s.job.gres("process") or NULL),
+    *constants(
+        f" Cluster CLUSTER {CLUSTER}, Container CONTAINER (null), CPUFreq CPU_FREQ N/A,"
+        " cpus-per-tres CPUS_PER_TRES (null), mem-per-tres MEM_PER_TRES (null),"
+        " Network NETWORK (null), ResvPorts RESERVED_PORTS (null), tres-bind TRES_BIND (null),"
+        " tres-freq TRES_FREQ (null), tres-per-socket TRES_PER_SOCKET (null)"
+    ),
 ]

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import os
 import time
 
-from headway.compat.slurm import CLUSTER, KILL_WAIT, MIN_JOB_AGE, RELEASE, values
+from headway.compat.slurm import RELEASE, values
 from headway.compat.slurm.listings import jobs
 from headway.compat.slurm.values import clock_text, moment_text, size_text
-from headway.model import limits
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Literal
+    from typing import Literal
 
     from headway.compat.slurm.listings.jobs import Job, Step
     from headway.compat.slurm.listings.nodes import Node
@@ -23,10 +21,6 @@ _STREAMS: tuple[tuple[str, Literal["input", "output", "error"]], ...] = (
     ("Err", "error"),
     ("In", "input"),
     ("Out", "output"),
-)
-_UNSET = (
-    "CliFilterPlugins JobSubmitPlugins LaunchParameters PrologFlags SchedulerParameters SrunEpilog "
-    "SrunProlog TaskEpilog TaskPluginParam TaskProlog"
 )
 _NULL = "(null)"
 
@@ -40,6 +34,7 @@ def job_lines(job: Job, details: bool = False) -> list[str]:
     if job.component is not None:
         array = f"HetJobId={job.id} HetJobOffset={job.component} "
     start, (mail_user, mail_types) = job.forecast()[0], job.mail
+    evaluated = moment_text(view["started_at"] or view["submitted_at"])
     derived = (
         max([(0, 0), *(step.exit for step in job.steps() if step.number != "batch")])
         if details and "steps" in view
@@ -47,10 +42,11 @@ def job_lines(job: Job, details: bool = False) -> list[str]:
     )
     return [
         f"JobId={job.id} {array}JobName={view['name']}",
+        *([f"HetJobIdSet={job.id}"] if job.component is not None else []),
         f"UserId={user}({uid}) GroupId={values.group_name(user)}({gid}) MCS_label=N/A",
-        f"Priority={job.priority} Nice={-view['priority']} Account={job.account} "
+        f"Priority={job.priority} Nice={job.nice} Account={job.account} "
         f"QOS={job.qos}" + (f" WCKey={labels['wckey']}" if "wckey" in labels else ""),
-        f"JobState={job.state} Reason={job.reason} Dependency={job.dependency or _NULL}",
+        f"JobState={job.shown_state} Reason={job.reason} Dependency={job.dependency or _NULL}",
         f"Requeue={int(job.requeues)} Restarts={job.restarts} BatchFlag={int(job.is_batch)} "
         f"Reboot=0 ExitCode={job.exit[0]}:{job.exit[1]}",
         *([f"DerivedExitCode={derived[0]}:{derived[1]}"] if derived else []),
@@ -61,14 +57,17 @@ def job_lines(job: Job, details: bool = False) -> list[str]:
         f"AccrueTime={moment_text(job.eligible_at)}",
         f"StartTime={moment_text(start)} EndTime={moment_text(job.expected_end)} "
         f"Deadline={moment_text(view['deadline'], 'N/A')}",
-        "SuspendTime=None SecsPreSuspend=0 Scheduler=Main",
-        f"Partition={view['partition']} AllocNode:Sid={labels.get('host', _NULL)}:0",
+        f"SuspendTime=None SecsPreSuspend=0 LastSchedEval={evaluated} Scheduler=Main",
+        f"Partition={view['partition']} "
+        f"AllocNode:Sid={labels.get('host', _NULL)}:{labels.get('session', 0)}",
         *_resource_lines(job, details),
         f"Command={job.command or _NULL}",
         f"WorkDir={job.directory or _NULL}",
+        *([f"AdminComment={labels['admin-comment']} "] if labels.get("admin-comment") else []),
         *([f"Comment={view['comment']} "] if view["comment"] else []),
         *(f"Std{short}={job.path(stream)}" for short, stream in _STREAMS if job.is_batch),
         *([f"Extra={labels['extra']}"] if "extra" in labels else []),
+        *([f"Switches={_switches(labels['switches'])}"] if "switches" in labels else []),
         "Power=",
         *([f"MailUser={mail_user} MailType={','.join(mail_types)}"] if mail_types else []),
         *(
@@ -78,6 +77,11 @@ def job_lines(job: Job, details: bool = False) -> list[str]:
         ),
         "",
     ]
+
+
+def _switches(text: str) -> str:
+    count, _, wait = text.partition("@")
+    return f"{count}@{wait or '00:00:00'}"
 
 
 def _held_lines(job: Job) -> list[str]:
@@ -107,7 +111,9 @@ def _resource_lines(job: Job, details: bool) -> list[str]:
         f"CPUs/Task={job.cpus_per_task} ReqB:S:C:T=0:0:{':'.join(job.least_hardware[1:])}",
         f"TRES={jobs.joined(job.tres().items())}",
         f"Socks/Node={job.least_hardware[0]} "
-        f"NtasksPerN:B:S:C={shape['procs_per_node'] or 0}:0:*:* CoreSpec=*",
+        f"NtasksPerN:B:S:C={shape['procs_per_node'] or 0}:0:"
+        f"{job.labels.get('ntasks-per-socket', '*')}:{job.labels.get('ntasks-per-core', '*')} "
+        "CoreSpec=*",
         *(_held_lines(job) if details else []),
         f"MinCPUsNode={job.least_cpus} MinMemory{'CPU' if per == 'cpu' else 'Node'}="
         f"{size_text(memory)} MinTmpDiskNode={size_text(job.disk)}",
@@ -116,7 +122,7 @@ def _resource_lines(job: Job, details: bool) -> list[str]:
         *([f"Reservation={reservation}"] if reservation else []),
         f"OverSubscribe={job.sharing} "
         f"Contiguous={int(shape['contiguous'])} "
-        f"Licenses={job.labels.get('licenses', _NULL)} Network={_NULL}",
+        f"Licenses={job.labels.get('licenses', _NULL)} Network={job.labels.get('network', _NULL)}",
     ]
 
 
@@ -129,6 +135,8 @@ def step_lines(step: Step) -> list[str]:
         f"Nodes={len(view['nodes'])} CPUs={view['cpus']} Tasks={view['procs']} "
         f"Name={view['name']} Network={_NULL}",
         f"TRES={jobs.joined(jobs.tres(view, len(view['nodes'])).items())}",
+        f"ResvPorts={_NULL}",
+        f"CPUFreqReq=Default Dist={step.layout}",
     ]
 
 
@@ -146,7 +154,7 @@ def node_lines(node: Node) -> list[str]:
         f"RealMemory={node.memory} AllocMem={node.used_memory} "
         f"FreeMem={node.free_memory or 'N/A'} Sockets={sockets} Boards=1",
         f"State={'+'.join(node.flags).upper()} ThreadsPerCore={threads} TmpDisk={node.disk} "
-        "Weight=1 Owner=N/A MCS_label=N/A",
+        f"Weight={view['weight']} Owner=N/A MCS_label=N/A",
         f"Partitions={','.join(view['partitions'])} ",
         f"CfgTRES={node.tres()}",
         f"AllocTRES={node.tres(used=True)}",
@@ -182,7 +190,7 @@ def partition_lines(partition: PartitionView, nodes: list[NodeView]) -> list[str
         f"MaxTime={clock_text(partition['max_time'])} MinNodes={partition['min_nodes']} LLN=NO "
         "MaxCPUsPerNode=UNLIMITED",
         f"Nodes={jobs.fold(partition['nodes']) or _NULL}",
-        "PriorityJobFactor=1 PriorityTier=1 "
+        f"PriorityJobFactor=1 PriorityTier={jobs.tier(partition)} "
         f"RootOnly={'YES' if partition['submit'] == ['root'] else 'NO'} "
         "ReqResv=NO OverSubscribe=NO",
         "OverTimeLimit=NONE PreemptMode=OFF",
@@ -213,53 +221,3 @@ def reservation_lines(view: ReservationView) -> list[str]:
 def license_lines(name: str, total: int, used: int) -> list[str]:
     counts = f"Total={total} Used={used} Free={total - used} Reserved=0 Remote=no"
     return [f"LicenseName={name}", f" {counts}"]
-
-
-def configuration(settings: dict[str, Any]) -> list[str]:
-    """The keys that clients read, as far as they have a meaning here."""
-    backfills = settings["scheduler"]["backfill"] != "none"
-    keys = {
-        "AccountingStorageEnforce": "associations" if settings["queues"] else "none",
-        "AccountingStorageType": "accounting_storage/slurmdbd",
-        "AccountingStoreFlags": "job_comment,job_script",
-        "ClusterName": CLUSTER,
-        "CompleteWait": "0 sec",
-        "DisableRootJobs": "No",
-        "EnforcePartLimits": "ALL",
-        "Epilog": settings["hooks"]["epilog"] or _NULL,
-        "FirstJobId": 1,
-        "GresTypes": "gpu",
-        "InactiveLimit": "0 sec",
-        "JobAcctGatherType": "jobacct_gather/linux",
-        "JobFileAppend": 0,
-        "JobRequeue": 1,
-        "KillOnBadExit": 0,
-        "KillWait": f"{KILL_WAIT} sec",
-        "MailProg": settings["notify"]["sendmail"],
-        "MaxArraySize": limits.ARRAY_TASKS + 1,
-        "MaxJobCount": limits.ARRAY_TASKS,
-        "MaxMemPerNode": "UNLIMITED",
-        "MinJobAge": f"{MIN_JOB_AGE} sec",
-        "MpiDefault": "none",
-        "OverTimeLimit": "0 min",
-        "PreemptMode": "REQUEUE" if settings["preemption"]["enabled"] else "OFF",
-        "PreemptType": "preempt/qos" if settings["preemption"]["enabled"] else "preempt/none",
-        "PrivateData": "none",
-        "Prolog": settings["hooks"]["prolog"] or _NULL,
-        "PriorityType": "priority/multifactor",
-        "PropagateResourceLimits": "ALL",
-        "PropagateResourceLimitsExcept": ",".join(settings["cluster"]["node_limits"]).upper()
-        or _NULL,
-        "SchedulerType": "sched/backfill" if backfills else "sched/builtin",
-        "SelectType": "select/cons_tres",
-        "SelectTypeParameters": "CR_CPU_MEMORY",
-        "SLURM_VERSION": RELEASE,
-        "StateSaveLocation": os.environ["HEADWAY_HOME"],
-        "SwitchType": "switch/none",
-        "TaskPlugin": "task/affinity",
-        "TopologyPlugin": "topology/none",
-        **dict.fromkeys(_UNSET.split(), _NULL),
-        "WaitTime": "0 sec",
-    }
-    lines = [f"{key:23} = {value}" for key, value in sorted(keys.items())]
-    return [f"Configuration data as of {moment_text(time.time())}", *lines]

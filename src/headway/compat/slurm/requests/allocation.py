@@ -20,7 +20,7 @@ from headway.compat.slurm import values
 from headway.compat.slurm.command import Failure, say
 from headway.compat.slurm.requests import environment, hardware, shapes, submitting
 from headway.model import templates
-from headway.model.errors import HeadwayError, Refused
+from headway.model.errors import HeadwayError, Invalid, Refused
 
 if TYPE_CHECKING:
     from headway.protocol.typed.views import JobView
@@ -49,8 +49,10 @@ class Allocation:
         self._attached = "no-shell" not in given
         job["rules"] = {"attached": self._attached, "rerun": False}
         job["rules"]["outlives_nodes"] = submitting.outlives_nodes(given)
+        if given.operands:
+            job["labels"].append((".command", given.operands[0][:1024]))
         self.submitter = submitting.Submitter(table, given, connection, job, {})
-        self.id = 0
+        self.id, self.revoked = 0, False
         self.exit_code = 1  # with which the job is recorded
 
     def tell(self, news: str) -> None:
@@ -63,6 +65,8 @@ class Allocation:
         for number in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) is not signal.SIG_IGN:
                 signal.signal(number, signal.default_int_handler)
+        if "hold" in self._given and "immediate" in self._given:
+            raise Invalid("A held job cannot start at once.", code="bad-dependency")
         self.id = self.submitter.submit()
         with contextlib.closing(Lease(self._connection, jobs=[self.id])):
             try:

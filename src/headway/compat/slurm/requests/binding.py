@@ -108,7 +108,7 @@ def _of_memory(given: Given) -> drafts.Pinning:
     return pinning if kind in ("local", "rank") else {}
 
 
-def variables(given: Given) -> dict[str, str]:
+def variables(given: Given, in_step: bool) -> dict[str, str]:
     """Without their SLURM_."""
     found: dict[str, str] = {}
     for key in ("cpu-bind", "mem-bind"):
@@ -117,19 +117,23 @@ def variables(given: Given) -> dict[str, str]:
             name, kind = key.upper().replace("-", "_"), kind + ":" * bool(listed)
             tone = "verbose" if modifiers & {"v", "verbose"} else "quiet"
             found |= {f"{name}_VERBOSE": tone, f"{name}_TYPE": kind, f"{name}_LIST": listed}
-            found[name] = f"{tone},{kind}{listed}"
+            found[name] = f"{tone}," * (in_step or tone != "quiet") + kind + listed
     return found
 
 
-def book_whole_cores(shape: drafts.Shape, nodes: list[NodeView]) -> None:
-    """A CPU is a hardware thread, so a core costs several. Memory stays as it was asked for."""
+def book_whole_cores(shape: drafts.Shape, nodes: list[NodeView]) -> int:
+    """A CPU is a hardware thread, so a core costs several. Memory stays as it was asked for.
+
+    Gives the threads of a core.
+    """
     threads = max((int(node["attributes"].get("threads_per_core", 1)) for node in nodes), default=1)
     if threads == 1 or shape["cpus"] < 0:
-        return
+        return threads
     shape["cpus"] = max(1, shape["cpus"]) * threads
     for need in shape["needs"]:
         if need.get("per") == "cpu":
             need["amount"] = -(-need["amount"] // threads)
+    return threads
 
 
 def gpus_of_each_task(given: Given) -> int | None:

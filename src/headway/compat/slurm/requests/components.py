@@ -88,8 +88,10 @@ def view_of(job: JobView, place: int) -> JobView:
         view |= {"cpu_seconds": 0.0, "system_seconds": 0.0}
     if job["nodes"]:
         slices = record["attempts"][-1]["slices"]
-        own = in_parts([each["procs"] for each in slices], [each["procs"] for each in parts])[place]
-        slices = slices[own.start : own.stop]
+        sizes = record["attempts"][-1]["part_sizes"] or [each["procs"] for each in parts]
+        own = in_parts([each["procs"] for each in slices], sizes)[place]
+        if not (slices := slices[own.start : own.stop]):
+            view |= {"state": "cancelled", "cause": "cancelled", "ended_at": job["started_at"]}
         view["record"]["attempts"] = [
             *record["attempts"][:-1],
             record["attempts"][-1] | {"slices": slices},

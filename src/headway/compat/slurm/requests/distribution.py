@@ -26,6 +26,11 @@ def method(given: Given) -> str:
     return first.strip("*") or "block"
 
 
+def packs(given: Given) -> bool:
+    """Whether a step fills each of its job's nodes before it uses the next."""
+    return "pack" in given.get("distribution").lower().split(",")
+
+
 def plane_size(given: Given) -> int:
     size = given["distribution"].partition("=")[2].partition(",")[0].partition(":")[0]
     if not (size := size or os.environ.get("SLURM_DIST_PLANESIZE", "")):

@@ -62,7 +62,7 @@ _OF_STEP_SIZE = {"NTASKS NPROCS": "{size}", "NNODES": "{node_count}"}
 _ECHOED = (
     "cpus-per-gpu cpus-per-task distribution gpus gpus-per-node gpus-per-socket gpus-per-task "
     "gpu-bind ntasks-per-core ntasks-per-gpu ntasks-per-node ntasks-per-socket threads-per-core "
-    "tres-per-task tres-bind oom-kill-step"
+    "tres-per-task tres-bind oom-kill-step hint acctg-freq network"
 )
 _ENDINGS = {
     "cancelled": "",
@@ -81,9 +81,12 @@ def _spelt_out(*groups: dict[str, str]) -> dict[str, str]:
     }
 
 
-def _echoed(given: Given) -> dict[str, str]:
+def _echoed(given: Given, in_step: bool = False) -> dict[str, str]:
     keys = (key for key in _ECHOED.split() if key in given)
-    found = {key.upper().replace("-", "_"): given[key] for key in keys} | binding.variables(given)
+    found = {key.upper().replace("-", "_"): given[key] for key in keys}
+    found |= binding.variables(given, in_step)
+    for key, name in (("cpu-freq", "CPU_FREQ_REQ"), ("profile", "PROFILE")):
+        found |= {name: given[key].title()} if key in given else {}
     if distribution.method(given) == "plane":
         found |= {"DISTRIBUTION": "plane", "DIST_PLANESIZE": str(distribution.plane_size(given))}
     return {name: literal(text) for name, text in found.items()}
@@ -115,6 +118,7 @@ def of_job(given: Given, directory: str, others: Sequence[Given] = ()) -> dict[s
         found["OVERCOMMIT"] = "1"
         if "ntasks" in given:
             found["NTASKS NPROCS"] = str(values.number(given, "ntasks"))
+            found |= _overcommitted(given)
         else:
             found.pop("NTASKS NPROCS", None)
     if hosts := distribution.listed_hosts(given):
@@ -129,6 +133,15 @@ def of_job(given: Given, directory: str, others: Sequence[Given] = ()) -> dict[s
     return _spelt_out(_OF_JOB, found)
 
 
+def _overcommitted(given: Given) -> dict[str, str]:
+    """The job holds the CPUs of one task on each node, which says nothing of their number."""
+    tasks, nodes = values.number(given, "ntasks"), shapes.overcommitted_nodes(given)
+    each, rest = divmod(tasks, nodes)
+    groups = ((each + 1, rest), (each, nodes - rest))
+    listed = (f"{count}(x{times})".removesuffix("(x1)") for count, times in groups if times)
+    return {"TASKS_PER_NODE": ",".join(listed)}
+
+
 def _of_process(*groups: dict[str, str]) -> dict[str, str]:
     ids = {"JOB_UID": str(os.getuid()), "JOB_GID": str(os.getgid())}
     return _spelt_out(_OF_PROCESS, ids, *groups) | {"SLURMD_NODENAME": "{node}"}
@@ -139,6 +152,8 @@ def of_batch(given: Given, array: str) -> dict[str, str]:
     if not _exports_all(given.get("export")):
         # Values may be secrets, and stay in the environment alone, which is not kept for long.
         found["EXPORT_ENV"] = literal(",".join(names(given["export"])))
+    if "get-user-env" in given or not _exports_all(given.get("export")):
+        found["GET_USER_ENV"] = "1"
     if "open-mode" in given:
         found["OPEN_MODE"] = literal(given["open-mode"][:1])
     return _of_process(_OF_BATCH, found) | {"ENVIRONMENT": "BATCH", "HOSTNAME": "{node}"}
@@ -160,7 +175,8 @@ def _of_array(text: str) -> dict[str, str]:
 
 def of_step(given: Given, umask: int, address: str, inherited: dict[str, str]) -> dict[str, str]:
     """What is not `inherited` from the job is added, as for a step started with --jobid."""
-    found = {"DISTRIBUTION": "block", "UMASK": f"{umask:04o}"} | _echoed(given)
+    found = {"DISTRIBUTION": "block", "UMASK": f"{umask:04o}"} | _echoed(given, in_step=True)
+    found["SRUN_COMM_PORT STEP_LAUNCHER_PORT"] = "{spare_port}"  # srun listens on none
     found["LAUNCH_NODE_IPADDR SRUN_COMM_HOST"] = literal(address)
     if "label" in given:
         found["LABELIO"] = "1"

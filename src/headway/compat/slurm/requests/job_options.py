@@ -17,6 +17,21 @@ _NO_BUFFERS = "There are no burst buffers."
 _NO_CONTAINERS = "Use --container-image."
 _RELAYED = "Messages go through the controller."
 
+SECTIONS = {
+    "Parallel run options": "account array begin chdir cpus-per-task dependency distribution error "
+    "export export-file hold immediate input job-name jobid kill-on-bad-exit label licenses "
+    "mail-type mail-user mpi multi-prog nodes ntasks ntasks-per-node open-mode output overcommit "
+    "overlap partition pty qos relative signal time time-min unbuffered wait wrap",
+    "Constraint options": "constraint contiguous exclude mem mincpus nodefile nodelist prefer "
+    "reservation tmp",
+    "Consumable resources related options": "exact exclusive gres mem-per-cpu oversubscribe whole",
+    "Affinity/Multi-core options": "cores-per-socket cpu-bind extra-node-info hint mem-bind "
+    "ntasks-per-core ntasks-per-socket sockets-per-node threads-per-core",
+    "GPU scheduling options": "accel-bind cpus-per-gpu gpu-bind gpus gpus-per-node gpus-per-socket "
+    "gpus-per-task gres-flags mem-per-gpu ntasks-per-gpu",
+    "Other options": "",
+}
+
 
 def _of_any_job() -> list[Option]:
     return [*_of_requests(), *_of_hardware(), *_without_effect()]

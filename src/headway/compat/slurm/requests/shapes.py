@@ -82,6 +82,8 @@ def of_job(table: Table, given: Given) -> drafts.Shape:
         and "nodes" not in shape
     ):
         shape["spread"] = "round-robin"
+    elif _fills_first(given, gpus, shape):
+        shape["spread"] = "fill-first"
     if shape["exclusive"] and not shape["cpus"] and given.last_of(*MEMORY_OPTIONS) == "mem-per-cpu":
         shape["cpus"] = ALL_CPUS  # the memory is for every CPU that it holds
     if {"[", "*"} & set(constraint := given.get("constraint")):
@@ -102,7 +104,7 @@ def _layout(table: Table, given: Given, named: int) -> drafts.Shape:
         warn_of_spare_nodes(table, given, tasks, least)
         least = tasks
     if "overcommit" in given:
-        least = least or (-(-tasks // each) if tasks and each else max(1, named))
+        least = overcommitted_nodes(given)
         return {"procs": least, "nodes": least}
     if each and tasks:  # then it is only the most on a node
         needed = -(-tasks // each)
@@ -119,6 +121,25 @@ def _layout(table: Table, given: Given, named: int) -> drafts.Shape:
     if (most := min(most, tasks or most)) > least and "use-min-nodes" not in given:
         shape["max_nodes"] = most
     return shape
+
+
+def overcommitted_nodes(given: Given) -> int:
+    tasks, each, named = (
+        number(given, "ntasks"),
+        number(given, "ntasks-per-node"),
+        named_hosts(given),
+    )
+    if "nodes" in given or not tasks:
+        least = max(values.node_range(given.get("nodes", "1"))[0], len(named))
+        return min(least, tasks or least)
+    return -(-tasks // each) if each else max(1, len(named))
+
+
+def _fills_first(given: Given, gpus: Gpus, shape: drafts.Shape) -> bool:
+    """As Slurm does with `-N2 -n4`, unless some option is about each node's tasks."""
+    keys = "ntasks-per-node", "ntasks-per-gpu", "mincpus", "spread-job", "exclusive"
+    is_free = not (given.last_of(*keys) or gpus.need[0] or "max_nodes" in shape)
+    return is_free and 1 < (shape.get("nodes") or 0) < shape["procs"]
 
 
 def warn_of_spare_nodes(table: Table, given: Given, tasks: int, nodes: int) -> None:

@@ -59,7 +59,9 @@ def inside(table: Table, given: Given, job: JobView, inherits: bool) -> drafts.S
     if nodes < len(named):
         shape |= {"on": named, "include": []}
     rooms = sorted(room[name] for name in (named if nodes <= len(named) else ()) or room)
-    if _splits_evenly(tasks, rooms[-nodes:]) or "overcommit" in given:
+    if distribution.packs(given) and "nodes" not in given and "overcommit" not in given:
+        shape["spread"] = "fill"
+    elif _splits_evenly(tasks, rooms[-nodes:]) or "overcommit" in given:
         shape["nodes"] = nodes
     elif "nodes" in given and nodes < len(room):
         shape["on"] = list(dict.fromkeys([*named, *sorted(room, key=lambda n: -room[n])]))[:nodes]
@@ -105,6 +107,10 @@ def _usable(given: Given, job: JobView) -> list[SliceRecord]:
     excluded = shapes.hosts(given.get("exclude"))
     if "relative" in given and given.last_of("nodelist", "nodefile", "exclude"):
         raise Failure("-r,--relative not allowed with -w,--nodelist or -x,--exclude.")
+    least = values.node_range(given.get("nodes", "1"))[0]
+    if "relative" in given and "nodes" in given and first + least > len(slices):
+        fact = f"option incompatible with count of allocated nodes ({first}+{least}>{len(slices)})"
+        raise Failure(f"--relative and --nodes {fact}")
     if first >= len(slices):
         count = f"({first}+1>{len(slices)})"
         raise Failure(f"--relative option incompatible with count of allocated nodes {count}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 import time
@@ -36,7 +37,8 @@ _NICEST = 2**31 - 3
 # Options that listings show as they were written. Each is kept as a label of its own name.
 _KEPT = (
     "account qos wckey licenses gres gpus gpus-per-node gpus-per-task reservation mincpus "
-    "extra prefer sockets-per-node cores-per-socket threads-per-core"
+    "extra prefer sockets-per-node cores-per-socket threads-per-core ntasks-per-core "
+    "ntasks-per-socket network switches"
 )
 
 
@@ -49,6 +51,10 @@ def describe(
         labels.append(("oversubscribe", "YES"))
     if "mincpus" in given:  # for an update of that
         labels.append(("cpus-per-task", given.get("cpus-per-task", "1")))
+    if "priority" in given:  # or that would be shown as the nice value
+        labels.append(("nice", given.get("nice") or "0"))
+    if given.get("wait-all-nodes", "0") not in ("0", "1"):
+        raise values.invalid("--wait-all-nodes", given["wait-all-nodes"], "Write 0 or 1.")
     after, after_any = dependencies(given.get("dependency"))
     job: drafts.Submission = {
         "name": given.get("job-name") or name,
@@ -65,7 +71,7 @@ def describe(
         "priority": _priority(given),
         "held": "hold" in given or given.get("priority") == "0",
         "comment": given.get("comment"),
-        "labels": [*labels, ("host", values.host_name())],
+        "labels": [*labels, ("host", values.host_name()), ("session", str(os.getsid(0)))],
         "after": after,
         "after_any": after_any,
     }
@@ -205,7 +211,12 @@ class Submitter:
     def rehearse(self) -> None:
         from headway.model import hostlist
 
-        plan, shape = self.plan(), self._job["shape"]
+        try:
+            plan, shape = self.plan(), self._job["shape"]
+        except (Invalid, Refused) as error:
+            say(f"{self._table.command}: error: {error}")
+            words = command.words_for(error.code, error.message)
+            raise Failure(f"allocation failure: {words}", bare=True) from None
         parts = shape.get("parts") or [shape]
         newest = self._connection.ask("jobs", ended_since=0, tasks=True, newest_first=True, limit=1)
         say(
@@ -232,7 +243,9 @@ class Submitter:
             shape["prefer"] = self._connection.ask("suits", require=wanted)["nodes"]
         if self._job["program"].get("binding") == "cores":
             for part in shape.get("parts") or [shape]:
-                binding.book_whole_cores(part, self._nodes())
+                threads = binding.book_whole_cores(part, self._nodes())
+            if threads > 1 and self._given.last_of("hint", "threads-per-core"):
+                self._job["program"]["core_size"] = threads
 
     def _nodes(self) -> list[NodeView]:
         """Those that it might get."""

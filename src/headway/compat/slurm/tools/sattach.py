@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 TABLE = Table(
     "sattach",
-    "[OPTIONS] ID.STEP",
+    "[options] <jobid.stepid>",
     [
         honoured("--input-filter", "RANK", "Type only to that task."),
         honoured("--output-filter", "RANK", "Show only that task's output."),

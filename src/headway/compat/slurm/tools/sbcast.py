@@ -17,7 +17,7 @@ from headway.model.errors import Refused
 _AS_IT_IS = "The file travels as it is, through the controller."
 TABLE = Table(
     "sbcast",
-    "[OPTIONS] SOURCE DESTINATION",
+    "[OPTIONS] SOURCE DEST",
     [
         honoured("-f --force", "", "Replace a file that is there."),
         honoured("-j --jobid", "ID[.STEP]", "By default the job that this runs in."),
@@ -60,6 +60,8 @@ def main(argv: list[str]) -> int:
         if error.code != "file-exists":
             raise
         raise Failure(f"File exists: {error.message} Use --force.", errno.EEXIST) from None
+    except FileNotFoundError as error:
+        raise Failure(f"Can't open `{source}`: {error.strerror}") from None
     if "verbose" in given:
         say(f"sbcast: jobid = {job['id']}, node_cnt = {len(nodes)}, node_list = {jobs.fold(nodes)}")
     return 0

@@ -38,9 +38,10 @@ TABLE = Table(
 complain = command.complainer("sreport")
 
 _WIDTHS = report.widths(
-    "Cluster:9 Account:15 Login:9 Proper_Name:15 TRES_Name:14 Used:10 Energy:8 Allocated:10 "
-    "Down:8 PLND_Down:9 Idle:10 Planned:8 Reported:10"
+    "Cluster:9 Account:15 Login:9 Proper_Name:15 TRES_Name:14 Used:8 Energy:8 Allocated:8 "
+    "Down:8 PLND_Down:8 Idle:8 Planned:8 Reported:8"
 )
+_GROWING = ("Used", "Allocated", "Down", "PLND_Down", "Idle", "Planned", "Reported")
 _ALIASES = {
     "accounts": "Account",
     "proper": "Proper_Name",
@@ -119,6 +120,7 @@ class Asked:
         return {"Account": account, "Login": user, "Proper_Name": _full_name(user)} | {
             "TRES_Name": tres,
             "Used": self.text(seconds, tres),
+            "Energy": 0,
         }
 
 
@@ -126,6 +128,8 @@ def main(argv: list[str]) -> None:
     given = command.parse(TABLE, argv)
     command.tell_options(TABLE, given)
     kind, name, *words = [*given.operands, "", ""]
+    if kind.lower() in ("help", "version"):
+        command.parse(TABLE, [f"--{kind.lower()}"])
     chosen = (
         k
         for k in _REPORTS
@@ -139,21 +143,21 @@ def main(argv: list[str]) -> None:
     rows = rows_of(asked)
     if "tres" in given:
         layout = layout.replace("Used,Energy", "TRES_Name,Used").replace("Alloc", "TRES_Name,Alloc")
-    known_fields = _WIDTHS | {name: 13 for row in rows[:1] for name in row if name not in _WIDTHS}
-    layout = asked.terms.get("format") or layout
-    shown = report.choose(layout, known_fields, _ALIASES) + [
-        (name, width) for name, width in known_fields.items() if name not in _WIDTHS
-    ]
+    of_sizes = rows_of is _sizes
+    widths = _WIDTHS | {"Account": 9} if of_sizes else dict(_WIDTHS)
+    for field in _GROWING:
+        widths[field] = max([widths[field], *(len(str(row.get(field, ""))) for row in rows)])
+    shown = report.choose(asked.terms.get("format") or layout, widths, _ALIASES)
+    if of_sizes:
+        shown += [*((each, 13) for each in _groups(asked)[1]), ("%_of_cluster", 12)]
     if "noheader" not in given:
         span = f"{values.moment_text(asked.since)} - {values.moment_text(asked.until - 1)}"
         unit = (asked.unit or "Percentage of Total").title()
         print("-" * 80)
-        print(
-            title.format(asked.terms.get("topcount", 10)),
-            span,
-            f"({asked.until - asked.since:.0f} secs)",
-        )
-        print(f"Usage reported in {'TRES' if 'tres' in given else 'CPU'} {unit}\n{'-' * 80}")
+        length = "" if rows_of is _utilization else f" ({asked.until - asked.since:.0f} secs)"
+        print(title.format(asked.terms.get("topcount", 10)), span + length)
+        what = f"Usage reported in {'TRES' if 'tres' in given else 'CPU'}"
+        print(f"{'Time reported in' if of_sizes else what} {unit}\n{'-' * 80}")
     cells = ([({"Cluster": CLUSTER} | row).get(name, "") for name, _ in shown] for row in rows)
     report.show(given, shown, cells)
 
@@ -172,6 +176,7 @@ def _utilization(asked: Asked) -> list[Row]:
         busy = float(used.total())
         whole = max(busy, asked.offered(tres))
         amounts = {"Allocated": busy, "Idle": whole - busy, "Reported": whole}
+        amounts |= dict.fromkeys(("Down", "PLND_Down", "Planned"), 0)
         rows.append({"TRES_Name": tres} | {k: asked.text(v, tres) for k, v in amounts.items()})
     return rows
 
@@ -212,13 +217,18 @@ def _top(asked: Asked) -> list[Row]:
     return _by_user(asked)[: count * len(asked.tres)]
 
 
-def _sizes(asked: Asked) -> list[Row]:
+def _groups(asked: Asked) -> tuple[list[int], list[str]]:
+    """The sizes that part them, and their names."""
     bounds = sorted(
         values.count(each, "Grouping")
         for each in asked.listed("grouping") or ["50", "250", "500", "1000"]
     )
     names = [f"{low}-{high - 1}_CPUs" for low, high in zip([0, *bounds], bounds, strict=False)]
-    names.append(f">=_{bounds[-1]}_CPUs")
+    return bounds, [*names, f">=_{bounds[-1]}_CPUs"]
+
+
+def _sizes(asked: Asked) -> list[Row]:
+    bounds, names = _groups(asked)
     seconds, counts, wanted = (
         Counter[tuple[str, str]](),
         Counter[tuple[str, str]](),

@@ -92,7 +92,9 @@ def _rows(connection: Connection, given: Given, reference: str) -> Iterator[dict
             steps = [each for each in steps if each.number == number]
         elif "allsteps" not in given:  # the script counts only while it has started no other
             steps = ([each for each in steps if each.number != "batch"] or steps)[:1]
-        if not steps:
+        if not steps and number:
+            say(f"sstat: error: StepId={job.label}.{number} not found running.")
+        elif not steps:
             say(f"sstat: error: no steps running for job {job.label}")
         for step in steps:
             own = 0 if step.number == "batch" else int(step.number) + 1

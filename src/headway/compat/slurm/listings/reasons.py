@@ -1,0 +1,31 @@
+"""Slurm's words for why a job waits, or has ended."""
+
+REASONS = {
+    "held": "JobHeldUser",
+    "dependency": "Dependency",
+    "dependency-never-met": "DependencyNeverSatisfied",
+    "begin": "BeginTime",
+    "array-cap": "JobArrayTaskLimit",
+    "priority": "Priority",
+    "would-delay": "Priority",
+    "fair-share": "Priority",
+    "queue-limit": "AssociationResourceLimit",
+    "user-limit": "AssociationResourceLimit",
+    "class-limit": "QOSResourceLimit",
+    "project-limit": "AssociationResourceLimit",
+    "budget": "AssocGrpBillingMinutes",
+    "reservation": "Reservation",
+    "partition-paused": "PartitionDown",
+    "nodes-down": "ReqNodeNotAvail",
+    "nodes-leaving": "ReqNodeNotAvail",
+    "no-node": "BadConstraints",
+    "requirement": "BadConstraints",
+    # By the cause of its end. PSI/J knows few of Slurm's other words.
+    "exit": "NonZeroExitCode",
+    "out-of-memory": "NonZeroExitCode",
+    "timeout": "TimeLimit",
+    "deadline": "DeadLine",
+    "allocation-ended": "TimeLimit",
+    "node-lost": "NodeDown",
+    "node-fault": "NodeDown",
+}

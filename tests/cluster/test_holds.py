@@ -1,0 +1,35 @@
+"""A hold that only an operator can release."""
+
+import pytest
+
+from headway.model.jobs import State
+from headway.protocol import requests as r
+from tests.cluster.desk import opened
+
+
+@pytest.fixture
+def desk(tmp_path, monkeypatch):
+    monkeypatch.setattr("headway.controller.context.Context.groups", lambda self, user: ())
+    with opened(tmp_path, shared=True) as desk:
+        desk.add_node("n1", 4, 1 << 30)
+        yield desk
+
+
+@pytest.mark.parametrize("array", ["", "1-3"])
+def test_its_owner_cannot_undo_a_locked_hold(desk, array):
+    (number,) = desk.ask(
+        r.Submit((r.Submission("x", ("true",), array=array, held=True),)), "nobody"
+    )["ids"]
+    whole, part = r.Selector((str(number),)), r.Selector((f"{number}_2" if array else str(number),))
+    assert "error" in desk.reply(r.Hold(part, lock=True), "nobody")
+    desk.ask(r.Hold(part, lock=True))
+    desk.restart()
+    desk.ask(r.Hold(whole), "nobody")
+    for select in (whole, part):
+        assert desk.ask(r.Release(select), "nobody")["errors"][0]["code"] == "not-operator"
+    desk.ask(r.Cancel(part), "nobody")
+    assert desk.ask(r.Requeue(part), "nobody")["errors"] == []
+    assert "only an operator" in desk.ask(r.Why(part.ids[0]), "nobody")["causes"][0]["message"]
+    assert all(job.state is State.PENDING and job.held for job in desk.cluster.jobs.values())
+    assert desk.ask(r.Release(whole))["errors"] == []
+    assert not any(job.held or job.locked for job in desk.cluster.jobs.values())
