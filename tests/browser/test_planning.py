@@ -15,11 +15,14 @@ from tests.web.rig import serving
 def test_what_starts_next_comes_before_thousands_of_held_jobs(site, web, page):
     site.api.submit_many(headway.JobSpec(["true"], hold=True) for _ in range(3000))
     site.running(nodes=2, cpus=4)
-    later, sooner = site.sh("true"), site.sh("true", priority=5)
+    timed, later, sooner = (
+        site.sh("true", begin="+1h"),
+        site.sh("true"),
+        site.sh("true", priority=5),
+    )
     visit(page, web)
-    expect(page.locator("#pending .job b")).to_contain_text([str(sooner.id), str(later.id)])
-    expect(page.locator("#pending .job b").first).to_have_text(str(sooner.id))
-    expect(page.locator("#pending tbody tr")).to_have_count(8)
+    shown = page.locator("#pending .job b").all_inner_texts()
+    assert shown[:3] == [str(job.id) for job in (sooner, later, timed)] and len(shown) == 8
 
 
 def test_the_plan_the_page_and_why_give_one_estimate(new_site, page):

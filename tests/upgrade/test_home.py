@@ -28,6 +28,8 @@ def test_the_home_of_the_first_release(new_site):
         ("dependent", "completed", 0, 0),
     ]
     assert (jobs[5]["memory"], jobs[5]["time_limit"]) == (100 << 20, 3600)
+    assert [job["id"] for job in site.json("jobs", "--all", "--search", "LE")] == [1, 2]
+    assert site.wire.ask("find")["total"] == 7
     assert jobs[6]["tasks"] == {"completed": 3}
     assert [(node["name"], node["state"], node["cpus"]) for node in site.json("nodes")] == [
         ("n1", "up", 4)

@@ -3,6 +3,7 @@
 import shlex
 import time
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 from urllib.parse import urlencode
 
@@ -37,6 +38,7 @@ _REASONS = {
     "user-limit": "Its user is at a limit",
     "would-delay": "Would delay an earlier job",
 }
+_TIME_ELEMENT = '<time datetime="%Y-%m-%dT%H:%M:%SZ">%Y-%m-%d %H:%M UTC</time>'
 _NOUNS = {"cpus": "CPUs", "gpus": "GPUs"}
 _LIMITS = {
     "max": "at once",
@@ -48,6 +50,7 @@ _LIMITS = {
 
 
 def render(request: Request[Any, Any, Any], name: str, /, **values: Any) -> str:
+    @cache  # a list has the same few in every row
     def link(**changes: object) -> str:
         """This page's address, with some parameters changed, or dropped if they are None."""
         query = {key: value for key, value in {**request.query_params, **changes}.items() if value}
@@ -109,8 +112,7 @@ def _heading(word: str) -> str:
 def _clock(moment: float) -> Markup:
     """The page's script rewrites it in the reader's time zone."""
     when = time.gmtime(min(moment, 2**35))
-    texts = (time.strftime(form, when) for form in ("%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M UTC"))
-    return Markup('<time datetime="{}">{}</time>').format(*texts)
+    return Markup(time.strftime(_TIME_ELEMENT, when))
 
 
 def _cause(cause: Cause) -> Markup:
@@ -124,6 +126,17 @@ def _prose(text: str) -> Markup:
     parts = (Markup.escape(printable(part)) for part in text.split("`"))
     code = Markup("<code>{}</code>")
     return Markup().join(code.format(part) if n % 2 else part for n, part in enumerate(parts))
+
+
+@cache
+def _badge(state: str) -> Markup:
+    words = "node silent" if state == "silent" else _words(state)
+    return Markup('<span class="badge {}">{}</span>').format(state, words)
+
+
+def _job_state(job: Mapping[str, Any]) -> Markup:
+    badge = _badge("stopping" if job["stopping"] else job["state"])
+    return badge + " " + _badge("silent") if job.get("silent_nodes") else badge
 
 
 def _cards(held: list[tuple[int, float]]) -> str:
@@ -160,7 +173,15 @@ def _spelt_out(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-_TEMPLATES = jinja2.Environment(
+class _Environment(jinja2.Environment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """Views are dictionaries, so `job.name` looks for a key first."""
+        if type(obj) is dict and attribute in obj:
+            return obj[attribute]
+        return super().getattr(obj, attribute)
+
+
+_TEMPLATES = _Environment(
     loader=jinja2.PackageLoader("headway.web"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
@@ -173,7 +194,9 @@ _TEMPLATES.globals |= {"drawing": drawing, "LIVE": LIVE}
 _TEMPLATES.filters |= {
     "amount": _amount,
     "amounts": _amounts,
+    "badge": _badge,
     "cards": _cards,
+    "job_state": _job_state,
     "cause": _cause,
     "limits": _limits,
     "prose": _prose,

@@ -59,16 +59,19 @@ class _Survey:
         yield from self._add_pruned()
 
     def run_by_days(self) -> Generator[None, None, None]:
-        state, request = self._context.state, self._request
+        state, request, live = self._context.state, self._request, self._context.cluster.jobs
         database, first = state.store.database, periods.day_of(request.since)
         yield from state.index.require()
         for key, found in sums.between(database, first, periods.day_of(self._now)).items():
             if self._wanted(key):
                 self.sums[0, key] = found
-        for job in map(state.cluster.jobs.__getitem__, state.monitor.running):
+        running = [(job, job.attempts[-1]) for job in map(live.__getitem__, state.monitor.running)]
+        for place, (job, attempt) in enumerate(running, 1):
             if self._wanted(key := figures.key_of(job)):
-                for _, seconds in figures.spans(job.attempts[-1], None, request.since, self.until):
-                    self.sums[0, key].add_run(job.attempts[-1], seconds, self._now)
+                for _, seconds in figures.spans(attempt, None, request.since, self.until):
+                    self.sums[0, key].add_run(attempt, seconds, self._now)
+            if place % 200 == 0:
+                yield
         yield from self._add_pruned()
         if request.wasteful:
             ids = yield from sums.most_idle(database, first, request.wasteful, self._wanted)

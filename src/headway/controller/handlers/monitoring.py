@@ -54,10 +54,12 @@ def summary(context: Context, request: Summary) -> object:
 
 
 def _waiting(cluster: Cluster) -> Iterator[Job]:
-    """In the order in which they are served, and then those that something else holds back."""
+    """In serving order; then those that wait for a job or a time; then the held."""
     served = (cluster.jobs[each.real_id] for each in cluster.scheduler.in_line(cluster.now))
     seen = set()
-    for job in chain(islice(served, _MOST_SCANNED), islice(cluster.jobs.values(), _MOST_SCANNED)):
+    unheld = (job for job in islice(cluster.jobs.values(), _MOST_SCANNED) if not job.held)
+    rest = islice(cluster.jobs.values(), _MOST_SCANNED)
+    for job in chain(islice(served, _MOST_SCANNED), unheld, rest):
         if job.id not in seen and _waits(job):
             seen.add(job.id)
             yield job

@@ -21,6 +21,7 @@ from headway.scheduling.scheduling_pass import SchedulingPass
 from headway.scheduling.state import SchedulerState
 
 _MOST_JOBS = 1000  # of the waiting ones, in the copy
+_PLANNED_PASSES = 3000  # a plan is asked for again and again, and some of its jobs may never start
 
 
 def forecast(
@@ -79,7 +80,7 @@ def next_starts(
         final, count, _ = waiting.pop()
         playout = Playout(state, loads, waiting, final, now, by_limits, count)
         yield
-        found += (yield from playout.starts_of(wanted)).values()
+        found += (yield from playout.starts_of(wanted, _PLANNED_PASSES)).values()
     return sorted(found, key=lambda each: each.start)
 
 

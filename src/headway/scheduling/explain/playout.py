@@ -112,7 +112,9 @@ class Playout:
         found = yield from self.starts_of({self.job.real_id})
         return next(((each.start, each.slices) for each in found.values()), (None, ()))
 
-    def starts_of(self, wanted: Collection[int]) -> Generator[None, None, dict[int, PlannedStart]]:
+    def starts_of(
+        self, wanted: Collection[int], passes: int = _MOST_PASSES
+    ) -> Generator[None, None, dict[int, PlannedStart]]:
         """By their ids, those that can be told. An array starts with its next task."""
         ends: list[tuple[float, int]] = []
         state = yield from self._copy(ends)
@@ -127,7 +129,7 @@ class Playout:
             started.append((job.real_id, twin))
             return twin
 
-        for _ in range(_MOST_PASSES):
+        for _ in range(passes):
             state.catch_up(now)
             last = last.following(now)
             last.run(start, _STRETCH)

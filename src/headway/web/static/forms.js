@@ -20,9 +20,13 @@ export async function preview() {
   clearTimeout(timer);
   request?.abort();
   const form = $("form[data-preview]");
-  if (!form?.elements[form.kind.value].value.trim()) return;
-  const { signal } = (request = new AbortController());
+  if (!form) return;
   const place = $("#preview");
+  if (!form.elements[form.querySelector("[name=kind]:checked").value].value.trim()) {
+    place.removeAttribute("aria-busy");
+    return say(place, "Say what to run, and the expected start appears here.");
+  }
+  const { signal } = (request = new AbortController());
   try {
     const html = await (await post(form, form.dataset.preview, { signal })).text();
     place.replaceChildren(...parse(html).body.childNodes);
