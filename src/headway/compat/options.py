@@ -212,7 +212,8 @@ class Table:
             if in_option and not letter.isascii():
                 called = f"U+{ord(letter):04X}, {unicodedata.name(letter, 'a stray byte').lower()}"
                 hint = "Type the option afresh, with plain hyphens and blanks."
-                raise Invalid(f"'{word[:60]}' has the character {called}.", hint, "bad-option")
+                message = f"'{printable(word[:60])}' has the character {called}."
+                raise Invalid(message, hint, "bad-option")
 
     def _whole(self, word: str, rest: list[str]) -> tuple[str, str]:
         if word not in self.by_name:

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from headway.compat import launchers, manual
@@ -54,6 +54,8 @@ def test_a_directive(line, pairs):
 
 @seeded
 @given(st.lists(st.sampled_from(FRAGMENTS) | st.binary(max_size=4), max_size=12))
+@example(["-\N{EN DASH}cwd".encode()])
+@example([b"-\x80"])
 def test_any_script_gives_options_or_an_error_with_its_line(pieces):
     try:
         pairs = read(b"#$ " + b" ".join(pieces))

@@ -106,7 +106,7 @@ def test_limits_are_passed_on(cluster):
     assert (lowered, size) == ("4000", "77") and usual != "4000"
 
 
-def test_labelled_output_is_kept_as_any_other(cluster):
+def test_labelled_output_is_kept_as_any_other(site, cluster):
     (cluster.dir / "old").write_text("old\n")
     cluster.out("srun", "-l", "-o", "old", "--open-mode=append", "echo", "new")
     assert cluster.read("old") == "old\n0: new\n"

@@ -262,7 +262,7 @@ def test_changes_last_over_a_restart(own_site, cluster):
 def test_a_partition_admits_only_its_accounts_and_sreport_adds_up(cluster):
     user = cluster.out("id", "-un").strip()
     hours = [cluster.out("date", "-d", f"{n} hour", "+%FT%H:00").strip() for n in (0, 2)]
-    cluster.out("sacctmgr", "-i", "add", "account", "physics,art")
+    assert " Adding Account(s)" in cluster.lines("sacctmgr", "-i", "add", "account", "physics,art")
     cluster.out("sacctmgr", "-i", "add", "user", user, "account=physics,art")
     cluster.out("scontrol", "create", "PartitionName=own", "Nodes=ALL", "AllowAccounts=physics")
     assert "Invalid account" in cluster.rejected("-p", "own", "-A", "art", "--wrap", "true")

@@ -19,6 +19,7 @@ def test_the_first_node_is_filled_unless_the_job_has_whole_nodes(cluster):
     inside = "salloc", "-N2", "--exclusive", "srun", "-n4"
     assert placed(cluster, *inside) == ["n1", "n1", "n2", "n2"]
     assert placed(cluster, *inside, "-m", "block,pack") == ["n1"] * 4
+    assert placed(cluster, "salloc", "-N2", "-n5", "srun", "-n4") == ["n1", "n1", "n1", "n2"]
     told = "printenv", "SLURM_TASKS_PER_NODE"
     assert cluster.out("salloc", "-N2", "-n6", *told) == "4,2\n"
     assert cluster.out("salloc", "-N2", "-n6", "-O", *told) == "3(x2)\n"
@@ -67,10 +68,11 @@ def test_a_step_gets_another_time_limit(cluster):
     cluster.script("touch up", cluster.GATE, name="step.sh")
     job = cluster.submit("-t", "20", "--wrap", "srun -t 5 bash step.sh")
     cluster.until(lambda: cluster.exists("up"))
-    for change, limit in (("3", "3:00"), ("+4", "7:00")):
-        cluster.out("scontrol", "update", f"StepId={job}.0", f"TimeLimit={change}")
+    for change, limit in (("=3", "3:00"), ("=+4", "7:00"), ("=-2", "5:00")):
+        cluster.out("scontrol", "update", f"StepId={job}.0", f"TimeLimit{change}")
         assert cluster.lines("squeue", "-h", f"--steps={job}.0", "-o", "%l") == [limit]
-    assert cluster.queue(job, "%l") == "20:00"
+    cluster.out("scontrol", "update", f"JobId={job}", "TimeLimit-=1")
+    assert cluster.queue(job, "%l") == "19:00"
     missing = cluster.run("scontrol", "update", f"StepId={job}.7", "TimeLimit=3")
     assert missing.stderr == "slurm_update error: Invalid job id specified\n"
 
@@ -103,6 +105,13 @@ def test_a_component_is_cancelled_alone_once_it_runs(cluster):
     cluster.until(lambda: "first" in cluster.read(f"slurm-{job}.out"))
 
 
+def test_srun_says_that_its_waiting_job_was_cancelled(cluster):
+    cancel = "for i in $(seq 600); do grep -q queued said && break; sleep 0.1; done; scancel -n w"
+    done = cluster.run("sh", "-c", f"touch said; ({cancel}) & srun -H -J w true 2>said")
+    assert done.returncode == 1 and "srun: Job has been cancelled" in cluster.read("said")
+    assert "resources: Job/step already completing or completed" in cluster.read("said")
+
+
 def test_a_restart_and_the_last_digit_of_an_index_name_a_file(site, cluster):
     """Slurm 22.05 has neither pattern."""
     script = f'[ -n "$SLURM_RESTART_COUNT" ] || {{ touch up; {cluster.GATE}; }}'
@@ -123,6 +132,7 @@ MISTAKES = {
     "sbatch --test-only -N3 --wrap true": (1, "allocation failure: Requested node configuration"),
     "sbatch --wait-all-nodes=2 --wrap true": (255, "Invalid --wait-all-nodes specification"),
     "squeue -h -u nosuch": (0, "squeue: error: Invalid user: nosuch"),
+    "scontrol hold 9999999_1": (1, "Invalid job id specified"),
     "squeue -w n9": (1, "squeue: error: Invalid node name n9"),
     "sacct -u nosuch": (1, "sacct: error: Invalid user id: nosuch"),
     "scontrol update NodeName=n9 State=RESUME": (1, "slurm_update error: Invalid node name"),

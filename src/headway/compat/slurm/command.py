@@ -46,6 +46,7 @@ _WORDS = {
         ("already-ended", "Job has already finished"),
         ("already-running", "Job is no longer pending execution"),
         ("not-running", "Job is pending execution"),
+        ("allocation-cancelled", "Job/step already completing or completed"),
         ("not-suspended", "Job is not suspended"),
         ("attached", "Only batch jobs are accepted or processed"),
         (
@@ -134,6 +135,9 @@ def parse(
 
             print(HELP[key])
             raise SystemExit(0)
+    if given.get("gres") == "help":
+        print("Valid gres options are:\ngpu[:type][:count]\nCONSUMABLE[:count]")
+        raise SystemExit(0)
     if "quiet" in given and "verbose" in given and "job-name" in (o.key for o in table.options):
         raise Failure("don't specify both --verbose (-v) and --quiet (-Q)")
     given = given.over(from_environment(table, variables))

@@ -107,6 +107,11 @@ _VERBS = {
     **{"modify": "modify", "update": "modify", "delete": "delete", "remove": "delete"},
 }
 _NOTHING = {"add": "Nothing new added.", "modify": "Nothing modified", "delete": "Nothing deleted"}
+_HEADINGS = {  # of adding, modifying and deleting
+    "account": (" Adding Account(s)", " Modified account associations...", " Deleting accounts..."),
+    "user": (" Adding User(s)", " Modified user associations...", " Deleting users..."),
+    "qos": (" Adding QOS(s)", " Modified qos...", " Deleting QOS(s)..."),
+}
 _MOST_SHOWN = 200  # changes
 
 
@@ -145,6 +150,9 @@ def _change(given: Given, verb: str, words: list[str]) -> None:
         return
     if "quiet" not in given:
         lines = [*map(_spelt, draft.edits), *(f"reset usage of {each}" for each in draft.afresh)]
+        entity = (each for each in _HEADINGS if each.startswith(words[0].lower().rstrip("s")))
+        if verb != "load" and (name := next(entity, "")):
+            print(_HEADINGS[name][("add", "modify", "delete").index(verb)])
         for line in lines[:_MOST_SHOWN]:
             print(f" {printable(line)}")
         if lines[_MOST_SHOWN:]:

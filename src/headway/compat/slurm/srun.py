@@ -167,6 +167,8 @@ def _run(
     (main_node,) = connection.ask("nodes", names=job["nodes"][:1])["nodes"]
     chosen = environment.exported(given.get("export"), variables)
     own = environment.of_step(given, program["umask"], main_node["address"], chosen)
+    if size := program.get("terminal"):
+        own |= {"SLURM_PTY_WIN_ROW": str(size[0]), "SLURM_PTY_WIN_COL": str(size[1])}
     if wrapping.tells_binding(given):
         own["SLURM_CPU_BIND_MASK"] = "{cpu_mask}"
     texts = environment.templates(own, "STEP {own_id}.{step}")

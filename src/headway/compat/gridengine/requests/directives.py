@@ -8,6 +8,7 @@ import re
 from headway.compat.gridengine.command import BadOption, Failure
 from headway.compat.options import Given, Table
 from headway.model import limits
+from headway.model.errors import Invalid
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -92,5 +93,7 @@ def _read(table: Table, lines: Iterable[tuple[int, bytes]], name: str, depth: in
                 raise BadOption(f'Unknown option "{given.operands[0][:60]}"', status=5)
         except BadOption as error:
             raise BadOption(*error.lines, where, status=error.status) from None
+        except Invalid as error:
+            raise Invalid(f"{error.message} {where}", error.hint, error.code) from None
         pairs += given.pairs
     return with_files(table, Given(pairs), depth)

@@ -54,7 +54,7 @@ def _licenses(text: str, job: Job) -> drafts.Changes:
 
 
 def time_limit(text: str, run: Job | Step) -> drafts.Changes:
-    if text == "-1" or text[:1] not in ("+", "-"):
+    if text[:1] not in ("+", "-"):
         return {"time": values.time_limit(text, "TimeLimit") or 0}
     if not (limit := run.view["time_limit"]):
         raise Failure(f"{run.label} has no time limit to add to or take from.")
@@ -228,7 +228,7 @@ CHANGES: dict[str, Callable[[str, Job], drafts.Changes]] = {
     "numnodes": _nodes,
     "numtasks": lambda text, job: {"procs": values.count(text, "NumTasks")},
     "oversubscribe": _sharing,
-    "partition": lambda text, job: {"partition": text},
+    "partition": lambda text, job: {} if text == job.view["partition"] else {"partition": text},
     "priority": _priority,
     "prefer": _prefer,
     "qos": lambda text, job: {"labels": [("qos", text)]},

@@ -38,10 +38,16 @@ def report(reply: Acted) -> int:
     """Print an action's errors, and return the exit code."""
     for error in reply["errors"]:
         if words := words_for(error["code"], ""):
-            say(f"{words} for job {error['id']}")
+            name = error["id"]
+            say(f"{name}: {words}" if "_" in name else f"{words} for job {name}")
         if error["code"] not in ("unknown-job", "already-ended", "not-suspended"):
             say(f"scontrol: {error['message']}")
     return int(bool(reply["errors"]))
+
+
+def report_missing(reference: str) -> int:
+    missing: Any = {"errors": [{"id": reference, "code": "unknown-job"}]}
+    return report(missing)
 
 
 def hold(connection: Connection, select: Selector, lock: bool) -> Acted:
@@ -63,7 +69,11 @@ def update(connection: Connection, words: list[str]) -> int:
     for key, equals, _ in pairs:
         if not equals:
             raise Failure(f"Invalid input: {key}. Request aborted", bare=True)
-    # TimeLimit+=10 is another spelling of TimeLimit=+10.
+    # TimeLimit-=10 is another spelling of TimeLimit=-10, though TimeLimit=-1 means no limit.
+    pairs = [
+        (k, sign, "UNLIMITED" if (k.lower(), v) == ("timelimit", "-1") else v)
+        for k, sign, v in pairs
+    ]
     settings = {
         key.lower().rstrip("+-"): key[len(key.rstrip("+-")) :] + value for key, _, value in pairs
     }
@@ -158,7 +168,7 @@ def _update_job(connection: Connection, reference: str, settings: dict[str, str]
         if not near:
             raise _unsupported(key, value)
         if job is None:
-            raise Failure(f"{NO_SUCH_JOB} for job {reference}", bare=True)
+            return report_missing(reference)
         for field, change in job_fields.CHANGES[key if key in near else near[0]](
             value, job
         ).items():

@@ -84,7 +84,11 @@ class Tasks(Attachment):
     def _on_exit(self, rank: int, code: int) -> None:
         if self._patience and not self._codes:
             _after(self._patience, self._end_stragglers)
+        is_first_failure = code and not any(self._codes.values()) and not self._cancelled
         self._codes[rank] = code
+        ends_others = self._given.get("kill-on-bad-exit", "0") != "0"
+        if is_first_failure and ends_others and len(self._codes) < self._size:
+            say(f"srun: Terminating {self._name}")
 
     def _end_stragglers(self) -> None:
         if len(self._codes) < self._size:

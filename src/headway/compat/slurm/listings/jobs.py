@@ -177,7 +177,8 @@ class Job(Run):
     @property
     def least_hardware(self) -> list[str]:
         keys = ("sockets-per-node", "cores-per-socket", "threads-per-core")
-        return [self.labels.get(key, "*") for key in keys]
+        together = [*self.labels.get("extra-node-info", "*").split(":"), "*", "*"]
+        return [self.labels.get(key, each) for key, each in zip(keys, together, strict=False)]
 
     @property
     def sharing(self) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 
 from headway.compat.slurm import RELEASE, values
+from headway.compat.slurm.command import Failure
 from headway.compat.slurm.listings import jobs
 from headway.compat.slurm.values import clock_text, moment_text, size_text
 
@@ -81,7 +82,10 @@ def job_lines(job: Job, details: bool = False) -> list[str]:
 
 def _switches(text: str) -> str:
     count, _, wait = text.partition("@")
-    return f"{count}@{wait or '00:00:00'}"
+    try:
+        return f"{count}@{clock_text(values.time_limit(wait or '0') or 0)}"
+    except Failure:  # the option has no effect, so nothing has checked it
+        return text
 
 
 def _held_lines(job: Job) -> list[str]:

@@ -71,9 +71,13 @@ class Allocation:
         with contextlib.closing(Lease(self._connection, jobs=[self.id])):
             try:
                 view = self._await_start()
-            except (KeyboardInterrupt, Refused, Failure):
+            except (KeyboardInterrupt, Refused, Failure) as error:
                 self._connection.ask("cancel", select={"ids": [str(self.id)]})
-                self.tell(f"Job allocation {self.id} has been revoked.")
+                is_interrupt = isinstance(error, KeyboardInterrupt)
+                if is_interrupt or self._command == "salloc":
+                    self.tell(f"Job allocation {self.id} has been revoked.")
+                if is_interrupt and self._command == "salloc":
+                    self.tell("Job aborted due to signal")
                 raise
             # Most allocations end within a second, and are spared the request.
             listener = threading.Timer(1, self._listen)
@@ -103,7 +107,7 @@ class Allocation:
     def _await_start(self) -> JobView:
         limit = time.monotonic() + patience_of(self._given)
         view = self.wait("started", 0.5)
-        if queued := view["state"] == "pending" and "immediate" not in self._given:
+        if queued := view["state"] == "pending" and patience_of(self._given) > 1:
             if self._command == "salloc":
                 self.tell(f"Pending job allocation {self.id}")
             self.tell(f"job {self.id} queued and waiting for resources")
@@ -111,6 +115,9 @@ class Allocation:
             if (left := limit - time.monotonic()) <= 0:
                 raise Failure("Unable to allocate resources: Requested nodes are busy")
             view = self.wait("started", min(20, left))
+        if view["state"] == "cancelled":
+            self.tell("Job has been cancelled")
+            raise Refused(view["message"], code="allocation-cancelled")
         if view["state"] not in ("running", "suspended"):
             raise Failure(f"Unable to allocate resources: {view['message']}")
         if queued:

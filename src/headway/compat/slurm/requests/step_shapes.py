@@ -65,6 +65,8 @@ def inside(table: Table, given: Given, job: JobView, inherits: bool) -> drafts.S
         shape["nodes"] = nodes
     elif "nodes" in given and nodes < len(room):
         shape["on"] = list(dict.fromkeys([*named, *sorted(room, key=lambda n: -room[n])]))[:nodes]
+    if "nodes" not in shape and "spread" not in shape and len(shape["on"]) == nodes and rooms[0]:
+        shape["include"] = shape["on"]  # however uneven, each gets a task
     shapes.equip(given, gpus, shape)
     if _sees_all_gpus(given):
         shape["needs"] = [need for need in shape["needs"] if need["name"] != "gpus"]

@@ -38,7 +38,7 @@ _NICEST = 2**31 - 3
 _KEPT = (
     "account qos wckey licenses gres gpus gpus-per-node gpus-per-task reservation mincpus "
     "extra prefer sockets-per-node cores-per-socket threads-per-core ntasks-per-core "
-    "ntasks-per-socket network switches"
+    "ntasks-per-socket network switches extra-node-info"
 )
 
 

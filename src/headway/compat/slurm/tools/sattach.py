@@ -57,7 +57,14 @@ def main(argv: list[str]) -> int:
     printer, codes = Printer(running.view["procs"], "label" in given, lambda: None), [0]
     printer.by_line &= "pty" not in given
     printer.route = lambda rank, stream: stream if only.get(stream, rank) == rank else None
-    printer.on_exit = lambda rank, code: codes.append(128 - code if code < 0 else code)
+
+    def on_exit(rank: int, code: int) -> None:
+        codes.append(128 - code if code < 0 else code)
+        if code:
+            how = f"killed by signal {-code}" if code < 0 else f"exited with exit code {code}"
+            command.say(f"sattach: error: task {rank} {how}")
+
+    printer.on_exit = on_exit
     with raw_terminal(0 if "pty" in given else None):
         running.watch(printer, 0, only.get(0))
     return max(codes)
