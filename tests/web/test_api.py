@@ -44,6 +44,8 @@ def test_hold_release_why_and_cancel(site, web):
     path = f"/api/v1/jobs/{submit(web, command=['true'], begin='+1h')['id']}"
     assert web.http.post(f"{path}/hold").json()["reason"] == "held"
     assert [each["code"] for each in web.get(f"{path}/why").json()["causes"]] == ["held", "begin"]
+    web.http.post(f"{path}/hold", params={"lock": True})
+    assert "only an operator" in web.get(f"{path}/why").json()["causes"][0]["message"]
     assert web.http.post(f"{path}/release").json()["reason"] == "begin"
     cancelled = web.http.post(f"{path}/cancel", params={"reason": "not needed"}).json()
     assert (cancelled["state"], cancelled["message"]) == ("cancelled", "not needed")

@@ -39,12 +39,9 @@ def check(policy: Policy) -> None:
     """Raise Invalid for a policy that a live cluster cannot have, whatever its state."""
     checks.check_policy(policy)
     if not BACKFILL_RULES.find(name := policy.scheduler.backfill).live:
-        raise Invalid(
-            f"scheduler.backfill cannot be {name!r} on a live cluster: a wide job could "
-            "wait for ever.",
-            "It is for `headway simulate`; use easy.",
-            "bad-config",
-        )
+        why = "a wide job could wait for ever"
+        message = f"scheduler.backfill cannot be {name!r} on a live cluster: {why}."
+        raise Invalid(message, "It is for `headway simulate`; use easy.", "bad-config")
 
 
 class Scheduler:

@@ -143,8 +143,13 @@ def cancel(
 
 
 @post("/jobs/{job:str}/hold", summary="Keep a job from starting", operation_id="hold", **_CHANGE)
-def hold(request: Call, job: JobId, key: Key = None) -> views.PublicJobView:
-    return jobs.act(request.user, "hold", job, key)
+def hold(
+    request: Call,
+    job: JobId,
+    key: Key = None,
+    lock: Annotated[bool, QueryParameter(description="Only an operator can release it.")] = False,
+) -> views.PublicJobView:
+    return jobs.act(request.user, "hold", job, key, lock=lock or None)
 
 
 @post("/jobs/{job:str}/release", summary="Let a held job go", operation_id="release", **_CHANGE)

@@ -5,6 +5,8 @@ import os
 import re
 import time
 
+from tests.compat.slurm import real
+
 USER = getpass.getuser()
 
 
@@ -299,9 +301,8 @@ def test_requeue_reruns_the_job_under_the_same_id(cluster):
     cluster.out("scontrol", "requeue", job)
     cluster.eventually(lambda: cluster.queue(job, "%T"), "PENDING")
     cluster.open_gate()
-    cluster.run(
-        "scontrol", "update", f"JobId={job}", "StartTime=now"
-    )  # skips any delay before the rerun
+    # This skips the delay before the rerun. Slurm fails one in the second of the requeue.
+    cluster.run("scontrol", "update", f"JobId={job}", f"StartTime=now+{3 * real.IN_USE}")
     cluster.wait(job)
     assert cluster.read("runs").splitlines() == [f"{job} none", f"{job} 1"]
     assert cluster.show(job)["Restarts"] == "1"

@@ -300,3 +300,10 @@ def test_a_drained_node_says_who_did_that_and_when(cluster):
     name = cluster.out("id", "-un").strip()
     assert (reason, user, moment[:2]) == ("fan", f"{name}({os.getuid()})", "20")
     assert f"Reason=fan [{name}@{moment}]" in shown
+
+
+def test_a_native_partition_priority_is_a_tier(own_site, cluster):
+    own_site.out("partition", "native", "--create", "--priority", 3)
+    assert own_site.json("partition", "native")[0]["priority"] == 3
+    assert cluster.out("sinfo", "-h", "-p", "native", "-o", "%p") == "4\n"
+    own_site.out("partition", "native", "--delete")

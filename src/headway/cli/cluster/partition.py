@@ -19,10 +19,11 @@ _STATES = ("open", "paused", "draining", "closed")
 @click.option(
     "--state", type=click.Choice(_STATES), help="Paused starts no jobs; draining takes none."
 )
+@click.option("--priority", type=int, help="Jobs of a higher one go first. Default: 0.")
 @click.option("--default", is_flag=True, help="Send it the jobs that name no partition.")
 @output.json_option
 def partition(
-    name: str | None, create: bool, delete: bool, default: bool, as_json: bool, **given: str | None
+    name: str | None, create: bool, delete: bool, default: bool, as_json: bool, **given: object
 ) -> None:
     """List the partitions, or change one. A change lasts over restarts."""
     connection = output.connection()
