@@ -68,6 +68,8 @@ def check_usable(page, name):
     With SCREENSHOTS naming a folder, a picture of each look goes there.
     """
     page.evaluate(AXE.read_text())
+    page.set_viewport_size({"width": 1101, "height": 800})  # the narrowest with the wide layout
+    assert page.evaluate("document.documentElement.scrollWidth") == 1101, name
     for width, scheme in ((360, "dark"), (1280, "light")):
         page.set_viewport_size({"width": width, "height": 800})
         page.emulate_media(color_scheme=scheme)

@@ -13,7 +13,7 @@ from tests.web.rig import HOSTILE, every_route
 pytestmark = needs_axe
 
 CONFIG = """
-[queues.lab]
+[queues.a_queue_whose_name_is_far_longer_than_a_phone_is_wide_and_has_no_space]
 max_running = 9
 [projects.genome]
 members = ["ann"]
@@ -60,6 +60,8 @@ def test_every_page_is_usable(site, web, page, group):
     site.out("cancel", f"{array.id}_40")
     array.release()
     array.wait()
+    if group == "cluster":
+        site.sh("sleep 1", name="idle").wait()  # for the report
     talk = "seq -s _ 500; seq 30; echo warning >&2"
     how = {"time": "1h", "memory": "1G", "procs": 2, "output": "o{rank}", "error": "e"}
     job = site.sh(f"{talk}; {GATE}", name=f"run-{HOSTILE}{'x' * 200}", **how)

@@ -58,11 +58,16 @@ def test_pages_add_up_to_the_whole_log(seed):
         text = page["text"] + text
     assert text == whole
 
-    text, page = "", {"end": 0, "rest": ""}
-    while page["end"] < len(data) and not page["rest"]:
+    text, page = "", {"end": 0, "is_last": False}
+    while not page["is_last"]:
         page = pages.after(log, page["end"], most)
         text += page["text"]
     assert text + page["rest"] == whole
+
+
+def test_a_last_line_that_shows_nothing_is_still_the_end():
+    page = pages.after(source(b"done\n\x1b[0m"), 0)
+    assert (page["text"], page["rest"], page["end"], page["is_last"]) == ("done\n", "", 5, True)
 
 
 def test_following_a_growing_log_repeats_and_loses_nothing():
@@ -80,7 +85,16 @@ def test_a_bar_beyond_reach_still_shows_its_last_state_and_leads_to_the_start():
     log = source(b"first\n" + bar(100_000) + b" Error\nlast\n")
     page = pages.before(log, None, 4096, reach=100_000)
     assert page["text"] == "  9% |###| step 99999 Error\nlast\n"
-    assert pages.before(log, page["start"])["text"].startswith("first\n")
+    assert pages.before(log, page["start"])["text"] == "first\n"
+
+
+def test_going_forward_through_such_a_bar_does_not_take_it_for_the_end(monkeypatch):
+    monkeypatch.setattr(pages, "REACH_BYTES", 100_000)
+    log, shown, page = source(b"first\n" + bar(100_000) + b"\n"), [], {"end": 0}
+    while page["end"] < log.size:
+        page = pages.after(log, page["end"])
+        shown.append(page["text"] + page["rest"])
+    assert shown == ["first\n", "", "", "", "  9% |###| step 99999\n"]
 
 
 def test_a_search_finds_each_line_once_with_its_number_and_page():

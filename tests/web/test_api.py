@@ -185,7 +185,7 @@ def test_a_job_is_tried_requeued_and_resubmitted(site, web):
     assert post(f"/jobs/{job.id}/requeue", 200, cpus=2, env={"A": "2"})["cpus"] == 2
     job.wait()
     page = web.get(f"/api/v1/jobs/{job.id}/logs/page", attempt=2).json()
-    assert page == {"text": "2\n", "rest": "", "start": 0, "end": 2, "size": 2}
+    assert page == {"text": "2\n", "rest": "", "start": 0, "end": 2, "size": 2, "is_last": True}
     headers = {"idempotency-key": f"again {job.id}"}
     made = {post(f"/jobs/{job.id}/resubmit", 201, name="twin")["id"] for _ in range(2)}
     (twin,) = site.api.wait(made)

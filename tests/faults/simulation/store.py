@@ -1,5 +1,7 @@
 """The store's interface over dictionaries of the same JSON, with commits that can go wrong."""
 
+from types import SimpleNamespace
+
 import msgspec
 
 from headway.controller.store.database import StoreFailed
@@ -22,6 +24,9 @@ class FakeStore:
         self._world = world
         self.job_rows, self.step_rows, self.record_rows = {}, {}, {}
         self.blobs, self.replies = {}, {}
+        # No job is indexed here; tests/store/test_index.py has the faults of that.
+        self.journal = SimpleNamespace(up_to=0, noted=set())
+        self.record_rows["index"] = {"up-to": encode(2**62)}
         self.commits = 0
         self.full_until = 0.0
 

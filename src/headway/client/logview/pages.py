@@ -8,7 +8,7 @@ from headway.model.text import folded
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterable, Iterator
 
     from headway.protocol.typed.logs import LogMatch, LogMatches, LogPage
 
@@ -30,28 +30,40 @@ def before(
         if stop == source.size and not line.endswith(b"\n"):
             rest, resume = terminal.shown(line), stop - len(line) + terminal.redrawn(line)
             length += len(rest)
-        else:
+        elif line.endswith(b"\n") or not terminal.redrawn(b" " + line):  # else a later state shows
             texts.append(_text(line))
             length += len(texts[-1])
         if length >= most:
             break
-    text = "".join(reversed(texts))
-    return {"text": text, "rest": rest, "start": start, "end": resume, "size": source.size}
+    return _page(source, reversed(texts), rest, start, resume, end)
 
 
 def after(source: Source, start: int, most: int = PAGE_BYTES) -> LogPage:
     """The page that begins there."""
-    start = end = min(start, source.size)
+    start = end = stop = min(start, source.size)
     texts, length, rest = [], 0, ""
     for stop, line in _forwards(source, start, most):
         if not line.endswith(b"\n") and (stop == source.size or stop - start >= REACH_BYTES):
-            rest, end = terminal.shown(line), stop - len(line)
+            rest, end = terminal.shown(line) if stop == source.size else "", stop - len(line)
             break
         texts.append(_text(line))
         end, length = stop, length + len(texts[-1])
         if length >= most or end - start >= REACH_BYTES:
             break
-    return {"text": "".join(texts), "rest": rest, "start": start, "end": end, "size": source.size}
+    return _page(source, texts, rest, start, end, stop)
+
+
+def _page(
+    source: Source, texts: Iterable[str], rest: str, start: int, end: int, read_to: int
+) -> LogPage:
+    return {
+        "text": "".join(texts),
+        "rest": rest,
+        "start": start,
+        "end": end,
+        "size": source.size,
+        "is_last": read_to == source.size,
+    }
 
 
 def _text(line: bytes) -> str:

@@ -11,6 +11,7 @@ class LogPage(TypedDict):
     start: int  # where the page before it ends
     end: int  # where the next one begins
     size: int
+    is_last: bool  # it has all that was written so far
 
 
 class LogMatch(TypedDict):

@@ -44,6 +44,8 @@ def of(
         "streams": streams,
         "ranks": {each["ranks"][0]: _ranks_text(each) for each in of_stream if each["ranks"]},
         "part": part,
+        "is_shared": len({n for e in of_stream if e["path"] == part["path"] for n in e["ranks"]})
+        > 1,
         "has_others": len(files) > 1,
         "query": urlencode({key: value for key, value in chosen.items() if value is not None}),
         "key": digest([job, chosen, part["node"], part["path"], part["start"]]),

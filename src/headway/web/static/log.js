@@ -21,7 +21,7 @@ class Viewer {
     this.queue = Promise.resolve();
     this.waiting = 0;
     this.pre.scrollTop = this.pre.scrollHeight;
-    this.describe();
+    this.settle();
     this.pre.addEventListener("scroll", () => this.waiting || this.fill());
     this.pre.addEventListener("keydown", (event) => {
       const move = { Home: "start", End: "end" }[event.key];
@@ -44,7 +44,7 @@ class Viewer {
     this.waiting++;
     this.queue = this.queue
       .then(() => this.element.isConnected && work())
-      .then(() => this.describe(), onError)
+      .then(() => this.settle(), onError)
       .finally(() => this.waiting--);
   }
 
@@ -62,7 +62,7 @@ class Viewer {
   }
 
   noteEnd(page) {
-    this.hasEnd = page.end === page.size || page.rest !== "";
+    this.hasEnd = page.is_last;
     if (this.rest.textContent !== page.rest) this.rest.textContent = page.rest;
   }
 
@@ -87,7 +87,7 @@ class Viewer {
         this.keepingPlace(() => first.remove());
       } else {
         last.remove();
-        this.noteEnd({ end: 0, rest: "" });
+        this.noteEnd({ is_last: false, rest: "" });
       }
     }
   }
@@ -130,8 +130,9 @@ class Viewer {
     if (this.hasEnd && !this.waiting) this.run(() => this.append(), tell);
   }
 
-  describe() {
+  settle() {
     if (!this.element.isConnected) return;
+    if (this.pre.scrollHeight <= this.pre.clientHeight) this.fill(); // no scrolling could ask for more
     const part = (bytes) => `${Math.floor((100 * bytes) / this.size)}%`;
     const size = `${this.size.toLocaleString()} bytes`;
     const isWhole = !this.first && this.hasEnd;
@@ -148,7 +149,6 @@ class Viewer {
 
   async end() {
     this.replaceWith(await this.page());
-    this.hasEnd = true;
     this.pre.scrollTop = this.pre.scrollHeight;
   }
 
