@@ -48,7 +48,7 @@ def overview_with(jobs):
         with httpx.Client(headers={"authorization": f"Bearer {token}"}, trust_env=False) as client:
 
             def fetch():
-                assert f"All {jobs - 16:,}" in client.get(url).text  # the pending ones
+                assert f"<b>{jobs - 16:,}</b>" in client.get(url).text  # the pending ones
 
             try:
                 fetch()

@@ -146,7 +146,7 @@ def test_reports_and_the_rule_through_python_rest_and_the_dashboard(site):
     (site.dir / "site.toml").write_text(f'[rules]\nfile = "{rule}"')
     site.out("config", "apply", "site.toml")
     site.out("project", "add", "art", f"members={ME}", "budget.units=5", "each_user.max.memory=4G")
-    assert site.sh("sleep 0.1", name=HOSTILE, time="1m").wait().project == "art"
+    assert site.sh("sleep 1.1", name=HOSTILE, time="1m").wait().project == "art"
     with pytest.raises(headway.Refused, match="One CPU"):
         site.sh("true", cpus=2)
     (row,) = site.api.report(by="project", projects="art").rows
