@@ -37,7 +37,7 @@ def matching(context: Context, request: FindJobs) -> Generator[None, None, Ids]:
     bitmaps = context.state.index.bitmaps
     found = _listable(context, queries.in_states(bitmaps, request.states or State))
     for field, values in (("user", request.users), ("queue", request.queues)):
-        found = queries.equal(bitmaps, found, field, values) if values else found
+        found = found & queries.equal(bitmaps, field, values) if values else found
     if request.partitions:
         found &= queries.in_partitions(bitmaps, request.partitions)
     if request.containing:
@@ -52,12 +52,12 @@ def _listable(context: Context, among: Ids) -> Ids:
         return among
     policy, bitmaps = context.cluster.config, context.state.index.bitmaps
     queues = [each for each in policy.queues if context.oversees(each, "")]
-    return queries.union(
+    return among & queries.union(
         [
-            queries.equal(bitmaps, among, "user", [context.user]),
-            queries.equal(bitmaps, among, "project", filter(context.coordinates, policy.projects)),
-            queries.equal(bitmaps, among, "queue", queues),
-            *(queries.having(bitmaps, among, "queue", f"{each}.") for each in queues),
+            queries.equal(bitmaps, "user", [context.user]),
+            queries.equal(bitmaps, "project", filter(context.coordinates, policy.projects)),
+            queries.equal(bitmaps, "queue", queues),
+            *(queries.having(bitmaps, "queue", f"{each}.") for each in queues),
         ]
     )
 

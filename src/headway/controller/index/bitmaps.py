@@ -31,7 +31,7 @@ class Ids:
     __slots__ = ("blocks",)
 
     def __init__(self, blocks: Mapping[int, int] | None = None) -> None:
-        self.blocks = {block: bits for block, bits in (blocks or {}).items() if bits}
+        self.blocks = {block: bits for block, bits in blocks.items() if bits} if blocks else {}
 
     @classmethod
     def of(cls, ids: Iterable[int]) -> Self:
@@ -41,8 +41,9 @@ class Ids:
         return cls(blocks)
 
     def __and__(self, other: "Ids") -> "Ids":
-        theirs = other.blocks
-        return Ids({n: bits & theirs[n] for n, bits in self.blocks.items() if n in theirs})
+        both, theirs = Ids(), other.blocks.get
+        both.blocks = {n: some for n, bits in self.blocks.items() if (some := bits & theirs(n, 0))}
+        return both
 
     def __or__(self, other: "Ids") -> "Ids":
         ours = self.blocks
@@ -112,10 +113,11 @@ class Bitmaps:
         field, position, symbol = term
         if symbol not in self.symbols(field).get(position, ()):
             return Ids()
-        if (ids := self._cache.get(term)) is None:
-            rows = self._database.rows(_OF_TERM, field=field, position=position, symbol=symbol)
-            ids = Ids({block: _unpacked(data) for block, data in rows})
-        self._remember(term, ids)
+        if (ids := self._cache.get(term)) is not None:
+            self._cache.move_to_end(term)
+            return ids
+        rows = self._database.rows(_OF_TERM, field=field, position=position, symbol=symbol)
+        self._remember(term, ids := Ids({block: _unpacked(data) for block, data in rows}))
         return ids
 
     def _remember(self, term: Term, ids: Ids) -> None:

@@ -29,34 +29,34 @@ def in_partitions(bitmaps: Bitmaps, names: Iterable[str]) -> Ids:
     return union(bitmaps["partition", 0, name[: fields.LETTERS]] for name in names)
 
 
-def having(bitmaps: Bitmaps, among: Ids, field: str, symbols: Sequence[str], at: int = 0) -> Ids:
-    """Those whose field has these symbols, from that position on."""
+def having(bitmaps: Bitmaps, field: str, symbols: Sequence[str], at: int = 0) -> Ids:
+    """The jobs whose field has these symbols, from that position on."""
     known, places = bitmaps.symbols(field), list(enumerate(symbols, at))
     if not all(symbol in known.get(position, ()) for position, symbol in places):
         return Ids()
-    for position, symbol in reversed(places):  # names mostly differ at their ends
-        if not (among := among & bitmaps[field, position, symbol]):
-            break
-    return among
+    found = bitmaps[field, *places.pop()]  # names mostly differ at their ends
+    while found and places:
+        found &= bitmaps[field, *places.pop()]
+    return found
 
 
-def equal(bitmaps: Bitmaps, among: Ids, field: str, values: Iterable[str]) -> Ids:
-    return union(having(bitmaps, among, field, fields.spelt(each)) for each in values)
+def equal(bitmaps: Bitmaps, field: str, values: Iterable[str]) -> Ids:
+    return union(having(bitmaps, field, fields.spelt(each)) for each in values)
 
 
 def containing(store: Store, bitmaps: Bitmaps, among: Ids, text: str) -> Generator[None, None, Ids]:
     """Those with this text in their name."""
     found, wanted = Ids(), folded(text)
     for at in range(max(bitmaps.symbols("name"), default=0) - len(wanted) + 1):
-        if there := having(bitmaps, among, "name", wanted, at):
+        if there := having(bitmaps, "name", wanted, at):
             found |= there
-        if at % 4 == 3:
+        if at % 8 == 7:
             yield
     long = (among & bitmaps[fields.LONG_NAME]).members()
     while ids := list(islice(long, _AT_A_GO)):
         found |= Ids.of(job.id for job in store.jobs(ids) if wanted in folded(job.name))
         yield
-    return found
+    return found & among
 
 
 def page(
