@@ -33,3 +33,19 @@ def test_its_owner_cannot_undo_a_locked_hold(desk, array):
     assert all(job.state is State.PENDING and job.held for job in desk.cluster.jobs.values())
     assert desk.ask(r.Release(whole))["errors"] == []
     assert not any(job.held or job.locked for job in desk.cluster.jobs.values())
+
+
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_a_task_that_had_started_is_locked_once_it_is_requeued(desk, has_ended):
+    (number,) = desk.ask(r.Submit((r.Submission("x", ("true",), array="1-3%1"),)), "nobody")["ids"]
+    whole, first = r.Selector((str(number),)), f"{number}_1"
+    desk.turn()
+    desk.ask(r.Hold(whole, lock=True))
+    if has_ended:
+        desk.end(first, 1)
+    assert desk.ask(r.Requeue(r.Selector((first,))), "nobody")["errors"] == []
+    assert desk.job(first).held
+    refused = desk.ask(r.Release(r.Selector((first,))), "nobody")
+    assert refused["errors"][0]["code"] == "not-operator"
+    desk.ask(r.Release(whole))
+    assert not desk.job(first).held

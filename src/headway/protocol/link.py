@@ -25,7 +25,7 @@ from typing import Literal
 from msgspec import Struct
 
 from headway.model.config import HooksConfig, LogsConfig
-from headway.model.jobs import Allocation, Logs, Program, Span, Target, Traffic
+from headway.model.jobs import Allocation, Logs, Program, Span, Target, Traffic, Warn
 from headway.model.nodes import Hardware, Load
 
 VERSION = 2
@@ -148,6 +148,9 @@ class Retime(Message, frozen=True, tag="Retime"):
     # How much of that makes up for suspensions, by the controller's clock. That may have been
     # stepped, so a supervisor counts them itself instead.
     paused: float = 0.0
+    # A step's warning may be its job's, which is due at the same moment whatever the step's limit.
+    replaces_warn: bool = False
+    warn: Warn | None = None
 
 
 class Acknowledge(Message, frozen=True, tag="Acknowledge"):

@@ -24,3 +24,10 @@ def test_a_job_is_made_to_wait_for_another(grid):
 def test_a_job_that_does_not_exist_is_named(grid):
     done = grid.run("qalter", "-N", "new", "99999999")
     assert done.returncode == 1 and "99999999" in done.stdout + done.stderr
+
+
+def test_an_operator_s_hold_is_locked_and_listed_as_such(grid):
+    job = grid.held()
+    grid.out("qalter", "-h", "o", job)
+    assert "invalid option argument" in grid.run("qalter", "-h", "X", job).stderr
+    assert [job in grid.out("qstat", "-s", kind).split() for kind in ("hu", "ho")] == [False, True]

@@ -88,6 +88,28 @@ def test_a_step_ends_at_its_new_limit(site, cluster):
     assert "DUE TO TIME LIMIT" in said and said.endswith("went on\n")
 
 
+def test_a_step_s_new_limit_does_not_move_its_job_s_warning(site, cluster):
+    cluster.script("touch up", cluster.GATE, name="step.sh")
+    job = cluster.submit("-t", "60", "--signal=USR1@600", "--wrap", "srun bash step.sh")
+    cluster.until(lambda: cluster.exists("up"))
+    site.out("update", job, "--step", 1, "--time", "1s")
+    cluster.wait(job)
+    assert "DUE TO TIME LIMIT" in cluster.read(f"slurm-{job}.out")
+
+
+def test_filters_spare_components_and_steps(site, cluster):
+    job = cluster.running("--exclusive", ":", "--exclusive")
+    cluster.out("scancel", "-t", "PENDING", f"{job}+0", f"{job}+1", f"{job}.batch")
+    asked = cluster.out("sh", "-c", f"echo n | scancel -i {job}+1")
+    assert asked.startswith(f"Cancel job_id={job}+1 ")
+    for mistyped in (f"{job}+[1]", f"{job}+1_*"):
+        assert "Invalid job id" in cluster.run("scancel", mistyped).stderr
+    running = "squeue", "-h", "-t", "R", "-o", "%i"
+    assert cluster.lines(*running) == [f"{job}+0", f"{job}+1"]
+    cluster.out("scancel", "--me", "-t", "RUNNING", f"{job}+1")
+    cluster.eventually(lambda: cluster.lines(*running), [f"{job}+0"])
+
+
 def test_a_component_is_cancelled_alone_once_it_runs(cluster):
     sizes = "--exclusive", ":", "--exclusive"
     job = cluster.submit("--hold", *sizes, "--wrap", "true")

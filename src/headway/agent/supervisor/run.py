@@ -8,6 +8,8 @@ from functools import partial
 from signal import SIGSTOP
 from typing import Literal, Protocol
 
+from msgspec.structs import replace
+
 from headway.agent import hooks, tree
 from headway.agent.cgroups import Group
 from headway.agent.channel import Channel
@@ -141,6 +143,8 @@ class Run:
 
     def retime(self, order: link.Retime) -> None:
         self.time = order.time and order.time - order.paused
+        if order.replaces_warn:
+            self._program = replace(self._program, warn=order.warn)
         if not self._paused_at and self.time is not None and self._warn_at() > clock():
             self._warned = False
 

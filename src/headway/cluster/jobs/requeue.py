@@ -93,6 +93,7 @@ def requeue(
     for each in jobs:
         if mended:
             _take_request(cluster, each, mended[each.id])
+        each.locked |= array is not None and array.locked
         _set_terms(cluster, each, terms)
         if each.state in LIVE:
             each.attempts[-1].outcome = None  # it may be stopping already, even for a cancel

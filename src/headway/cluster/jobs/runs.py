@@ -49,8 +49,12 @@ def retime(cluster: Cluster, job: Job) -> None:
 
 
 def retime_of(cluster: Cluster, job: Job, run: Run) -> Retime:
-    time = step_time(cluster, job, run) if isinstance(run, Step) else time_limit(cluster, job)
-    return Retime(part_of(job, run), time, run.paused)
+    if not isinstance(run, Step):
+        return Retime(part_of(job, run), time_limit(cluster, job), run.paused)
+    order = Retime(part_of(job, run), step_time(cluster, job, run), run.paused)
+    if _warning_due(cluster, job, run) <= 0:
+        return order
+    return replace(order, replaces_warn=True, warn=_warning_of(cluster, job, run))
 
 
 def end_suspension(cluster: Cluster, job: Job, at: float) -> None:
@@ -129,13 +133,26 @@ def step_time(cluster: Cluster, job: Job, step: Step) -> float | None:
     return min(left, own or left)
 
 
+def _warning_due(cluster: Cluster, job: Job, step: Step) -> float:
+    """Seconds from a step's start to its job's warning. 0 if there is none for steps."""
+    warn = job.program.warn
+    if warn and warn.target != "main" and (limit := time_limit(cluster, job)):
+        return job.attempts[-1].started_at + limit - warn.before - step.started_at
+    return 0.0
+
+
+def _warning_of(cluster: Cluster, job: Job, step: Step) -> Warn | None:
+    """Its job's, if that falls within the step's time, and else its own."""
+    due, time = _warning_due(cluster, job, step), step_time(cluster, job, step)
+    if job.program.warn and time and 0 < due <= time:
+        return Warn(job.program.warn.signal, time - due)
+    return step.program.warn
+
+
 def launch_of_step(cluster: Cluster, job: Job, step: Step) -> Launch:
     attempt, program, time = job.attempts[-1], step.program, step_time(cluster, job, step)
-    warn = job.program.warn
-    if warn and warn.target != "main" and time and (limit := time_limit(cluster, job)):
-        due = attempt.started_at + limit - warn.before - step.started_at
-        if 0 < due <= time:
-            program = replace(program, warn=Warn(warn.signal, time - due))
+    if (warn := _warning_of(cluster, job, step)) != program.warn:
+        program = replace(program, warn=warn)
     return replace(
         launch_of(cluster, job, attempt),
         part=part_of(job, step),

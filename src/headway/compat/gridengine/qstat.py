@@ -231,7 +231,8 @@ def _states_of(job: Job) -> set[str]:
     if job.runs or not job.is_live:
         return {job.view["state"][0], "a"} if job.runs else {"z"}
     holds = {
-        "hu": job.record["held"] and not job.in_error,
+        "hu": job.record["held"] and not job.in_error and not job.record["locked"],
+        **dict.fromkeys(("ho", "hs"), job.record["locked"]),
         "hj": job.awaited(False),
         "hd": job.awaited(True),
         "ha": (job.view["begin"] or 0) > time.time(),

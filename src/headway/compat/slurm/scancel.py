@@ -52,6 +52,7 @@ _IN_VARIABLES = "account batch full interactive name partition qos state user ve
 _VARIABLES = {f"SCANCEL_{key.upper()}": f"--{key}" for key in _IN_VARIABLES.split()}
 _BY_LABEL = ("qos", "reservation", "wckey")
 _LISTS = {"user": "users", "partition": "partitions", "state": "states", "nodelist": "nodes"}
+_FILTERS = ("account", *_BY_LABEL, *_LISTS, "me", "name")
 _GONE = ("unknown-job", "already-ended", "unknown-step")
 _KILL = 9
 
@@ -59,16 +60,16 @@ _KILL = 9
 def main(argv: list[str]) -> int:
     given = command.parse(TABLE, argv, _VARIABLES)
     named = _references(given.operands)
-    if not named and not given.last_of("account", *_BY_LABEL, *_LISTS, "me", "name"):
+    if not named and not given.last_of(*_FILTERS):
         raise Failure("No job identification provided")
     number = values.signal_number(given["signal"]) if "signal" in given else None
     if "signal" in given and not number:
         raise Failure(f"Unknown job signal: {given['signal']}", bare=True)
     connection, errors = connect("scancel"), []
-    for reference in (each for each in named if "." in each):
-        errors += _act_on_step(connection, given, reference, number)
-    for reference in (each for each in named if "+" in each and "." not in each):
-        errors += _act_on_component(connection, given, reference, number)
+    for reference in (each for each in named if "." in each or "+" in each):
+        if _is_chosen(connection, given, reference):
+            act = _act_on_step if "." in reference else _act_on_component
+            errors += act(connection, given, reference, number)
     whole = [each for each in named if "." not in each and "+" not in each]
     if (whole or not named) and (select := _select(connection, given, whole)):
         errors += _act(connection, given, select, number)
@@ -79,15 +80,15 @@ def _references(operands: list[str]) -> list[str]:
     found = jobs.references(operands, components=True)
     for each in found:
         job, has_step, step = each.partition(".")
-        if not jobs.is_reference(job.removesuffix("_*")) or (
+        if not jobs.is_reference(job if "+" in job else job.removesuffix("_*")) or (
             has_step and not (values.is_number(step) or step == "batch")
         ):
             raise Failure(f"Invalid job id {each}")
     return [each.replace("_*", "") for each in found]
 
 
-def _select(connection: Connection, given: Given, ids: list[str]) -> Selector | None:
-    """None if nothing is chosen."""
+def _selector(given: Given, ids: list[str]) -> tuple[Selector, list[str | None]]:
+    """The filters that the controller knows, and the states by Slurm's names."""
     states = [jobs.state_named(each) for each in listed(given, "state")]
     if not {*states} <= {"PENDING", "RUNNING", "SUSPENDED"}:
         hint = "Valid job states are PENDING, RUNNING, and SUSPENDED"
@@ -108,6 +109,12 @@ def _select(connection: Connection, given: Given, ids: list[str]) -> Selector | 
     for key, field in _LISTS.items():
         if key in given and not select.get(field) and not (key == "user" and "me" in given):
             raise Failure(f"--{key} is empty.")
+    return select, states
+
+
+def _select(connection: Connection, given: Given, ids: list[str]) -> Selector | None:
+    """None if nothing is chosen."""
+    select, states = _selector(given, ids)
     if not given.last_of("account", *_BY_LABEL, "interactive"):
         return select
     found = [job for job in jobs.fetch(connection, select) if _suits(given, job, states)]
@@ -115,7 +122,16 @@ def _select(connection: Connection, given: Given, ids: list[str]) -> Selector | 
     return {"ids": chosen} if chosen else None
 
 
-def _suits(given: Given, job: jobs.Job, states: list[str | None]) -> bool:
+def _is_chosen(connection: Connection, given: Given, reference: str) -> bool:
+    """Whether the filters, and the user if asked, choose the job of a step or a component."""
+    if not given.last_of(*_FILTERS, "interactive"):
+        return True
+    owner = reference.partition(".")[0].partition("+")[0]
+    select, states = _selector(given, [owner])
+    return any(_suits(given, job, states, reference) for job in jobs.fetch(connection, select))
+
+
+def _suits(given: Given, job: jobs.Job, states: list[str | None], part: str = "") -> bool:
     own = {**job.labels, "qos": job.qos}
     if job.state not in (states or jobs.ACTIVE):
         return False
@@ -126,7 +142,8 @@ def _suits(given: Given, job: jobs.Job, states: list[str | None]) -> bool:
     if "interactive" not in given:
         return True
     verb, view = "Signal" if "signal" in given else "Cancel", job.view
-    about = printable(f"job_id={job.label} name={view['name']} partition={view['partition']}")
+    named = f"{'step' if '.' in part else 'job'}_id={part or job.label}"
+    about = printable(f"{named} name={view['name']} partition={view['partition']}")
     print(f"{verb} {about} [y/n]? ", end="", flush=True)
     return sys.stdin.readline().strip().lower().startswith("y")
 

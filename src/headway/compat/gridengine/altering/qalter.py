@@ -62,7 +62,7 @@ TABLE = GridEngineTable(
     "[OPTION...] JOB[.TASKS],...",
     [
         *(each for each in _OF_QSUB if each.key in (*_CHANGES, "hard", "soft")),
-        honoured("-h", "u|U|n", "Hold it (u), or release it."),
+        honoured("-h", "u|o|s|U|n", "Hold it (u), with a lock (o, s), or release it."),
         honoured("-tc", "N", "How many of an array's tasks run at once."),
         honoured("-u", "USER,...", "These users' jobs; all of them if none is named."),
         honoured("-w", "v|p", "Say why it waits, and change nothing."),
@@ -117,7 +117,10 @@ def _alter(site: Site, given: Given, new: Given, target: targets.Target) -> tupl
     requests = [("update", {"changes": _changes(site, job, new)})] if new.pairs else []
     said = list(dict.fromkeys(_CHANGES[key][0] for key, _ in new.pairs))
     if "h" in given:
-        requests.append(("hold" if given["h"].islower() and given["h"] != "n" else "release", {}))
+        if not (kinds := set(given["h"])) or kinds - set("uosUOSn"):
+            raise BadOption(f'invalid option argument "-h {given["h"][:40]}"')
+        how: dict[str, Any] = {"lock": True} if kinds & set("os") else {}
+        requests.append(("hold", how) if kinds & set("uos") else ("release", {}))
         said.append("hold")
     for op, fields in requests:
         for error in targets.act(connection, op, [target.reference], **fields)[0].values():

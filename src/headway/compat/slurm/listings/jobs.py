@@ -56,7 +56,8 @@ def is_reference(text: str) -> bool:
     """Whether it has the form of 12, 12_3, 12_[1-5] or 12+1."""
     job, has_task, task = text.replace("+", "_").partition("_")
     listed = task.startswith("[") and task.endswith("]") and not task.strip("[]0123456789,-:%")
-    return values.is_number(job) and (not has_task or values.is_number(task) or listed)
+    is_task = values.is_number(task) or (listed and "+" not in text)
+    return values.is_number(job) and (not has_task or is_task)
 
 
 def references(words: Iterable[str], components: bool = False) -> list[str]:
