@@ -102,6 +102,10 @@ def test_a_token_has_its_users_rights_though_root_serves_it(shared):  # noqa: F8
         assert (
             "data-post" not in stranger.get(f"/jobs/{running}").text + owner.get("/nodes/n1").text
         )
+        assert ">Release<" in owner.get(f"/jobs/{held}").text
+        assert operator.post(f"/api/v1/jobs/{held}/hold?lock=true").status_code == 200
+        pages = (each.get(f"/jobs/{held}").text for each in (owner, operator))
+        assert [">Release<" in page for page in pages] == [False, True]
         assert owner.post(f"/api/v1/jobs/{running}/cancel").status_code == 200
         _no_route_page_or_command_shows_a_stranger_what_is_private(shared, owner, stranger)
 

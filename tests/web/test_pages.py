@@ -2,7 +2,10 @@
 
 import html
 import math
+import os
+import pwd
 import re
+from pathlib import Path
 
 import pytest
 
@@ -142,9 +145,30 @@ def test_the_map_has_a_square_for_each_cpu(cpus):
         ),
         *(
             (each, ["sh", "-c", each])
-            for each in ("a | b", 'a "$B"', "A=1 b", "ls *", "a\nb", "ls ~")
+            for each in ("a | b", 'a "$B"', "A=1 b", "ls *", "cat d[12]", "a\nb", "ls ~")
         ),
     ],
 )
 def test_a_forms_command_goes_to_a_shell_only_if_it_needs_one(command, words):
     assert forms.words_of(command) == words
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("~/bin/train.py > out", "train.py"),
+        ("date; id", "date"),
+        ("TOKEN=hunter2 python x.py", "sh"),
+        ("KEY=a/hunter2 python x.py", "sh"),
+        ("A=$(echo hunter2 x) python", "sh"),
+    ],
+)
+def test_a_name_gives_away_nothing_of_a_command_but_its_program(command, name):
+    assert forms.name_of(command) == name
+
+
+@pytest.mark.parametrize(("given", "below"), [("~", ""), ("~/run", "run"), ("~run", "~run")])
+def test_a_forms_directory_may_begin_at_home(site, web, given, below):
+    form = {"command": "KEY=hunter2 true", "chdir": given, "hold": "1"}
+    job = site.api.job(web.http.post("/submit", json=form).json()["go"].rpartition("/")[2]).info()
+    assert (job.name, job.directory) == ("sh", str(Path(pwd.getpwuid(os.getuid()).pw_dir, below)))

@@ -24,7 +24,7 @@ _OPTIONS = (
 )
 _OF_SHAPES = ("cpus", "time", "partition", "project", "service_class")
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:[^"$`\\]|\\.)*["]""")
-_NEEDS_A_SHELL = re.compile(r"[|&;<>()$`*?~#\n]|^\s*\w+=")
+_NEEDS_A_SHELL = re.compile(r"[|&;<>()$`*?\[~#\n]|^\s*\w+=")
 
 
 def words_of(command: str) -> list[str]:
@@ -32,6 +32,12 @@ def words_of(command: str) -> list[str]:
     if _NEEDS_A_SHELL.search(_QUOTED.sub("_", command)):
         return ["sh", "-c", command]
     return _split(command, "command")
+
+
+def name_of(command: str) -> str:
+    """Names are public and commands are not, so only a program that stands first is taken."""
+    found = re.match(r"(?:[\w.~/-]*/)?([\w.+-]{1,100})(?=[\s;|&]|$)", command)
+    return found[1] if found else "sh"
 
 
 def _split(text: str, what: str) -> list[str]:
@@ -78,7 +84,7 @@ def new_job(visitor: Visitor, form: Form) -> jobs.Draft:
     if not (command := form.get("command", "").strip()):
         raise Invalid("The command is empty.", code="no-command")
     if (words := words_of(command)) == ["sh", "-c", command]:
-        given.setdefault("name", command.split()[0].rpartition("/")[2][:100])
+        given.setdefault("name", name_of(command))
     return jobs.new(visitor, NewJob(words, **given))
 
 

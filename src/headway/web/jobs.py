@@ -37,6 +37,8 @@ class _Remote(Caller):
         except KeyError:
             message = f"The home directory of {self._user} is not known here."
             raise Invalid(message, "Give an absolute path as chdir.", "bad-directory") from None
+        first, _, rest = (chosen or "").partition("/")
+        chosen = rest.lstrip("/") if first == "~" else chosen  # no shell has seen it
         return os.path.join(home, chosen) if chosen else home
 
     def environment(self, extra: dict[str, str]) -> bytes:
