@@ -6,19 +6,18 @@ Each figure is CPU time for one job's end, the submissions that top up the backl
 that follows, under the default policy, on a full cluster.
 """
 
-import contextlib
 import heapq
 import itertools
 import os
 import random
 import subprocess
 import sys
-import tempfile
 import time
 from functools import partial
 
 import rig
 
+from headway.controller.main import collect_seldom
 from headway.model import config
 from headway.model.jobs import Attempt, Job, Need, Shape
 from headway.model.nodes import Card, Hardware, Node
@@ -27,7 +26,6 @@ from headway.scheduling.scheduler import Scheduler
 GIB = 1 << 30
 PLAIN, WITH_GPUS = Hardware(32, 128 * GIB), Hardware(32, 256 * GIB, (Card("a100"),) * 4)
 ENDS = 3000
-FIRST_RELEASE = "8514ad8"
 
 
 class Driver:
@@ -82,6 +80,7 @@ def mixed_shape(chance):
 
 
 def cost_per_end(nodes, pending, users):
+    collect_seldom()  # as the controller does
     chance = random.Random(1)
     driver = Driver("", [PLAIN if number % 10 else WITH_GPUS for number in range(nodes)])
 
@@ -111,16 +110,6 @@ def cost_per_end(nodes, pending, users):
     return costs[-1]
 
 
-@contextlib.contextmanager
-def first_release():
-    """A directory with its files, or None where git's history does not reach back to it."""
-    found = subprocess.run(["git", "archive", FIRST_RELEASE], cwd=rig.ROOT, capture_output=True)
-    with tempfile.TemporaryDirectory() as folder:
-        if not found.returncode:
-            subprocess.run(["tar", "-x", "-C", folder], input=found.stdout, check=True)
-        yield None if found.returncode else folder
-
-
 def apart(root, nodes):
     """In a process of its own, with that tree's scheduler and its copy of `cost_per_end`."""
     code = f"import core_scale; print(core_scale.cost_per_end({nodes}, 100_000, 100))"
@@ -130,7 +119,7 @@ def apart(root, nodes):
 
 def main():
     rig.heading()
-    with first_release() as old:
+    with rig.first_release() as old:
         ours, theirs = rig.in_turns(
             partial(apart, rig.ROOT, 10_000), lambda: old and apart(old, 10_000), rounds=3
         )

@@ -26,6 +26,7 @@ from tests import installing  # noqa: E402
 HEADWAY = str(Path(sys.executable).with_name("headway"))
 LOOPBACK_ONLY = str(ROOT / "tests/peers/loopback-only.sh")
 FIRST_UID = 200_000
+FIRST_RELEASE = "8514ad8"
 HEADING = "| Work | Measured | Target | |\n|---|---|---|---|"
 
 
@@ -90,6 +91,16 @@ def installed_for_all(users=()):
             file.writelines(f"{u}:x:{n}:65534::/:/bin/sh\n" for n, u in enumerate(users, FIRST_UID))
         mounting = f'mount --bind {folder}/etc /etc && exec "$@"'
         yield programs, ("unshare", "--mount", "sh", "-c", mounting, "-")
+
+
+@contextlib.contextmanager
+def first_release():
+    """A directory with its files, or None where git's history does not reach back to it."""
+    found = subprocess.run(["git", "archive", FIRST_RELEASE], cwd=ROOT, capture_output=True)
+    with tempfile.TemporaryDirectory() as folder:
+        if not found.returncode:
+            subprocess.run(["tar", "-x", "-C", folder], input=found.stdout, check=True)
+        yield None if found.returncode else folder
 
 
 def can_share():

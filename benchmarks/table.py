@@ -8,7 +8,7 @@ import rig
 NAMES = (
     *("throughput", "commands", "idle", "backlog", "graph", "history"),
     *("many_agents", "core_scale", "projects", "calls"),
-    *("replay", "dashboard", "browsing", "failover", "soak"),
+    *("replay", "dashboard", "browsing", "failover", "first_release", "soak"),
 )
 
 

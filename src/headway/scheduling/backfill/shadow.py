@@ -156,8 +156,11 @@ def renew(
         old.since if old else state.changes,
         among,
     )
-    if len(hosts) > 1 and (cost := sum(len(host.bookings) for host in hosts)) >= _CHEAP:
-        shadow.expires, shadow.costly = state.changes + cost // 8, True
+    if len(hosts) > 1:
+        cost = sum(len(host.bookings) for host in hosts)
+        # Among many hosts a few more ends make hardly a difference, to the sample or to the start.
+        if changes := max(cost // 8 if cost >= _CHEAP else 0, among.bit_count() // _CHEAP):
+            shadow.expires, shadow.costly = state.changes + changes, True
     return shadow
 
 

@@ -75,8 +75,11 @@ class SoftShare(DominantShare):
 
     def _part(self, amounts: Iterable[tuple[int, int]]) -> float:
         """The largest part that these are of any resource."""
-        capacity = self.meter.open_capacity
-        return max([amount / capacity[i] for i, amount in amounts if capacity[i]], default=0.0)
+        capacity, largest = self.meter.open_capacity, 0.0
+        for index, amount in amounts:
+            if amount > largest * capacity[index] and capacity[index]:
+                largest = amount / capacity[index]
+        return largest
 
     def floods(self, queue: Queue) -> bool:
         """Whether it has many jobs waiting, and more than the cluster could hold."""
