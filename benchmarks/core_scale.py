@@ -17,7 +17,7 @@ from functools import partial
 
 import rig
 
-from headway.controller.main import collect_seldom
+from headway.daemons.processes import collect_seldom
 from headway.model import config
 from headway.model.jobs import Attempt, Job, Need, Shape
 from headway.model.nodes import Card, Hardware, Node

@@ -1,7 +1,6 @@
 """Start a controller on its store, and run it until it is told to stop."""
 
 import asyncio
-import gc
 import logging
 import os
 import resource
@@ -29,11 +28,6 @@ def open_store(home: Home, owner: str, shared: bool) -> tuple[Store, Settings]:
     return store, opening.begin_epoch(store, home, owner, shared)
 
 
-def collect_seldom() -> None:
-    """Jobs and their requests hold no cycles, so a search for some through a long queue is vain."""
-    gc.set_threshold(20_000, 10, 10)
-
-
 def serve(
     home: Home, listen: str | None, shared: bool, config: str | None, url: str | None = None
 ) -> None:
@@ -43,7 +37,6 @@ def serve(
         raise Refused(f"A controller is already running in {home.path}.", code="already-running")
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    collect_seldom()
     duties = Duties(home, "root" if shared else user_name(os.geteuid()), shared, listen, config)
     Path(home.stop_mark).unlink(missing_ok=True)
     if url:

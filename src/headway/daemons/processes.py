@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import gc
 import json
 import os
 import subprocess
@@ -59,6 +60,11 @@ def remember(home: Home, options: dict[str, Any]) -> None:
     write_atomically(home.options, json.dumps(options, indent=2).encode())
 
 
+def collect_seldom() -> None:
+    """A controller's modules and jobs hold no garbage, so it is vain to search them often."""
+    gc.set_threshold(20_000, 10, 10)
+
+
 def kept_environment(prefixes: tuple[str, ...] = ()) -> dict[str, str]:
     return {k: v for k, v in os.environ.items() if k in _KEPT or k.startswith(prefixes)}
 
@@ -113,7 +119,7 @@ def wait_until(ready: Callable[[], object], daemons: list[Daemon], seconds: floa
             daemon.check()
         if time.monotonic() > deadline:
             return False
-        time.sleep(0.02)
+        time.sleep(0.01)
     return True
 
 

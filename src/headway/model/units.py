@@ -1,6 +1,7 @@
 """Sizes, durations, moments and signals, as people write them."""
 
 import re
+from functools import lru_cache
 
 from headway.model import limits
 from headway.model.errors import Invalid
@@ -60,6 +61,7 @@ def _not_a_duration(text: str) -> Invalid:
     return Invalid(f"The time {text} is ambiguous.", readings, "bad-time")
 
 
+@lru_cache(maxsize=1024)  # most are time limits, of which a site has few
 def format_duration(seconds: float) -> str:
     """The two largest units, as in `2h30m`. The rest is cut off, not rounded."""
     if seconds < 10:

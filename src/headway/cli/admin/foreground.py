@@ -21,6 +21,7 @@ def controller(listen: str | None, shared: bool, store: str | None) -> None:
 
     Options that are left out are those that `headway up` was last given.
     """
+    processes.collect_seldom()
     from headway.controller.main import serve
     from headway.daemons import privileges, store_url
     from headway.daemons.configuration import read_config

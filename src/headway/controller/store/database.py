@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from typing import Any
 
 import sqlalchemy as sa
@@ -63,7 +63,7 @@ class Database:
             return self._connection.execute(statement, values).rowcount
 
     def upsert(self, table: sa.Table, rows: Sequence[tuple[Any, ...]], add: bool = False) -> None:
-        """Rows are in column order, and bypass SQLAlchemy's costly work on each value.
+        """Rows are in column order, and go straight to the driver, which saves much time.
 
         With `add`, their values are added to those that are there.
         """
@@ -77,8 +77,8 @@ class Database:
             statement = insert.on_conflict_do_update(index_elements=table.primary_key, set_=fresh)
             self._upserts[table, add] = str(statement.compile(self._connection))
         if rows:
-            with self._explained():
-                self._connection.exec_driver_sql(self._upserts[table, add], rows)
+            with self._explained(), closing(self._driver().cursor()) as cursor:
+                cursor.executemany(self._upserts[table, add], rows)
 
     def delete(self, table: sa.Table, keys: list[dict[str, Any]]) -> None:
         if keys:
@@ -98,11 +98,13 @@ class Database:
         """Reads inside this see one moment of the store, and hold up no writer."""
         return self._within("BEGIN")
 
+    def _driver(self) -> Any:
+        return self._connection.connection.driver_connection
+
     @contextmanager
     def _within(self, begin: str) -> Iterator[None]:
         with self._explained():
-            driver = self._connection.connection.driver_connection
-            assert driver is not None
+            driver = self._driver()
             driver.execute(begin)
             try:
                 yield

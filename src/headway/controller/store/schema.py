@@ -36,9 +36,9 @@ jobs = Table(
     Index("jobs_by_end", "ended_at", "id"),
     Index("jobs_by_array", "array_id", "task_index", "id"),
 )
-_URGENT, _ENDED = jobs.c.urgent.is_not(None), jobs.c.ended_at.is_not(None)
-Index("jobs_urgent", jobs.c.id, sqlite_where=_URGENT, postgresql_where=_URGENT)
-Index("jobs_by_owner", jobs.c.owner, jobs.c.ended_at, sqlite_where=_ENDED, postgresql_where=_ENDED)
+# These are partial in PostgreSQL too. To say so here would load its dialect at every start.
+Index("jobs_urgent", jobs.c.id, sqlite_where=jobs.c.urgent.is_not(None))
+Index("jobs_by_owner", jobs.c.owner, jobs.c.ended_at, sqlite_where=jobs.c.ended_at.is_not(None))
 
 steps = Table(
     "steps",

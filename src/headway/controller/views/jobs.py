@@ -283,14 +283,15 @@ def _detail(context: Context, job: Job, private: bool, item: dict[str, str]) -> 
         "cards": request.cards_held(job) if _present(job) else [],
     }
     if private:
+        output = paths.of_stream(job, "output", item)
         detail |= {
             "command": job.command,
             "script": dict(job.labels).get("script", "") if job.program.script else None,
             "values": item,
             "directory": job.program.directory,
             "image": job.program.image or None,
-            "output": paths.of_stream(job, "output", item),
-            "error": paths.of_stream(job, "error", item),
+            "output": output,
+            "error": paths.of_stream(job, "error", item) if job.program.error else output,
         }
     return detail
 

@@ -19,9 +19,10 @@ class UsageMeter:
 
     def decayed(self, queue: Queue, at: float) -> float:
         """Its past usage in resource-seconds, each halved for every half-life of its age."""
-        span = self._rate * max(0.0, at - queue.decayed_at)
-        held = queue.usage[self.compared]
-        return queue.decayed * math.exp(-span) - held * math.expm1(-span) / self._rate
+        if at <= queue.decayed_at:
+            return queue.decayed
+        lost = math.expm1(self._rate * (queue.decayed_at - at))
+        return queue.decayed + lost * (queue.decayed - queue.usage[self.compared] / self._rate)
 
     def add_past(self, queue: Queue, decayed: float, at: float) -> None:
         queue.decayed += decayed * math.exp(-self._rate * max(0.0, queue.decayed_at - at))
