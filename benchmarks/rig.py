@@ -1,6 +1,7 @@
 """What the benchmarks share: a temporary cluster, timing, and rows of the results table."""
 
 import contextlib
+import json
 import os
 import shutil
 import statistics
@@ -19,7 +20,7 @@ from headway.protocol import pidlock
 from headway.protocol.home import Home
 
 ROOT = Path(__file__).parents[1]
-sys.path.append(str(ROOT))
+sys.path += [str(ROOT), str(ROOT / "benchmarks/peers")]
 
 from tests import installing  # noqa: E402
 
@@ -121,6 +122,25 @@ def shared_cluster(installed, *options):
             yield site
         finally:
             site.command("down")
+
+
+def hyperqueue(*words):
+    """Its figures, or None unless `make peers` has installed it."""
+    python = ROOT / ".venv-peers/bin/python"
+    return _peer(python, "hyperqueue_run.py", words) if python.exists() else None
+
+
+def slurm(*words):
+    return _peer(sys.executable, "slurm_run.py", words) if shutil.which("slurmctld") else None
+
+
+def _peer(python, script, words):
+    """It takes root to give it loopback as its only network."""
+    if os.geteuid():
+        return None
+    command = [LOOPBACK_ONLY, python, ROOT / "benchmarks/peers" / script, *map(str, words)]
+    said = subprocess.check_output(command, stderr=subprocess.DEVNULL, timeout=900)
+    return json.loads(said.splitlines()[-1])
 
 
 def seconds(work):

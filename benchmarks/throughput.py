@@ -7,53 +7,28 @@ need root, to be given loopback as their only network, and so does the shared cl
 import contextlib
 import os
 import pwd
-import random
-import shutil
 import subprocess
 import tempfile
 import time
 from functools import partial
+from itertools import groupby
 from statistics import median
 
 import rig
+import workloads
 
 import headway
 
 TASKS = 5000
 ROUNDS = 3
-HYPERQUEUE = rig.ROOT / ".venv-peers/bin/python"
+GRAPH_JOBS = 2000
+SLURM_TASKS_A_SLOT = 15
+NOBODY = "--uid=nobody"
 
 
 def xargs_rate(slots, tasks):
     command = ["xargs", "-n1", f"-P{slots}", "/bin/true"]
     return tasks / rig.seconds(lambda: subprocess.run(command, input=b"x\n" * tasks, check=True))
-
-
-def hyperqueue(*words):
-    if os.geteuid() or not HYPERQUEUE.exists():
-        return None
-    script = rig.ROOT / "benchmarks/peers/hyperqueue_run.py"
-    command = [rig.LOOPBACK_ONLY, HYPERQUEUE, script, *map(str, words)]
-    return float(subprocess.check_output(command, stderr=subprocess.DEVNULL).split()[-1])
-
-
-def slurm_rate(slots, tasks):
-    if os.geteuid() or not shutil.which("slurmctld"):
-        return None
-    peer = rig.ROOT / "tests/peers/slurm-loopback.sh"
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        os.chmod(folder, 0o755)
-        script = f"""
-            {peer} start {folder}/slurm 1 {slots}; trap '{peer} stop {folder}/slurm' EXIT
-            eval "$({peer} env {folder}/slurm)"; date +%s.%N
-            sbatch --quiet --array 1-{tasks} --wrap /bin/true >&2
-            while [ -n "$(squeue -h -o %i)" ]; do sleep 0.2; done; date +%s.%N"""
-        env = os.environ | {"ACCOUNTING": "0", "EXTRA_CONF": "MinJobAge=5"}
-        said = subprocess.check_output(
-            [rig.LOOPBACK_ONLY, "bash", "-ec", script], cwd=folder, env=env
-        )
-    began, ended = map(float, said.split())
-    return tasks / (ended - began)
 
 
 def xargs_writing_rate(slots, tasks):
@@ -98,61 +73,76 @@ def shared_rate(installed, slots, tasks):
     return rate
 
 
-def separate_rate(slots, tasks):
-    """No two ask for the same memory. They have one of four time limits, and a tenth two CPUs."""
-    chance = random.Random(1)
-    requests = [
-        {
-            "memory": f"{memory}K",
-            "time": chance.choice(["5m", "30m", "1h", "4h"]),
-            "cpus": 2 if chance.random() < 0.1 else 1,
-        }
-        for memory in chance.sample(range(50_000, 500_000), tasks)
-    ]
+def spec_of(request, **more):
+    memory, limit = f"{round(1024 * request.megabytes)}K", 60 * request.minutes
+    sized = {"memory": memory, "time": limit} if request.megabytes else {}
+    return headway.JobSpec(["/bin/true"], cpus=request.cpus, **sized, **more)
+
+
+def separate_rate(slots, requests):
+    """Jobs that wait for the same ones go in together."""
     with rig.cluster("--cpus", slots, "--memory", f"{slots}G") as site:
-        began = time.perf_counter()
-        specs = (headway.JobSpec(["/bin/true"], chdir=site.folder, **each) for each in requests)
-        ended = site.api.wait(site.api.submit_many(specs))
-        rate = tasks / (time.perf_counter() - began)
-        assert [job.state for job in ended] == ["completed"] * tasks
+        began, jobs = time.perf_counter(), []
+        for places, some in groupby(requests, lambda each: each.after):
+            after = [jobs[place] for place in places]
+            jobs += site.api.submit_many(spec_of(e, chdir=site.folder, after=after) for e in some)
+        ended = site.api.wait(jobs)
+        rate = len(requests) / (time.perf_counter() - began)
+        assert [job.state for job in ended] == ["completed"] * len(requests)
     return rate
 
 
-def beside(work, ours, name, theirs, least):
-    figures = f"{ours:,.0f}/s; {name} {theirs:,.0f}/s: {ours / theirs:.2f}"
-    rig.row(work, figures, least and f"at least {least}", ours >= least * theirs if least else None)
+def beside(work, ours, others, least=None):
+    """The target is for the first of the others. Those that are not installed are left out."""
+    figures = [f"{name} {rate:,.0f}/s: {ours / rate:.2f}" for name, rate in others.items() if rate]
+    first = next(iter(others.values()))
+    met = ours >= least * first if least and first else None
+    rig.row(
+        work, "; ".join([f"{ours:,.0f}/s", *figures]), f"at least {least}" if least else "", met
+    )
 
 
 def rates(slots, installed):
+    differing, few = workloads.differing(TASKS), SLURM_TASKS_A_SLOT * slots
     measures = {
-        "xargs": partial(xargs_rate, slots),
-        "Array of 5,000": partial(array_rate, slots),
-        "The same with `--no-rerun`": partial(array_rate, slots, no_rerun=True),
-        "The same, capped, with as many slots idle": partial(
-            array_rate, 2 * slots, cap=f"%{slots}"
-        ),
-        "The same as another user of a `--shared` cluster": lambda tasks: (
-            installed and shared_rate(installed, slots, tasks)
-        ),
-        "separate": partial(separate_rate, slots),
-        "packed": partial(packed_rate, slots),
-        "writing": partial(xargs_writing_rate, slots),
-        "peer": partial(hyperqueue, "rate", slots),
+        "xargs": partial(xargs_rate, slots, TASKS),
+        "array": partial(array_rate, slots, TASKS),
+        "once": partial(array_rate, slots, TASKS, no_rerun=True),
+        "capped": partial(array_rate, 2 * slots, TASKS, cap=f"%{slots}"),
+        "shared": lambda: installed and shared_rate(installed, slots, TASKS),
+        "separate": partial(separate_rate, slots, differing),
+        "packed": partial(packed_rate, slots, TASKS),
+        "writing": partial(xargs_writing_rate, slots, TASKS),
+        "peer": partial(rig.hyperqueue, "array", slots, TASKS),
     }
-    medians = rig.in_turns(*(partial(each, TASKS) for each in measures.values()), rounds=ROUNDS)
-    found = dict(zip(measures, medians, strict=True))
-    for work in list(measures)[1:5]:
-        if found[work]:
-            beside(f"{work}, {slots} slots", found[work], "xargs", found["xargs"], 0.7)
-    work = f"5,000 separate jobs of differing sizes, {slots} slots"
-    beside(work, found["separate"], "xargs", found["xargs"], 0.8)
+    found = dict(zip(measures, rig.in_turns(*measures.values(), rounds=ROUNDS), strict=True))
+    for key, work, slurms in (
+        ("array", "Array of 5,000", (slots, few, few)),
+        ("once", "The same with `--no-rerun`", (slots, few, few, "--no-requeue")),
+        ("capped", "The same, capped, with as many slots idle", (2 * slots, few, slots)),
+        ("shared", "The same as another user of a `--shared` cluster", (slots, few, few, NOBODY)),
+    ):
+        if found[key]:
+            others = {"xargs": found["xargs"], "Slurm": rig.slurm("array", *slurms)}
+            beside(f"{work}, {slots} slots", found[key], others, 0.7)
+    beside(f"Array of 5,000, {slots} slots", found["array"], {"HyperQueue": found["peer"]}, 1.5)
+    others = {
+        "xargs": found["xargs"],
+        "HyperQueue": rig.hyperqueue("differing", slots, TASKS),
+        "Slurm": rig.slurm("differing", slots, few),
+    }
+    beside(f"5,000 separate jobs of differing sizes, {slots} slots", found["separate"], others, 0.8)
     work = f"5,000 tasks that print, with `--output-pack`, {slots} slots"
-    beside(work, found["packed"], "xargs to files", found["writing"], 1)
-    peers = {"HyperQueue": found["peer"], "Slurm": slurm_rate(slots, 300)}
-    for name, rate in peers.items():
-        if rate:
-            least = 1.5 if name == "HyperQueue" else ""
-            beside(f"Array of 5,000, {slots} slots", found["Array of 5,000"], name, rate, least)
+    beside(work, found["packed"], {"xargs to files": found["writing"]}, 1)
+
+
+def graph():
+    others = {
+        "HyperQueue": rig.hyperqueue("graph", 16, GRAPH_JOBS),
+        "Slurm": rig.slurm("graph", 16, GRAPH_JOBS // 20),
+    }
+    ours = separate_rate(16, workloads.graph(GRAPH_JOBS))
+    beside(f"A graph of {GRAPH_JOBS:,} jobs that really run, 16 slots", ours, others)
 
 
 def start_latency(site):
@@ -164,7 +154,7 @@ def start_latency(site):
 
 def submissions():
     with rig.cluster() as site:
-        ours, peer = median(start_latency(site) for _ in range(100)), hyperqueue("latency", 100)
+        ours, peer = median(start_latency(site) for _ in range(100)), rig.hyperqueue("latency", 100)
         figures = f"{ours * 1000:.1f} ms; HyperQueue "
         figures += f"{peer * 1000:.1f} ms: {ours / peer:.2f}" if peer else "skipped"
         rig.row("Submit to process running", figures, "at most 2", peer and ours <= 2 * peer)
@@ -175,6 +165,7 @@ def main():
     with rig.installed_for_all() if rig.can_share() else contextlib.nullcontext() as installed:
         rates(2, installed)
         rates(16, installed)
+    graph()
     submissions()
 
 

@@ -1,17 +1,24 @@
-"""Time HyperQueue: `rate SLOTS TASKS` prints tasks a second, `latency REPEATS` median seconds.
+"""Time HyperQueue, and print the figures as JSON.
 
-Its wheel has no journal, so this server stores nothing. It listens on every address: run it with
-loopback as the only network.
+Usage: python hyperqueue_run.py array|differing|graph SLOTS TASKS | latency REPEATS | queue JOBS
+
+Its wheel has no journal, so this server stores nothing, and its worker offers no memory, so none is
+asked for. It listens on every address: run it with loopback as the only network.
 """
 
+import json
+import resource
 import statistics
 import sys
 import tempfile
 import time
+from datetime import timedelta
 from pathlib import Path
 
 import hyperqueue
+import workloads
 from hyperqueue.cluster import WorkerConfig
+from hyperqueue.ffi.protocol import ResourceRequest
 
 
 class Unfinished(Exception):
@@ -33,13 +40,23 @@ def finish(client, job):
             time.sleep(0.02)
 
 
-def rate(client, folder, tasks):
-    job = hyperqueue.Job(default_workdir=folder)
-    for _ in range(tasks):
-        job.program(["/bin/true"], stderr=None)  # one output file each, as ours have
+def job_of(folder, requests):
+    job, tasks = hyperqueue.Job(default_workdir=folder), []
+    for each in requests:
+        needs = None
+        if each.minutes:
+            needs = ResourceRequest(cpus=each.cpus, min_time=timedelta(minutes=each.minutes))
+        after = [tasks[place] for place in each.after]
+        # One output file each, as ours have.
+        tasks.append(job.program(["/bin/true"], stderr=None, resources=needs, deps=after))
+    return job
+
+
+def rate(client, folder, requests):
+    job = job_of(folder, requests)
     began = time.perf_counter()
     finish(client, job)
-    return tasks / (time.perf_counter() - began)
+    return len(requests) / (time.perf_counter() - began)
 
 
 def latency(client, folder):
@@ -51,16 +68,33 @@ def latency(client, folder):
     return float(Path(folder, "started").read_text()) - began
 
 
+def queue(client, folder, count):
+    """They wait because there is no worker. The server is a part of this process."""
+    jobs = [job_of(folder, [each]) for each in workloads.waiting(count + 50)]
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    for job in jobs[:count]:
+        client.submit(job)
+    growth, times = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before, []
+    for job in jobs[count:]:
+        began = time.perf_counter()
+        client.submit(job)
+        times.append(time.perf_counter() - began)
+    return {"bytes": 1024 * growth / count, "submit": statistics.median(times)}
+
+
+def measure(cluster, folder, work, *numbers):
+    client = cluster.client()
+    if work == "queue":
+        return queue(client, folder, *numbers)
+    cluster.start_worker(WorkerConfig(cores=2 if work == "latency" else numbers[0]))
+    latency(client, folder)  # by its end, the worker is up
+    if work == "latency":
+        return statistics.median(latency(client, folder) for _ in range(*numbers))
+    if work == "array":
+        return rate(client, folder, [workloads.Request()] * numbers[1])
+    return rate(client, folder, getattr(workloads, work)(numbers[1]))
+
+
 if __name__ == "__main__":
-    work, *numbers = sys.argv[1], *map(int, sys.argv[2:])
-    with tempfile.TemporaryDirectory() as folder:
-        cluster = hyperqueue.LocalCluster(
-            folder, WorkerConfig(cores=numbers[0] if work == "rate" else 2)
-        )
-        client = cluster.client()
-        latency(client, folder)  # by its end, the worker is up
-        if work == "rate":
-            print(rate(client, folder, numbers[1]))
-        else:
-            print(statistics.median(latency(client, folder) for _ in range(numbers[0])))
-        cluster.stop()
+    with tempfile.TemporaryDirectory() as folder, hyperqueue.LocalCluster(folder) as cluster:
+        print(json.dumps(measure(cluster, folder, sys.argv[1], *map(int, sys.argv[2:]))))
