@@ -31,8 +31,8 @@ def ratios(trace, estimates):
     return [first / second if first is not None and second else None for first, second in pairs]
 
 
-def show(name, numbers):
-    cells = ("-" if number is None else f"{number:,.2f}" for number in numbers)
+def show(name, numbers, digits=2):
+    cells = ("-" if number is None else f"{number:,.{digits}f}" for number in numbers)
     print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
@@ -53,7 +53,7 @@ def main():
         rows.append(ratios(trace, options.estimates))
         show(name, rows[-1])
     columns = zip(*rows, strict=True)
-    show("Geometric mean", [geometric_mean(each) if all(each) else None for each in columns])
+    show("Geometric mean", [geometric_mean(each) if all(each) else None for each in columns], 3)
 
 
 if __name__ == "__main__":

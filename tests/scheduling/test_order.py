@@ -7,6 +7,7 @@ import pytest
 from headway.model import config
 from headway.model.errors import Invalid
 from headway.scheduling.order.function import FunctionOrder
+from headway.scheduling.order.predictive import Predictive
 from headway.scheduling.scheduler import check
 from tests.scheduling.rig import ONE_QUEUE, Rig, nodes_of, policy, start_of
 
@@ -49,7 +50,7 @@ def test_a_wide_job_starts_despite_an_endless_stream(order, backfill, limits, us
     ids=["drf", "fair", "fifo", "usage", "fair leaf"],
 )
 def test_a_busy_users_wide_job_starts_under_every_way_of_sharing(backfill, limit, sharing):
-    text = policy("predictive", backfill, sharing, patience="10m", backfill_depth=5)
+    text = policy("predictive", backfill, sharing, patience="6m", backfill_depth=5)
     rig = Rig(text, [4, 4], checked=False)
     rig.run(runs=200, tasks=10**6, time=limit)
     rig.advance(50)
@@ -66,10 +67,10 @@ def test_an_overdue_job_goes_before_priorities_and_shares(backfill, rival):
     text = policy("predictive", backfill, "queues.rich.min.cpus = 99", patience="1h")
     rig = Rig(text, [4], checked=False)
     rig.run(runs=70, **rival)
-    job = rig.run(runs=10, procs=4)  # as wide as the cluster, so it has 0.3 of the patience
+    job = rig.run(runs=10, procs=4)  # as wide as the cluster, so it has half the patience
     rig.run(runs=70, tasks=10**8, **rival)
     rig.advance(2 * HOUR)
-    assert 1080 <= round(start_of(job)) <= 1080 + 140
+    assert 1800 <= round(start_of(job)) <= 1800 + 140
 
 
 def test_an_old_array_does_not_become_overdue_while_it_gets_its_turns():
@@ -279,12 +280,23 @@ def test_only_the_simulator_may_leave_the_head_unprotected():
         check(config.parse(policy(backfill="unprotected")))
 
 
-def test_a_job_passes_as_soon_as_a_prediction_proves_short():
-    rig = Rig(policy("predictive", more=ONE_QUEUE), [4])
-    rig.run(runs=10, cpus=3, time=HOUR)
+@pytest.mark.parametrize(
+    ("usual", "patience", "passes"), [(10, "12h", True), (500, "12h", False), (10, "1s", False)]
+)
+def test_a_job_that_is_well_known_to_be_short_passes_unless_the_blocked_one_is_overdue(
+    usual, patience, passes
+):
+    rig = Rig(policy("predictive", more=ONE_QUEUE, patience=patience), [4])
+    rig.run(runs=usual, time=HOUR, user="bob")
     rig.advance()
-    rig.run(runs=HOUR, cpus=3, time=HOUR)
+    rig.run(runs=600, cpus=3, time=600)
     wide = rig.run(runs=10, cpus=4, time=HOUR, priority=1)
-    small = rig.run(runs=600, time=600, user="bob")
+    rig.advance(rig.now + 20)
+    assert bool(rig.run(runs=usual, time=HOUR, user="bob").attempts) == passes
     rig.advance()
-    assert 20 <= start_of(small) <= 21 and start_of(wide) == 10 + HOUR
+    assert start_of(wide) == usual + 600
+
+
+def test_a_long_backlog_takes_the_place_of_the_patience():
+    hours = [Predictive().patience(12, 0, backlog) for backlog in (0, 7.5, 100)]
+    assert hours == pytest.approx([12, 15, 120.6], abs=0.01)

@@ -230,7 +230,7 @@ class Preemptor:
     ) -> list[Preemption]:
         state, grace = self.state, self._grace
         claim = PreemptionBooking(job_class, job, slices, state.inventory, now + grace + _LAPSE)
-        state.occupy(claim, now + grace, job_class.prediction, now)
+        state.occupy(claim, now + grace, now)
         self.claims.setdefault(job.id, []).append(claim)
         job_class.claims += 1
         for victim in victims:

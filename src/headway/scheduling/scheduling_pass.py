@@ -130,7 +130,7 @@ class SchedulingPass:
         if len(job.choices) > 1:
             self.recount(bending.copies(job), state.pending.count(job), now)
         run.job = self._start(starting, slices)
-        state.occupy(run, now, min(job_class.prediction, user_request.limit), now)
+        state.occupy(run, now, now)
         state.running[run.job.id] = run
         if job_class.claims or self.plan.jobs:
             self.trim(job, now)

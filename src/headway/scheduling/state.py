@@ -85,11 +85,10 @@ class SchedulerState:
         if self.tree.gates:
             self.tree.gates.policy = policy
 
-    def occupy(self, run: RunningJob, start: float, predicted: float, now: float) -> None:
+    def occupy(self, run: RunningJob, start: float, now: float) -> None:
         run.serial = self.changes = self.changes + 1
         limit = INFINITY if run.job.state is State.SUSPENDED else run.user_request.limit
         run.start, run.end = start, start + limit
-        run.expected_end = start + predicted if run.end < INFINITY else INFINITY
         self.timeline.occupy(run)
         self.tree.charge(run.leaf, run.accounts, run.amounts, 1, now)
         self.pending.note_run(run, 1)
@@ -117,7 +116,7 @@ class SchedulerState:
         )
         if not run.amounts or run.amounts[0][0] != CPUS:  # it has lent them; they come first
             run.amounts = ((CPUS, 0), *run.amounts)
-        self.occupy(run, start, self.predicted(user_request, leaf), now)
+        self.occupy(run, start, now)
         self.running[job.id] = run
         return run
 
@@ -126,12 +125,7 @@ class SchedulerState:
         self.pending.note_run(run, -1)
         del self.running[run.job.id]
         shift = start - run.start
-        run.job, run.start, run.end, run.expected_end = (
-            job,
-            start,
-            run.end + shift,
-            run.expected_end + shift,
-        )
+        run.job, run.start, run.end = job, start, run.end + shift
         self.running[job.id] = run
         self.pending.note_run(run, 1)
         if shift and run.end < INFINITY:

@@ -1,7 +1,5 @@
 """EASY backfilling: a later job may start if it does not delay the first blocked one."""
 
-from math import ceil
-
 from headway.model.jobs import Job
 from headway.scheduling.backfill import safeguard
 from headway.scheduling.backfill.scan import BackfillScan, Gap
@@ -10,7 +8,7 @@ from headway.scheduling.placement.placer import View, least_of
 from headway.scheduling.queues.queue import JobClass
 from headway.scheduling.queues.running import RunningJob
 from headway.scheduling.resources.amounts import CPUS, UNBOUNDED
-from headway.scheduling.resources.hosts import INFINITY, Booking, Host
+from headway.scheduling.resources.hosts import Booking, Host
 from headway.scheduling.resources.request import CompiledRequest
 
 
@@ -81,7 +79,4 @@ class EasyBackfill(BackfillScan):
         for job_class, mask in self.blocked[self._booked :]:
             if job_class.blocks and (shadow := book_shadow(self.state, job_class, mask, self.now)):
                 self._shadows.append(shadow)
-                # If the prediction proves short, the booking moves and more jobs may pass.
-                if shadow.by_prediction and self.now < shadow.start < INFINITY:
-                    self.wake_at = min(self.wake_at, ceil(shadow.start))
         self._booked = len(self.blocked)

@@ -1,6 +1,6 @@
 """The booking of EASY backfilling: the earliest room for a blocked job."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import islice
 from operator import attrgetter, itemgetter
 
@@ -14,6 +14,7 @@ from headway.scheduling.state import SchedulerState
 
 _SAMPLE = 12  # hosts weighed on a large cluster, beyond the number that the job needs
 _CHEAP = 256  # a plan that weighs fewer runs than this is made afresh after every change
+_CAUTION = 0.4  # how far a prediction is drawn towards the limit, for a job that would pass
 _by_limit = attrgetter("end")
 
 
@@ -34,7 +35,7 @@ class Shadow(Booking):
         among: int,
     ) -> None:
         super().__init__(start, start + limit, slices, state.inventory.parts(slices)[0])
-        self.by_prediction = by_prediction  # it goes by predictions, not by limits
+        self.by_prediction = by_prediction  # jobs pass it by their predictions, not their limits
         self.since = since  # runs with a higher serial have passed it
         self.among = among
         self.needs: dict[Host, Use] = dict(self.parts)
@@ -47,7 +48,10 @@ class Shadow(Booking):
 
     def passed_by(self, limit: float, predicted: float, now: float) -> bool:
         """Whether a job that starts now would still be running when this one is due."""
-        return limit == INFINITY or now + (predicted if self.by_prediction else limit) > self.start
+        if limit == INFINITY:
+            return True
+        length = predicted * (limit / predicted) ** _CAUTION if self.by_prediction else limit
+        return bool(now + length > self.start)
 
     def spare(self, host: Host) -> list[int]:
         """What one of its hosts will have left over when it starts."""
@@ -62,15 +66,8 @@ class Shadow(Booking):
         return spare
 
     def _staying(self, runs: Iterable[Booking]) -> list[Booking]:
-        start, now = self.start, self.made_at
-        if start == INFINITY:
+        if (start := self.start) == INFINITY:
             return [run for run in runs if run.end == INFINITY and run.serial > self.since]
-        if self.by_prediction:
-            return [
-                run
-                for run in runs
-                if (run.expected_end if run.expected_end > now else run.end) > start
-            ]
         return [run for run in runs if run.end > start]
 
     def absorb(self, run: Booking) -> None:
@@ -136,12 +133,12 @@ def renew(
             dict.fromkeys(hosts + [host for host in old.needs if host.bit & among and host.name])
         )
     if len(hosts) == 1 and request.simple:
-        start, slices = _on_one_host(request, hosts[0], by_prediction, earliest)
+        start, slices = _on_one_host(request, hosts[0], earliest)
     else:
-        start, slices = _earliest(state, request, hosts, among, by_prediction, earliest)
+        start, slices = _earliest(state, request, hosts, among, earliest)
         if slices is None and len(hosts) < among.bit_count():
             hosts = list(state.inventory.each(among))
-            start, slices = _earliest(state, request, hosts, among, by_prediction, earliest)
+            start, slices = _earliest(state, request, hosts, among, earliest)
     if slices is None:
         return None
     # Nobody knows which hosts will be free first, but those that it had have been draining.
@@ -187,20 +184,14 @@ def _candidates(state: SchedulerState, request: CompiledRequest, among: int) -> 
 
 
 def _on_one_host(
-    request: CompiledRequest, host: Host, by_prediction: bool, now: float
+    request: CompiledRequest, host: Host, now: float
 ) -> tuple[float, Allocation | None]:
     """What `_earliest` gives when only CPUs count, at a fraction of its cost."""
     start, missing = now, request.total_cpus - host.free[CPUS]
-    when: Callable[[Booking], float]
-    when = (
-        (lambda run: run.expected_end if run.expected_end > now else run.end)
-        if by_prediction
-        else _by_limit
-    )
-    for run in sorted(host.bookings, key=when):
+    for run in sorted(host.bookings, key=_by_limit):
         if missing <= 0:
             break
-        start, missing = when(run), missing - host.bookings[run][CPUS][1]
+        start, missing = run.end, missing - host.bookings[run][CPUS][1]
     return max(start, now), (Slice(host.name, request.procs, request.total_cpus),)
 
 
@@ -209,7 +200,6 @@ def _earliest(
     request: CompiledRequest,
     hosts: list[Host],
     among: int,
-    by_prediction: bool,
     now: float,
 ) -> tuple[float, Allocation | None]:
     """Let the jobs on these hosts end one by one, until the request fits."""
@@ -220,7 +210,7 @@ def _earliest(
     worth = {host: request.worth(host, host.usable(free[host])) for host in hosts}
     missing = request.wanted - sum(worth.values())
     releases = state.timeline.releases
-    ends = [end for h in free if h.name or request.pooled for end in releases(h, by_prediction)]
+    ends = [end for h in free if h.name or request.pooled for end in releases(h)]
     ends.sort(key=itemgetter(0))
     time, least = now, request.node_cpus
     for end, host, use in [*ends, (INFINITY, pool, ())]:

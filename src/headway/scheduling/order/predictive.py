@@ -8,11 +8,11 @@ from headway.scheduling.resources.hosts import INFINITY
 # docs/scheduling.md gives the method and what these constants achieve.
 # The powers of time add up to more than 1, so jobs of seconds stay nearly in order of arrival
 # while jobs of hours go by size.
-_WIDTH_POWER, _PREDICTION_POWER, _LIMIT_POWER = 0.5, 1.25, 0.5
+_WIDTH_POWER, _PREDICTION_POWER, _LIMIT_POWER = 0.4, 1.3, 0.6
 _MOST_HANDICAP = 5e11
 # Of the configured patience and of the backlog, what a job as wide as the cluster gives up.
-_PATIENCE_DISCOUNT, _BACKLOG_DISCOUNT = 0.7, 0.2
-_BACKLOG_PART = 0.9
+_PATIENCE_DISCOUNT, _BACKLOG_DISCOUNT = 0.5, 0.35
+_BACKLOG_FACTOR = 1.2
 
 
 class Predictive(Order):
@@ -30,7 +30,10 @@ class Predictive(Order):
         return job.submitted_at + min(size, _MOST_HANDICAP)
 
     def patience(self, configured: float, width: float, backlog: float) -> float:
-        """A wide job has less, since it takes longest to gather its nodes once it is booked."""
+        """A wide job has less, since it takes longest to gather its nodes once it is booked.
+
+        The longest waits come with the longest backlogs, and to those this adds little.
+        """
         root = math.sqrt(width)
         fixed = configured * (1 - _PATIENCE_DISCOUNT * root)
-        return fixed + _BACKLOG_PART * backlog * (1 - _BACKLOG_DISCOUNT * root)
+        return math.hypot(fixed, _BACKLOG_FACTOR * backlog * (1 - _BACKLOG_DISCOUNT * root))

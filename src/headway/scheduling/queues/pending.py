@@ -25,8 +25,8 @@ from headway.scheduling.site.terms import class_of
 _MOST_REQUESTS = 8192
 _REFRESHED_CLASSES = 16  # of one user, each time that something is learnt about them
 _NOTICED = 0.25  # a prediction that changes by less than this part moves no class
-_WIDE_PART = 0.25  # of the cluster's CPUs
-_MOST_PATIENCE = 8  # times the configured one
+_WIDE_PART = 0.125  # of the cluster's CPUs
+_MOST_PATIENCE = 12  # times the configured one
 _OVERDUE = 1e12  # seconds taken off a rank: more than any handicap
 
 

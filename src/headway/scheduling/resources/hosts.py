@@ -108,12 +108,11 @@ class Booking:
     and a reservation.
     """
 
-    __slots__ = ("end", "expected_end", "parts", "serial", "slices", "start")
+    __slots__ = ("end", "parts", "serial", "slices", "start")
 
     def __init__(self, start: float, end: float, slices: Allocation, parts: Parts) -> None:
         self.start = start
         self.end = end  # by the time limit; infinite if there is none
-        self.expected_end = end  # by the predicted runtime
         self.slices = slices
         self.parts = parts
         self.serial = 0  # of two that are in force, the later one has the higher

@@ -81,16 +81,9 @@ class Timeline:
     def unplan_all(self) -> None:
         self._planned, self._profiles = {}, {}
 
-    def releases(self, host: Host, by_prediction: bool = False) -> list[tuple[float, Host, Use]]:
-        """When each booking in force gives back what it holds on this host, in no order.
-
-        A job that has outlived its prediction counts by its limit.
-        """
-        now = self.inventory.now if by_prediction else INFINITY
-        return [
-            (each.expected_end if each.expected_end > now else each.end, host, use)
-            for each, use in host.bookings.items()
-        ]
+    def releases(self, host: Host) -> list[tuple[float, Host, Use]]:
+        """When each booking in force gives back what it holds on this host, in no order."""
+        return [(each.end, host, use) for each, use in host.bookings.items()]
 
     def profile(self, host: Host) -> Profile:
         """What stays free on it, by time limits, beside all that is in force or planned."""
