@@ -3,7 +3,7 @@
 import pytest
 
 from headway.cluster.jobs import actions, attempts
-from headway.cluster.nodes import service
+from headway.cluster.nodes import service, shrinking
 from headway.model.errors import Invalid
 from headway.model.jobs import Dependency, Outcome, Rules, State
 from headway.protocol import link
@@ -110,6 +110,17 @@ def test_a_node_that_missed_the_last_barrier_passes_it_when_the_other_has_ended(
     for name in sorted(news, key=lambda name: name != first):
         rig.hello(name, part, then=[news[name]])
     assert rig.told("b", link.Fenced) == [link.Fenced(part, 1)]
+
+
+def test_a_barrier_goes_with_an_attempt_that_has_shrunk_and_then_never_began(rig):
+    job = rig.submit(runs="once", nodes=2, procs=2)
+    part, (main, other) = (job.id, 1, 0), job.attempts[-1].live
+    rig.say(other, link.Fence(part, 0))
+    shrinking.begin(rig.cluster, job, [other])
+    rig.say(other, link.Ended(part, "stopped"))
+    assert rig.cluster.barriers
+    rig.say(main, link.Ended(part, "unused"))
+    assert not rig.cluster.barriers
 
 
 @pytest.mark.parametrize(

@@ -60,13 +60,14 @@ class Auditor:
         for held, at in attempt.shed:
             until_then = min(seconds, max(0, at - attempt.started_at))
             used += _rate(job, attempt) / _cpus(attempt) * held.cpus * until_then
-        _demand(charge <= used + 1, key, "was charged", charge, "and used", used)
+        rounding = max(1, (1 + len(attempt.shed)) / 2)  # by half a unit for each part
+        _demand(charge <= used + rounding, key, "was charged", charge, "and used", used)
         is_brief = seconds <= min(2, job.shape.time or 2)  # a deadline may have cut its limit short
         if attempt.outcome.cause not in ("node-lost", "node-fault") and is_brief:
-            _demand(charge >= used - 1, key, "was charged only", charge, "of", used)
+            _demand(charge >= used - rounding, key, "was charged only", charge, "of", used)
         elif attempt.outcome.cause == "exit" and not (job.choices or attempt.longest_limit):
             least = min(used, _rate(job, attempt) * (job.shape.time or seconds))
-            _demand(charge >= least - 1, key, "was charged only", charge, "of", least)
+            _demand(charge >= least - rounding, key, "was charged only", charge, "of", least)
         self._world.seen["attempts charged"] += charge > 0
 
     def _check_grant(self, spent):

@@ -8,7 +8,7 @@ from headway.cluster import growth, notices
 from headway.cluster.jobs import arrays, queueing, runs, steps
 from headway.cluster.nodes import shrinking, vacancies
 from headway.cluster.site import charging
-from headway.cluster.state import Cluster
+from headway.cluster.state import Cluster, part_of
 from headway.model import limits
 from headway.model.jobs import STARTED, Allocation, Attempt, Job, Outcome, State
 from headway.protocol.link import Ended, Opened
@@ -134,6 +134,7 @@ def _note_logs(attempt: Attempt, node: str, report: Opened | Ended) -> None:
 
 def _take_back(cluster: Cluster, job: Job, attempt: Attempt) -> None:
     """An attempt that never began leaves no trace in the job's history."""
+    cluster.barriers.pop(part_of(job, attempt), None)  # reached by a node that it gave back
     if job.shape.project:
         charging.give_back(cluster, job)
     if attempt is job.assigned:
