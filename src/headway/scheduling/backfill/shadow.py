@@ -14,6 +14,7 @@ from headway.scheduling.state import SchedulerState
 
 _SAMPLE = 12  # hosts weighed on a large cluster, beyond the number that the job needs
 _CHEAP = 256  # a plan that weighs fewer runs than this is made afresh after every change
+_MANY = 256  # for each so many hosts, a plan is kept through one more start or end
 _CAUTION = 0.4  # how far a prediction is drawn towards the limit, for a job that would pass
 _by_limit = attrgetter("end")
 
@@ -155,8 +156,7 @@ def renew(
     )
     if len(hosts) > 1:
         cost = sum(len(host.bookings) for host in hosts)
-        # Among many hosts a few more ends make hardly a difference, to the sample or to the start.
-        if changes := max(cost // 8 if cost >= _CHEAP else 0, among.bit_count() // _CHEAP):
+        if changes := max(cost // 8 if cost >= _CHEAP else 0, among.bit_count() // _MANY):
             shadow.expires, shadow.costly = state.changes + changes, True
     return shadow
 
