@@ -54,7 +54,7 @@ class SchedulerState:
         self.pending = PendingJobs(policy, self.inventory, self.tree, predictor)
         self.budgets = budgets
         self.entitlements = Entitlements(policy)
-        self.parking = self.tree.gates and Parking(self.pending, self.tree.gates)
+        self.parking = Parking(self.pending, self.tree.gates) if self.tree.gates else None
         self.order = order  # in place of every leaf's own
         self.running: dict[int, RunningJob] = {}  # by job id
         self.changes = 0  # starts and ends so far
