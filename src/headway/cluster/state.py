@@ -152,6 +152,10 @@ class Cluster:
         if job.id in self.watchers or job.array_id in self.watchers:
             self.news.append(job)
 
+    def heard_at(self, node: str) -> float:
+        """By the wall clock. A restart of the controller counts as hearing from every node."""
+        return self.now - (self.steady - self.heard.get(node, self.steady))
+
     def node_changed(self, node: Node) -> None:
         self.out.nodes[node.name] = node
         self.scheduler.set_node(node, self.now)

@@ -1,7 +1,5 @@
 """A job's attempts: each is started, ends on every node, and is followed by another or by none."""
 
-from operator import attrgetter
-
 from msgspec.structs import replace
 
 from headway.cluster import growth, notices
@@ -20,8 +18,6 @@ _MOST_PREFETCHED = 128
 
 _OWN_FAULTS = ("exit", "signal", "launch", "out-of-memory", "timeout")
 _NODE_FAULTS = ("node-lost", "node-fault")
-
-_node_of = attrgetter("node")
 
 
 def start(cluster: Cluster, job: Job, slices: Allocation) -> Job:
@@ -42,7 +38,7 @@ def start(cluster: Cluster, job: Job, slices: Allocation) -> Job:
 
 def assign(cluster: Cluster, job: Job, slices: Allocation, slot: int, turn: int = 0) -> None:
     job.launches += 1
-    nodes = tuple(map(_node_of, slices))
+    nodes = tuple([each.node for each in slices])
     job.assigned = Attempt(job.launches, slices, cluster.now, nodes, slot=slot, turn=turn)
     cluster.out.jobs[job.id] = job
     for node in nodes:

@@ -11,16 +11,11 @@ def lease_margin(lease: float) -> float:
     return 2.0 + 0.02 * lease
 
 
-def heard_at(cluster: Cluster, node: Node) -> float:
-    """By the wall clock. A restart of the controller counts as hearing from every node."""
-    return cluster.now - (cluster.steady - cluster.heard.get(node.name, cluster.steady))
-
-
 def given_up_at(cluster: Cluster, node: Node) -> float | None:
     """When a silent node's jobs are lost, those that may be run again. None without a lease."""
     if node.lease is None or node.reachable:
         return None
-    return heard_at(cluster, node) + node.lease + lease_margin(node.lease)
+    return cluster.heard_at(node.name) + node.lease + lease_margin(node.lease)
 
 
 def confirm(cluster: Cluster, node: Node, held: float | None) -> None:
@@ -77,7 +72,7 @@ def sweep(cluster: Cluster) -> None:
         if node.reachable:
             mark_unreachable(cluster, node)
         elif node.silent_since is None:  # it has not been heard since a restart
-            node.silent_since = heard_at(cluster, node)
+            node.silent_since = cluster.heard_at(node.name)
             cluster.out.nodes[name] = node
         if node.lease is not None and silence > node.lease + lease_margin(node.lease):
             message = f"{name} was silent for longer than its lease."
@@ -89,7 +84,7 @@ def sweep(cluster: Cluster) -> None:
 
 
 def mark_unreachable(cluster: Cluster, node: Node) -> None:
-    node.reachable, node.silent_since = False, heard_at(cluster, node)
+    node.reachable, node.silent_since = False, cluster.heard_at(node.name)
     cluster.node_changed(node)
     cluster.loads.pop(node.name, None)
     cluster.scheduler.report_load(node.name, None, cluster.now)

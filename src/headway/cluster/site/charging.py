@@ -67,8 +67,8 @@ def charge(cluster: Cluster, job: Job, attempt: Attempt) -> None:
     if cause == "node-fault":
         return
     if cause == "node-lost":
-        heard = min(cluster.heard.get(each.node, cluster.steady) for each in attempt.slices)
-        seconds = min(seconds, cluster.now - (cluster.steady - heard) - attempt.started_at)
+        heard_at = min(cluster.heard_at(each.node) for each in attempt.slices)
+        seconds = min(seconds, heard_at - attempt.started_at)
     seconds = max(0.0, min(seconds, _longest(cluster, job.shape, attempt) or seconds))
     budgets = cluster.scheduler.budgets
     attempt.charged = _cost(cluster, job.shape, attempt, seconds)
