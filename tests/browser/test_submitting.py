@@ -86,7 +86,7 @@ def test_what_cannot_be_submitted_is_refused_in_clear_words(site, web, page):
         expect(page.get_by_role("alert")).to_contain_text(words)
     page.get_by_label("A script").check()
     fill(page, script="#!/bin/sh\n#SBATCH -c 4\ntrue", more="")
-    expect(page.locator("#preview")).to_contain_text("Line 2 of the script is for sbatch")
+    expect(page.locator("#preview")).to_contain_text("Line 2 of the script is a #SBATCH line")
 
     post = """async ([body, token]) => (await (await fetch("/api/v1/jobs",
         {method: "POST", body, headers: {authorization: `Bearer ${token}`}})

@@ -2,7 +2,7 @@
 
 import pytest
 
-from headway.model.errors import Refused
+from headway.model.errors import Invalid, Refused
 from tests.harness import GATE, eventually, until
 
 M = 1 << 20
@@ -113,3 +113,25 @@ def test_a_shell_and_more_time_for_a_running_job(site):
     with pytest.raises(Refused, match="is running"):
         job.requeue(cpus=2)
     assert "still running" in site.refusal("wait", job.id, "--timeout", "0", code=124)
+
+
+def test_a_refresh_obeys_edited_option_lines_or_is_refused(site):
+    (script := site.dir / "a.sh").write_text("#HEADWAY --memory 100M --time 1h\necho $X\n")
+    job = site.api.submit(script=script, chdir=site.dir, time="2h")
+    job.wait()
+    script.write_text("#HEADWAY --memory 200M --time 1h --cpus 2 --env X=1\necho $X\n")
+    fresh = job.resubmit(refresh=True)
+    site.out("requeue", job.id, "--refresh", "--cpus", 1)
+    got = [(each.memory, each.time_limit, each.cpus) for each in site.api.wait([fresh, job])]
+    assert got == [(200 * M, 7200, 2), (200 * M, 7200, 1)]
+    assert (fresh.logs(), job.logs()) == ("1\n", "\n1\n")
+
+    script.write_text("#HEADWAY --retries 3\ntrue\n")
+    with pytest.raises(Invalid, match="another --retries"):
+        job.requeue(refresh=True)
+    assert job.resubmit(refresh=True).info().request == {"retries": 3}
+    script.write_text("#SBATCH --mem=1G\ntrue\n")
+    for again in (job.requeue, job.resubmit):
+        with pytest.raises(Invalid, match="lines for sbatch or qsub have changed"):
+            again(refresh=True)
+    assert job.info().attempt == 2

@@ -67,6 +67,7 @@ def test_the_hint_for_a_users_cap_can_help(site):
         ("#HEADWAY --cpus 2 --mem=100M # small\r\n#HEADWAY --time 5m", "HEADWAY_CPUS"),
         ("#SBATCH -c 2 --mem=100M\n#SBATCH -t 5", "SLURM_CPUS_PER_TASK"),
         ("#$ -cwd -pe smp 2\n#$ -l h_rt=300,h_vmem=50M", "NSLOTS"),
+        ("#PBS -l mppdepth=2,mem=100mb,walltime=0:05:00", "SLURM_CPUS_PER_TASK"),
     ],
 )
 def test_a_script_carries_its_options(site, lines, variable):
@@ -80,6 +81,12 @@ def test_a_script_carries_its_options(site, lines, variable):
     assert job.logs() == "2 x 1\n2 x 2\n"
     task = site.api.job(f"{job.id}_1").info()
     assert (task.memory, task.script) == (task.procs * 64 << 20, str(site.dir / "a.sh"))
+
+
+@pytest.mark.parametrize("line", ["#SBATCH --wait", "#$ -now y"])
+def test_a_line_that_asks_submit_to_wait_is_refused(site, line):
+    (site.dir / "a.sh").write_text(f"#!/bin/sh\n{line}\ntrue\n")
+    assert "does not wait" in site.refusal("submit", "a.sh", code=2)
 
 
 def test_a_wrong_line_is_named(tmp_path):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from headway.model.errors import Invalid
 from tests.harness import BIN, GATE, eventually, kill, until
 from tests.web.rig import HOSTILE, events, every_route, serving
 
@@ -261,3 +262,16 @@ def test_schemathesis_finds_no_server_error(new_site):
                 assert "Tested: 28" in done.stdout, done.stdout
         finally:
             kill(controller.pid)
+
+
+@pytest.mark.parametrize("line", ["#SBATCH -c 2", "#$ -pe smp 2", "#PBS -l ncpus=2"])
+def test_lines_for_other_schedulers_are_refused_by_rest_and_python(site, web, line):
+    (path := site.dir / "job.sh").write_text(f"#!/bin/sh\n{line}\ntrue\n")
+    for route in ("jobs", "dry-run"):
+        answer = web.http.post(f"/api/v1/{route}", json={"script": path.read_text()})
+        assert (answer.status_code, answer.json()["error"]["code"]) == (400, "bad-directive")
+    for call in (site.api.submit, site.api.dry_run):
+        with pytest.raises(Invalid, match="Line 2 of the script"):
+            call(script=path)
+    path.write_text(f"#!/bin/sh\n#$HOME is not used\ncat > inner <<END\n{line}\nEND\n")
+    assert site.api.submit(script=path, chdir=site.dir).wait().state == "completed"

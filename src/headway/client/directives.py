@@ -1,4 +1,4 @@
-"""The `#HEADWAY` lines at the top of a script."""
+"""The `#HEADWAY` lines at the top of a script, and those there for other commands."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ MARK = b"#HEADWAY"
 # Options that say one thing in two ways, or that cannot go together.
 _RIVALS = (("mem", "memory"), ("each", "each_line", "each_row"), ("output", "output_pack"))
 _MOST_LINES = 1000
+FOREIGN_MARKS = (b"#SBATCH", b"#$", b"#PBS", b"#BSUB")  # of several, the first counts
 
 
 def heading(script: bytes) -> Iterator[tuple[int, bytes]]:
@@ -25,6 +26,34 @@ def heading(script: bytes) -> Iterator[tuple[int, bytes]]:
             yield number, line
         elif line:
             return
+
+
+def foreign(script: bytes) -> list[tuple[int, bytes, bytes]]:
+    """Its options for sbatch or qsub: each line's number, mark and words."""
+    marks = [mark for mark in FOREIGN_MARKS if mark in script]
+    return [
+        (number, mark, words)
+        for number, line in (heading(script) if marks else ())
+        for mark in marks
+        if line.startswith(mark)
+        and ((words := line[len(mark) :].strip())[:1] == b"-" or mark == b"#SBATCH")
+    ]
+
+
+def check_native(script: bytes) -> None:
+    for number, mark, _ in foreign(script):
+        message = f"Line {number} of the script is a {mark.decode()} line, which is not read here."
+        hint = "Write it as a #HEADWAY line or give it as an option; or use `headway submit`."
+        raise Invalid(message, hint, "bad-directive")
+
+
+def edited(old: bytes, new: bytes) -> dict[str, Any]:
+    """The options that an edit has added or changed. The others have had their effect."""
+    if [each[1:] for each in foreign(old)] != [each[1:] for each in foreign(new)]:
+        message = "The script's lines for sbatch or qsub have changed."
+        raise Invalid(message, "Submit it afresh.", "bad-directive")
+    before = read(old, "The old script")
+    return {key: each for key, each in read(new, "The script").items() if each != before.get(key)}
 
 
 def read(script: bytes, name: str) -> dict[str, Any]:

@@ -133,7 +133,7 @@ class Job:
         connection, fields = self._cluster._connection, mending.requeue_fields(changes)
         if refresh:
             view = connection.ask("show", job=self.label, raw=True)
-            fields["script"] = mending.script_on_disk(connection, view)
+            fields = mending.refreshed_fields(connection, [view], changes)
         states = filters.FAILED if failed else ()
         self._act("requeue", states, hold=hold, downstream=downstream, **fields)
 

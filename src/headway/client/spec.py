@@ -66,6 +66,7 @@ class JobSpec:
         program["directory"] = caller.directory(program.get("directory"))
         program["environment"] = blobs.key(caller.environment(self._variables))
         if self._script is not None:
+            directives.check_native(self._script)
             program["script"] = blobs.key(self._script)
         if self._sweep:
             self._add_items(program, job["array"], blobs)

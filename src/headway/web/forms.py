@@ -65,20 +65,11 @@ def _given(form: Form, names: tuple[str, ...]) -> dict[str, Any]:
     return directives.under(given, jobs.options_in(more, "Further options"))
 
 
-def _check_dialect(script: str) -> None:
-    for number, line in directives.heading(script.encode()):
-        if re.match(rb"#SBATCH\b|#\$\s*-", line):
-            message = f"Line {number} of the script is for sbatch or qsub, and has no effect here."
-            hint = "Put what it asks for in the fields below, and remove the line."
-            raise Invalid(message, hint, "bad-directive")
-
-
 def new_job(visitor: Visitor, form: Form) -> jobs.Draft:
     given = _given(form, _OPTIONS)
     if form.get("kind") == "script":
         if not (script := form.get("script", "")).strip():
             raise Invalid("The script is empty.", code="empty-script")
-        _check_dialect(script)
         words = _split(form.get("arguments", ""), "arguments")
         return jobs.new(visitor, NewJob(words, script, **given))
     if not (command := form.get("command", "").strip()):

@@ -64,7 +64,10 @@ def _parts(job: NewJob) -> tuple[list[str], bytes | None, dict[str, Any]]:
 
 def options_in(script: bytes, name: str = "The script") -> dict[str, Any]:
     """Those of its #HEADWAY lines."""
-    written = directives.read(script, name)
+    return _without_files(directives.read(script, name), name)
+
+
+def _without_files(written: dict[str, Any], name: str = "The script") -> dict[str, Any]:
     if written.keys() & OF_SWEEPS[:3]:
         message = f"{name} names a file of items, which the server cannot read for you."
         raise Invalid(message, "Give the items themselves.", "bad-directive")
@@ -74,7 +77,9 @@ def options_in(script: bytes, name: str = "The script") -> dict[str, Any]:
 def new(visitor: Visitor, job: NewJob) -> Draft:
     command, text, given = _parts(job)
     caller, blobs = _Remote(visitor.user), payloads.Blobs()
-    given = directives.under(given, options_in(text) if text else {})
+    if text:
+        directives.check_native(text)
+        given = directives.under(given, options_in(text))
     # JobSpec would take a script for the path of a file here, so it is given a name instead.
     spec = JobSpec(command if text is None else ["script", *command], **given)
     submission = spec._submission(caller, blobs, attached=False)
@@ -88,11 +93,9 @@ def like(visitor: Visitor, earlier: str, changes: NewJob, has_command: bool = Fa
     """An empty command changes nothing, unless `has_command` says that it is meant."""
     command, text, given = _parts(changes)
     with visitor.connection() as connection:
-        if text is not None:  # its other lines have had their effect, and may have been overruled
-            view = connection.ask("show", job=earlier)
-            before = directives.read(mending.stored_script(connection, view), "The old script")
-            fresh = options_in(text).items()
-            given = directives.under(given, {k: v for k, v in fresh if v != before.get(k)})
+        if text is not None:
+            old = mending.stored_script(connection, connection.ask("show", job=earlier))
+            given = directives.under(given, _without_files(directives.edited(old, text)))
         words = command if command or has_command else None
         caller = _Remote(visitor.user)
         made = mending.resubmission(connection, earlier, given, caller, False, words, text)

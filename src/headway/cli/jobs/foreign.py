@@ -8,16 +8,7 @@ from headway.cli import output
 from headway.client import directives, payloads
 from headway.client.spec import Caller, JobSpec
 from headway.client.wire import Connection
-
-
-def dialect(script: bytes) -> str:
-    """`#SBATCH`, `#$` or nothing, by the comments before its first command."""
-    lines = [line for _, line in directives.heading(script)]
-    slurm = any(line.startswith(b"#SBATCH") for line in lines)
-    grid_engine = any(line.startswith(b"#$") and line[2:].lstrip()[:1] == b"-" for line in lines)
-    if slurm and grid_engine:
-        output.tell("The script has #SBATCH lines, so its #$ lines have no effect.")
-    return "#SBATCH" if slurm else "#$" if grid_engine else ""
+from headway.model.errors import Invalid
 
 
 def _laid_over(spec: JobSpec, base: Any, sent: dict[str, bytes]) -> tuple[Any, dict[str, bytes]]:
@@ -33,17 +24,21 @@ def _laid_over(spec: JobSpec, base: Any, sent: dict[str, bytes]) -> tuple[Any, d
     return spec._laid_over(base, Caller(), blobs), blobs.by_key()
 
 
-def submit(connection: Connection, spec: JobSpec, mark: str, words: list[str], dry: bool) -> Any:
+def submit(
+    connection: Connection, spec: JobSpec, marks: set[bytes], words: list[str], dry: bool
+) -> Any:
     """The job's id, or for a dry run its explanation."""
+    if marks >= {b"#SBATCH", b"#$"}:
+        output.tell("The script has #SBATCH lines, so its #$ lines have no effect.")
     connection.start_if_personal()
-    if mark == "#$":
+    if min(marks, key=directives.FOREIGN_MARKS.index) == b"#$":
         from headway.compat.gridengine import qsub
         from headway.compat.gridengine.requests.request import Request
         from headway.compat.gridengine.requests.submission import Submission
         from headway.compat.gridengine.site import Site
 
         made = Submission(request := Request(qsub.TABLE, words), Site(connection))
-        _say_ignored([f"-{key}" for key in ("sync", "now") if request.says(key)])
+        _refuse("qsub", [f"-{key}" for key in ("sync", "now") if request.says(key)])
         job, blobs = _laid_over(spec, made.job, made.blobs)
         if dry or made.is_only_a_question():
             return connection.ask("dry-run", job=job, blobs=blobs)
@@ -53,14 +48,15 @@ def submit(connection: Connection, spec: JobSpec, mark: str, words: list[str], d
     from headway.compat.slurm.requests.submitting import Submitter
 
     given, _, base, sent = sbatch.prepared([*_for_sbatch(spec), *words], spec._script)
-    _say_ignored(["--wait"] if "wait" in given else [])
+    _refuse("sbatch", ["--wait"] if "wait" in given else [])
     submitter = Submitter(sbatch.TABLE, given, connection, *_laid_over(spec, base, sent))
     return submitter.plan() if dry or "test-only" in given else submitter.submit()
 
 
-def _say_ignored(flags: list[str]) -> None:
+def _refuse(command: str, flags: list[str]) -> None:
     for flag in flags:
-        output.tell(f"The script's {flag} has no effect here; `headway wait` waits for a job.")
+        message = f"The script asks for {flag}, but `headway submit` does not wait."
+        raise Invalid(message, f"Use {command}, or remove that option.", "bad-directive")
 
 
 def _for_sbatch(spec: JobSpec) -> list[str]:

@@ -12,7 +12,7 @@ from headway.cli.jobs.selection import act, all_option, filters
 from headway.client.job_options import OF_JOBS, OF_REQUEUES
 from headway.client.triage import mending
 from headway.client.wire import Connection
-from headway.model.errors import HeadwayError, Invalid
+from headway.model.errors import HeadwayError
 from headway.model.text import printable
 
 if TYPE_CHECKING:
@@ -40,9 +40,7 @@ def requeue(
     connection, fields = output.connection(), mending.requeue_fields(given)
     views = _with_scripts(connection, select, refresh) if select or everything else []
     if refresh:
-        if len({view.get("script") for view in views}) != 1:
-            raise Invalid("--refresh needs jobs that all come from one script.", code="no-script")
-        fields["script"] = mending.script_on_disk(connection, views[0])
+        fields = mending.refreshed_fields(connection, views, given)
     act("requeue", "Requeued", select, everything, hold=held, downstream=downstream, **fields)
     for view in {view.get("script"): view for view in views}.values():
         _say_if_changed(view, refresh)

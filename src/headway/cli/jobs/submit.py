@@ -6,6 +6,7 @@ import os
 
 from headway.cli import output, plain
 from headway.cli.jobs.job_options import dry_run_option, parameters, print_plan
+from headway.client import directives
 from headway.client.cluster import Cluster
 from headway.client.job_options import OF_JOBS
 from headway.client.spec import JobSpec
@@ -35,13 +36,12 @@ def submit(
     if not is_command and given["each"]:
         _check_quoted(given["each"], words[0])
     spec = JobSpec(words, **given) if is_command else JobSpec(words[1:], script=words[0], **given)
-    cluster, script, made = Cluster(output.connection()), spec._script or b"", None
-    if b"#SBATCH" in script or b"#$" in script:
+    cluster = Cluster(output.connection())
+    if marks := {mark for _, mark, _ in directives.foreign(spec._script or b"")}:
         from headway.cli.jobs import foreign
 
-        if mark := foreign.dialect(script):
-            made = foreign.submit(cluster._connection, spec, mark, list(words), dry_run)
-    if made is None:
+        made = foreign.submit(cluster._connection, spec, marks, list(words), dry_run)
+    else:
         made = cluster._plan(spec) if dry_run else cluster.submit_many([spec])[0].id
     if not isinstance(made, int):
         print_plan(made, as_json)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from binascii import a2b_base64
 
-from headway.client import job_options, options, payloads
+from headway.client import directives, job_options, options, payloads
 from headway.client.spec import Caller, JobSpec
 from headway.model import indices
 from headway.model.errors import Invalid, Refused
@@ -27,9 +27,10 @@ def stored_script(connection: Connection, view: JobView) -> bytes:
     return a2b_base64(script)
 
 
-def script_on_disk(connection: Connection, view: JobView) -> bytes:
-    """The view is a raw one."""
-    first = stored_script(connection, view).partition(b"\n")[0]
+def _on_disk(connection: Connection, view: JobView) -> tuple[bytes, dict[str, Any]]:
+    """Its script as it is now, and the options that have been edited in. The view is a raw one."""
+    old = stored_script(connection, view)
+    first = old.partition(b"\n")[0]
     if not (path := view.get("script")) or not os.path.isfile(path):
         fact = f"{path} is not a file" if path else "its path was not recorded"
         message = f"The script of job {view['label']} cannot be read again, as {fact}."
@@ -38,7 +39,7 @@ def script_on_disk(connection: Connection, view: JobView) -> bytes:
     if view["record"]["program"].get("interpreter") and script.partition(b"\n")[0] != first:
         message = f"The first line of {path} is not that of job {view['label']}'s script."
         raise Refused(message, "Submit it afresh.", "bad-script")
-    return script
+    return script, directives.edited(old, script)
 
 
 def has_changed(view: JobView) -> bool:
@@ -59,6 +60,24 @@ def requeue_fields(given: Mapping[str, Any]) -> dict[str, Any]:
     job_options.fill(found, job_options.OF_REQUEUES, given)
     variables = payloads.pack_environment(found.pop("variables", {}))
     return {"changes": found or None, "variables": variables}
+
+
+def refreshed_fields(
+    connection: Connection, views: Sequence[JobView], given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """For a requeue that takes their script as it is on disk now. The views are raw ones."""
+    if len({view.get("script") for view in views}) != 1:
+        raise Invalid("--refresh needs jobs that all come from one script.", code="no-script")
+    versions = {view["record"]["program"]["script"]: view for view in views}.values()
+    written: dict[str, Any] = {}
+    for view in versions:
+        script, edited = _on_disk(connection, view)
+        written |= edited
+    for name in sorted(written.keys() - job_options.OF_REQUEUES.keys()):
+        flag = job_options.OF_JOBS[name].flag
+        message = f"The script now has another {flag}, which a requeue cannot change."
+        raise Invalid(message, "`headway resubmit --refresh` can.", "bad-directive")
+    return requeue_fields(directives.under(given, written)) | {"script": script}
 
 
 def moved_limits(connection: Connection, select: Selector, change: str) -> dict[str, float]:
@@ -105,7 +124,9 @@ def resubmission(
     base |= {key: record[key] for key in ("shape", "rules")}
     base["labels"] = [each for each in record["labels"] if not each[0].startswith(".rest.")]
     base["command"] = record["command"] if command is None else list(command)
-    script = script_on_disk(connection, view) if refresh else script
+    if refresh:
+        script, edited = _on_disk(connection, view)
+        given = directives.under(given, edited)
     base["program"] = program | ({} if script is None else {"script": blobs.key(script)})
     if choices := record.get("choices"):
         base["shape"] = choices[0] | {
