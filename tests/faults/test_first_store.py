@@ -79,3 +79,21 @@ def test_its_work_goes_on(rig):
     views = [result(rig, op="show", job=str(number)) for number in (RUNNING, DEPENDENT, ARRAY)]
     assert (views[0]["exit_code"], views[1]["state"]) == (3, "completed")
     assert views[2]["tasks"] == {"completed": 5, "cancelled": 1}
+
+
+def test_values_that_it_kept_beside_the_environment_go_with_that(written, tmp_path):
+    record = written[0] | {"labels": [[".gridengine.v", "TOKEN=hush-1,x,B=2"], ["a", "b=c"]]}
+    templates = b'{"variables": {"SLURM_EXPORT_ENV": "ALL,TOKEN=hush-2"}}'
+    with contextlib.closing(sqlite3.connect(tmp_path / "store")) as connection, connection:
+        connection.execute("UPDATE jobs SET record = ? WHERE id = 1", [json.dumps(record)])
+        connection.execute("INSERT INTO blobs VALUES ('t', 0, 1.8e9, ?)", [templates])
+    rig = Rig(str(tmp_path / "store"))
+    with contextlib.closing(rig.store.database):
+        labels = result(rig, op="show", job="1", raw=True)["record"]["labels"]
+        assert labels == [[".gridengine.v", "TOKEN,B"], ["a", "b=c"]]
+        assert rig.store.blob("t") == templates
+        rig.now += 8 * 86400
+        rig.restart()
+        assert result(rig, op="show", job="1")["state"] == "completed"
+        assert rig.store.blob("t") is None
+    assert b"hush-" not in (tmp_path / "store").read_bytes()

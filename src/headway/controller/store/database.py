@@ -45,6 +45,8 @@ class Database:
         self._connection = engine.connect()
         self._connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         self._connection.exec_driver_sql("PRAGMA synchronous = FULL")
+        # Or a pruned environment would stay in the file's free pages. Builds differ in this.
+        self._connection.exec_driver_sql("PRAGMA secure_delete = ON")
 
     def controllers(self) -> list[dict[str, Any]]:
         """Those that share this store, for `status`."""

@@ -12,7 +12,7 @@ from sqlalchemy import (
     Text,
 )
 
-REVISION = "5"
+REVISION = "6"
 
 metadata = MetaData()
 # Only a key of this very type is the row id in SQLite, where it has 64 bits all the same.
