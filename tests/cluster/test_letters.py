@@ -67,3 +67,21 @@ def test_a_shared_cluster_calls_no_webhook_unless_it_is_listed(tmp_path):
         desk.add_node("n1", 4, 1 << 30)
         reply = desk.reply(r.Submit((r.Submission("job", ("true",), program=program),)))
     assert reply["error"]["code"] == "webhook-forbidden"
+
+
+def test_one_users_unsent_letters_crowd_out_nobody_elses(tmp_path, monkeypatch):
+    monkeypatch.setattr("headway.controller.context.Context.groups", lambda self, user: ())
+    monkeypatch.setattr(notices, "_MOST_WAITING", 2)
+    with opened(tmp_path / "home", shared=True) as desk:
+        desk.add_node("n1", 4, 1 << 30)
+
+        def senders_after(*users):
+            for user in users:
+                asked = r.Submission("job", ("true",), program=mailing("end"))
+                desk.end(desk.ask(r.Submit((asked,)), user)["ids"][0])
+                desk.restart()
+            return [notice.user for notice in desk.cluster.notices.values()]
+
+        assert senders_after("ann", "ann", "ann", "bob") == ["ann", "ann", "bob"]
+        desk.say("n1", link.Notified(next(iter(desk.cluster.notices))))
+        assert senders_after("ann") == ["ann", "bob", "ann"]

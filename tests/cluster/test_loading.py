@@ -46,6 +46,17 @@ def test_ends_and_submissions_are_taken_while_loading_and_the_order_holds(slow):
     assert loaded(slow).states(waiting[0], urgent, late) == ["pending", "running", "pending"]
 
 
+def test_jobs_that_have_yet_to_be_loaded_count_towards_their_users_limit(slow):
+    slow.ask(r.ApplyConfig("cluster.max_jobs_per_user = 32"))
+    backlog(slow)
+    slow.restart()
+    replies, asked = [], r.Submit((r.Submission("job", ("true",)),))
+    header = msgspec.json.encode({"version": frames.VERSION, "seq": 1, "request": asked})
+    slow.engine.ask(tickets.decode(Caller("root"), header, lambda text, _: replies.append(text)))
+    loaded(slow).turn()
+    assert msgspec.json.decode(replies[0])["error"]["code"] == "too-many-jobs"
+
+
 @pytest.mark.parametrize("crashes", [False, True])
 @pytest.mark.parametrize(("code", "state"), [(0, "running"), (1, "cancelled")])
 def test_a_job_learns_of_an_end_that_came_before_it_was_loaded(slow, crashes, code, state):

@@ -53,6 +53,8 @@ def test_a_user_may_have_only_so_many_jobs_that_have_not_ended(rig):
     assert submit(rig, "bob") == "accepted"
     rig.ask(op="cancel", select={"ids": ["2"]})
     assert submit(rig) == "accepted"
+    (error,) = rig.ask(op="requeue", select={"ids": ["2"]})["result"]["errors"]
+    assert error["message"].startswith("ann has 2 jobs") and rig.show(2)["state"] == "cancelled"
 
 
 def test_a_user_may_store_only_so_much_until_it_is_pruned(rig):
@@ -80,6 +82,32 @@ def test_the_tasks_of_an_array_count_as_they_end(rig):
     rows = rig.store.database.rows(schema.jobs.select())
     counted, real = rig.engine.state.stored.by_user["root"], sum(len(row.record) for row in rows)
     assert before < 2000 and real <= counted <= 3 * real
+
+
+def test_an_array_is_held_once_its_tasks_have_filled_its_users_room(rig):
+    def run_what_starts():
+        for _ in range(20):
+            launches, rig.sent = rig.orders(link.Launch), []
+            rig.report(*(link.Ended(launch.part, exit_code=0) for launch in launches))
+        return rig.show(array)["tasks"]
+
+    rig.ask(op="apply-config", text='[cluster]\nmax_stored_per_user = "3K"')
+    array = rig.submit(array="1-20%1")
+    assert 4 <= run_what_starts()["completed"] < 10  # four fill it, and some were on their way
+    (cause,) = rig.ask(op="why", job=str(array))["result"]["causes"]
+    assert "more than 3K (max_stored_per_user)" in cause["message"]
+    rig.ask(op="apply-config", text="")
+    rig.ask(op="release", select={"ids": [str(array)]})
+    assert run_what_starts() == {"completed": 20}
+
+
+def test_samples_of_a_jobs_use_count_too(rig):
+    part = rig.submit(), 1, 0
+    before = rig.engine.state.stored.by_user["root"]
+    for seconds in range(2, 400, 2):
+        rig.report(link.Heartbeat(0, None, samples=(link.Sample(part, seconds, 1.5, 1 << 30),)))
+    (row,) = rig.store.database.rows(schema.samples.select())
+    assert rig.engine.state.stored.by_user["root"] - before == len(row.points) - 2 > 1000
 
 
 def test_a_million_jobs_with_an_environment_each_fit_the_defaults(rig):

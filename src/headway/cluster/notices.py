@@ -5,7 +5,7 @@ from headway.cluster.state import Cluster
 from headway.model.jobs import DEFAULT_PROGRAM, Job, State
 from headway.protocol.link import Notify
 
-_MOST_WAITING = 10_000  # further letters are dropped, as while a mail server is down
+_MOST_WAITING = 10_000  # of one user. More letters are dropped, as while a mail server is down
 _TIME_PARTS = {"time-50": 0.5, "time-80": 0.8, "time-90": 0.9}
 
 
@@ -21,7 +21,17 @@ def post(cluster: Cluster, job: Job) -> None:
     key = f"{job.id}/{job.ended_at}"  # a job that is requeued ends again
     nodes = tuple(each.node for each in last.slices) if last else ()
     notice = Notify(job.user, job.program, variables, key, nodes)
-    cluster.notices[key] = cluster.out.notices[key] = notice
+    _add(cluster, notice)
+
+
+def restore(cluster: Cluster, stored: dict[str, Notify]) -> None:
+    cluster.notices = stored
+    cluster.notices_waiting.update(notice.user for notice in stored.values())
+
+
+def _add(cluster: Cluster, notice: Notify) -> None:
+    cluster.notices_waiting[notice.user] += notice.key not in cluster.notices
+    cluster.notices[notice.key] = cluster.out.notices[notice.key] = notice
     _send(cluster, notice)
 
 
@@ -57,14 +67,14 @@ def on_end(cluster: Cluster, job: Job) -> None:
 def _write(cluster: Cluster, job: Job, event: str) -> None:
     config, nodes = cluster.config.notify, job.attempts[-1].slices[:1] if job.attempts else ()
     for place, address in enumerate(job.program.notify_to):
-        if len(cluster.notices) >= _MOST_WAITING or not letters.is_allowed(config, address):
+        is_full = cluster.notices_waiting[job.user] >= _MOST_WAITING
+        if is_full or not letters.is_allowed(config, address):
             cluster.out.remarks.append(f"A notice of job {job.label} is dropped.")
             continue
         key = f"{job.id}/{cluster.now}/{event}/{place}"
         letter = letters.write(config, job, address, event, cluster.now)
         notice = Notify(job.user, DEFAULT_PROGRAM, {}, key, tuple(n.node for n in nodes), letter)
-        cluster.notices[key] = cluster.out.notices[key] = notice
-        _send(cluster, notice)
+        _add(cluster, notice)
 
 
 def _mind_the_time(cluster: Cluster, job: Job) -> None:
@@ -80,7 +90,8 @@ def _mind_the_time(cluster: Cluster, job: Job) -> None:
 
 
 def confirm(cluster: Cluster, key: str) -> None:
-    if cluster.notices.pop(key, None):
+    if notice := cluster.notices.pop(key, None):
+        cluster.notices_waiting[notice.user] -= 1
         cluster.out.notices[key] = None
         cluster.notices_sent.pop(key, None)
 

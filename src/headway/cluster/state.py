@@ -99,6 +99,7 @@ class Cluster:
         self.nodes: dict[str, Node] = {}
         self.reservations: dict[int, Reservation] = {}
         self.notices: dict[str, Notify] = {}  # that no node has run yet
+        self.notices_waiting: Counter[str] = Counter()  # how many of them, by user
         self.last_job = 0
         self.last_reservation = 0
 

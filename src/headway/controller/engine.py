@@ -188,9 +188,7 @@ class Engine:
                     if not self._quarantine.ignores(cluster, name, report):
                         reports.on_report(cluster, node, report)
                         if isinstance(report, link.Heartbeat) and report.samples:
-                            samples.take(
-                                self._store, cluster, self.state.batch, name, report.samples
-                            )
+                            samples.take(self.state, name, report.samples)
                 except Exception as error:
                     blame(error, subject_of(name, report))
                     raise

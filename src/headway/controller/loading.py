@@ -76,11 +76,11 @@ class Loader:
         if self.is_done or isinstance(request, _NEED_NO_QUEUE):
             return
         match request:
-            case r.Submit() if not self._cluster.headcount:
+            case r.Submit(jobs) if self._passes_no_limit(len(jobs)):
                 return
             case r.ApplyConfig(text) if text == config and not request.overrule:
                 return
-            case r.Wait(jobs) if self._are_at_hand(jobs):
+            case r.Wait(named) if self._are_at_hand(named):
                 return
             case r.Cancel(select) if select.ids and self._are_at_hand(select.ids):
                 return
@@ -89,6 +89,12 @@ class Loader:
             raise Later(lambda: self.is_done, left, free=True)
         message = f"The controller has restarted, and has {self.left:,} jobs left to load."
         raise Refused(message, "Try again in a minute.", "loading")
+
+    def _passes_no_limit(self, more: int) -> bool:
+        """On the number of jobs, whoever's those are that have yet to be loaded."""
+        cluster = self._cluster
+        most = max(cluster.unfinished.values(), default=0) + self.left + more
+        return not cluster.headcount and most <= cluster.config.cluster.max_jobs_per_user
 
     def _are_at_hand(self, references: Iterable[str]) -> bool:
         for number, _ in map(indices.parse_reference, references):

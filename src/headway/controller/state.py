@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import zmq
 
-from headway.cluster import recovery
-from headway.cluster.jobs import arrays
+from headway.cluster import notices, recovery
+from headway.cluster.jobs import actions, arrays
 from headway.cluster.state import Cluster, Outbox
 from headway.controller import items
 from headway.controller.autoscale import Autoscaler
@@ -29,6 +29,7 @@ from headway.model.jobs import Job, Program
 from headway.model.nodes import Node, Reservation
 from headway.model.site.amendments import Edit
 from headway.model.site.spending import Spending
+from headway.model.units import format_size
 from headway.protocol.link import Notify
 from headway.protocol.requests import Selector
 
@@ -78,7 +79,7 @@ class PersistentState:
             self.loader.first,
             store.live_steps(),
         )
-        cluster.notices = store.records("notice", Notify)
+        notices.restore(cluster, store.records("notice", Notify))
         self.stored = StoredBytes(store.records("stored", list[int]))
         self._counters = (cluster.last_job, cluster.last_reservation)
         self.node_keys = {node.key: node.name for node in cluster.nodes.values()}
@@ -92,6 +93,8 @@ class PersistentState:
     def commit(self) -> Outbox:
         """Store everything that has changed, and give what may now be acted on."""
         cluster, batch, self.batch = self.cluster, self.batch, Batch()
+        for number in self.stored.add_ended(batch, cluster.out.jobs.values(), cluster.now):
+            self._hold_if_full(cluster.jobs.get(number))
         out, records = cluster.take(), batch.records
         if self.executors.workers:
             staffing.note_jobs(self.executors, out.jobs)
@@ -105,7 +108,6 @@ class PersistentState:
             records["notice", key] = notice
         for project, spending in out.spending.items():
             records["spending", project] = spending
-        self.stored.add_ended(batch, cluster.now)
         if self._counters != (counters := (cluster.last_job, cluster.last_reservation)):
             records["counter", "job"], records["counter", "reservation"] = counters
             self._counters = counters
@@ -116,6 +118,13 @@ class PersistentState:
                 records["learned", key] = learned
             self.store.commit(batch, cluster.now)
         return out
+
+    def _hold_if_full(self, job: Job | None) -> None:
+        """An array is small when it is accepted, and could then fill the disk task by task."""
+        limit = self.cluster.config.cluster.max_stored_per_user
+        if job and job.array and job.array.waiting and self.stored.by_user[job.user] > limit:
+            fault = f"Its user has stored more than {format_size(limit)} (max_stored_per_user)."
+            actions.set_aside(self.cluster, job, fault)
 
     def audit(self, user: str, action: str, subject: str, detail: str = "") -> None:
         """It is committed together with the change."""

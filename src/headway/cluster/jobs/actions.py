@@ -72,7 +72,7 @@ def set_held(cluster: Cluster, job: Job, held: bool, lock: bool | None = None) -
 
 
 def set_aside(cluster: Cluster, job: Job, fault: str) -> None:
-    """Hold a waiting job over which the controller has met a fault of its own."""
+    """Hold a waiting job for a cause that the controller has found, such as a fault of its own."""
     job.held, job.fault = True, fault
     queueing.refresh(cluster, job)
 

@@ -140,6 +140,8 @@ def requeue(context: Context, request: Requeue) -> object:
         job = cluster.jobs.get(job.id, job)  # an earlier target may have brought it back
         if job.state not in LIVE:
             mending.check_kept(context, job)
+        if (job.array_id or job.id) not in cluster.jobs:
+            submit.check_job_count(context, job.user, 1)
         asked = () if job.id in followers else (request.delay, request.hold, mender)
         terms = requeuing.Terms(context.user, context.groups(job.user), *asked)
         requeuing.requeue(cluster, job, chosen, terms, state)

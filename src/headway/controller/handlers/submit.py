@@ -22,7 +22,7 @@ from headway.protocol.requests import Submission, Submit
 
 def submit(context: Context, request: Submit) -> object:
     blobs = Blobs(request.blobs)
-    _check_job_count(context, len(request.jobs))
+    check_job_count(context, context.user, len(request.jobs))
     known = referents(context, (each for asked in request.jobs for each in asked.after))
     ruled = ruling.on_submit(context, request.jobs, request.blobs)
     try:
@@ -41,11 +41,12 @@ def submit(context: Context, request: Submit) -> object:
     return {"ids": [job.id for job in jobs], **ruling.notes(note for _, note in ruled)}
 
 
-def _check_job_count(context: Context, more: int) -> None:
-    held = context.cluster.unfinished[context.user]
+def check_job_count(context: Context, user: str, more: int) -> None:
+    held = context.cluster.unfinished[user]
     if held + more > (limit := context.cluster.config.cluster.max_jobs_per_user):
+        who = "You have" if user == context.user else f"{user} has"
         raise Refused(
-            f"You have {counted(held, 'job')} waiting or running, and {more:,} more would pass "
+            f"{who} {counted(held, 'job')} waiting or running, and {more:,} more would pass "
             f"the limit of {limit:,} (max_jobs_per_user).",
             "Wait for some, cancel some, or use an array, which counts as one.",
             "too-many-jobs",

@@ -10,8 +10,9 @@ import msgspec
 import sqlalchemy as sa
 
 from headway.cluster.state import Cluster
+from headway.controller.state import PersistentState
 from headway.controller.store.schema import samples
-from headway.controller.store.store import Batch, Store
+from headway.controller.store.store import Store
 from headway.model import limits
 from headway.model.jobs import Attempt, Job
 from headway.protocol.link import Sample, sample_number
@@ -36,8 +37,9 @@ _OF_NODE = sa.select(samples).where(
 )
 
 
-def take(store: Store, cluster: Cluster, batch: Batch, node: str, fresh: Sequence[Sample]) -> None:
+def take(state: PersistentState, node: str, fresh: Sequence[Sample]) -> None:
     """Those of a heartbeat. A job's last ones come after its end."""
+    store, cluster, batch = state.store, state.cluster, state.batch
     ids = list({each.part[0] for each in fresh if 0 < each.part[0] < limits.AMOUNT})
     jobs = {n: job for n in ids if (job := cluster.jobs.get(n) or cluster.out.jobs.get(n))}
     jobs |= {job.id: job for job in store.jobs([n for n in ids if n not in jobs])}
@@ -51,12 +53,15 @@ def take(store: Store, cluster: Cluster, batch: Batch, node: str, fresh: Sequenc
             continue
         if 0 <= step <= attempt.steps and any(held.node == node for held in attempt.slices):
             key = (number, launch, step, node)
-            points = _decode(batch.samples.get(key) or stored.get(key) or "[]")
+            points = _decode(before := batch.samples.get(key) or stored.get(key) or "[]")
             cards = _cards(cluster, attempt, node) if not step else ()
             points.append(
                 Point(round(each.seconds, 2), round(each.cpu_seconds, 2), each.memory, *cards)
             )
             batch.samples[key] = msgspec.json.encode(_thinned(points)).decode()
+            state.stored.add(
+                batch, jobs[number].user, cluster.now, len(batch.samples[key]) - len(before)
+            )
 
 
 def _cards(cluster: Cluster, attempt: Attempt, node: str) -> tuple[Any, ...]:

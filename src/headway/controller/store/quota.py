@@ -1,6 +1,7 @@
 """How many bytes of the store are each user's. An estimate, by day, so that it ages with them."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from headway.controller.store.pruning import ENVIRONMENT_SECONDS
 from headway.controller.store.store import Batch
@@ -52,16 +53,17 @@ class StoredBytes:
             batch.records["stored", key] = sizes
             del self._unsaved[key]
 
-    def add_ended(self, batch: Batch, now: float) -> None:
-        """An array's tasks get their rows as they run, so each is counted when it ends."""
+    def add_ended(self, batch: Batch, jobs: Iterable[Job], now: float) -> Iterable[int]:
+        """Tasks get their rows as they run, so each is counted when it ends. Gives their arrays."""
         tasks: Counter[int] = Counter()
         sample: dict[int, Job] = {}
-        for job in batch.jobs:
+        for job in jobs:
             if job.array_id is not None and job.ended_at is not None:
                 tasks[job.array_id] += 1
                 sample[job.array_id] = job
         for array_id, task in sample.items():
             self.add(batch, task.user, now, tasks[array_id] * row_bytes(task))
+        return sample
 
     def expire(self, batch: Batch, keep: float, now: float) -> None:
         for key, sizes in list(self._days.items()):
