@@ -72,7 +72,7 @@ def run(
         output.tell(str(error))
         sys.exit(OWN_FAILURE)
     for node in attachment.incomplete:
-        output.tell(f"The last of the output is missing, as {node} does not answer.")
+        output.tell(f"The last of its output on {node} was lost.")
     sys.exit(exit_code(view, attachment.stopped_by))
 
 

@@ -86,6 +86,7 @@ class Attachment:
                     with self._following(view, followed, submission["program"]):
                         view = self._wait_for_end_of(followed)
                 if view["state"] not in ("pending", *_STARTED):
+                    self._check_output(view)
                     return view
 
     def run_step(self, job: str, **step: Any) -> StepView:
@@ -102,7 +103,14 @@ class Attachment:
             while view["state"] == "running":
                 named = {"job": self._job, "attempt": view["launch"], "step": self._step}
                 view = self._patient.ask("wait-step", **named)["step"]
+        self._check_output(view)
         return view
+
+    def _check_output(self, view: RunView) -> None:
+        """Any other end is a failure already, and says more."""
+        if self.incomplete and view["state"] == "completed":
+            message = f"It completed, but the last of its output on {self.incomplete[0]} was lost."
+            raise HeadwayError(message, code="output-lost")
 
     def _wait(self, until: str, patience: float = 20) -> JobView:
         named = [str(self._job)]
@@ -145,7 +153,7 @@ class Attachment:
                 self._streams.send_input(self._source)
             yield
             self._streams.finish()
-        self.incomplete += self._streams.incomplete
+        self.incomplete = self._streams.incomplete
         self._streams, self._running = None, False
         if printer.failure:
             raise HeadwayError(_lost(printer.failure), code="output-lost")

@@ -21,6 +21,7 @@ _EXIT = 3  # in place of a stream
 _LONGEST_LINE = 1 << 16
 _INPUT_BYTES = 1 << 18
 _RETRY_SECONDS = 0.1
+_REMINDER_SECONDS = 5.0  # less than a node keeps anything that it has been asked for
 
 
 class Printer:
@@ -94,6 +95,7 @@ class Streams:
         self._nodes = nodes
         self._printer = printer
         self._ended = threading.Event()
+        self._offsets = dict.fromkeys(nodes, 0)  # how much has come from each
         self._readers = [
             threading.Thread(target=self._read, args=(node,), daemon=True) for node in nodes
         ]
@@ -114,8 +116,17 @@ class Streams:
         """The processes have ended: print what is left of their output."""
         self._ended.set()
         for reader in self._readers:
-            reader.join()
+            reader.join(_REMINDER_SECONDS)
+            while reader.is_alive():
+                self._remind()
+                reader.join(_REMINDER_SECONDS)
         self._printer.finish()
+
+    def _remind(self) -> None:
+        """A pager may keep the readers waiting for hours, and nodes drop what nobody asks for."""
+        with contextlib.closing(self._connection.another(0)) as connection:
+            for node, offset in list(self._offsets.items()):
+                self._try(connection, {"op": "read", "node": node, "offset": offset})
 
     def _try(
         self, connection: Connection, request: dict[str, Any], data: bytes = b""
@@ -131,13 +142,15 @@ class Streams:
             while True:
                 had_ended = self._ended.is_set()
                 result, data = self._try(connection, {"op": "read", "node": node, "offset": offset})
-                offset += len(data)
+                self._offsets[node] = offset = offset + len(data)
                 self._printer.write_records(data)
                 if result.get("end"):
                     if data:  # so that the node may drop its copy
                         self._try(connection, {"op": "read", "node": node, "offset": offset})
                     return
                 if had_ended and result.get("unknown"):
+                    if offset:  # so it had begun there, and the node has lost the rest
+                        self.incomplete.append(node)
                     return
                 if result.get("failed"):
                     failures += had_ended
