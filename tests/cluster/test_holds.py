@@ -1,8 +1,8 @@
-"""A hold that only an operator can release."""
+"""A hold that only an operator can release, and one on a job that runs."""
 
 import pytest
 
-from headway.model.jobs import State
+from headway.model.jobs import Rules, State
 from headway.protocol import requests as r
 from tests.cluster.desk import opened
 
@@ -49,3 +49,15 @@ def test_a_task_that_had_started_is_locked_once_it_is_requeued(desk, has_ended):
     assert refused["errors"][0]["code"] == "not-operator"
     desk.ask(r.Release(whole))
     assert not desk.job(first).held
+
+
+@pytest.mark.parametrize(("array", "label"), [("", "1"), ("1-2", "1_2")])
+def test_a_job_that_is_held_while_it_runs_is_not_retried_until_it_is_released(desk, array, label):
+    desk.submit(array=array, rules=Rules(retries=1))
+    assert desk.act(r.Hold, 1, running=True) == []
+    desk.restart()
+    assert desk.states(label) == ["running"]
+    desk.end(label, 1)
+    assert desk.states(label) == ["pending"]
+    desk.act(r.Release, 1)
+    assert desk.job(label).launches == 2

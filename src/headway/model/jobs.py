@@ -407,6 +407,7 @@ class Job(Record):
     index: int | None = None
     comment: str = ""
     # For other front ends. One that begins with a dot or `script` is as private as the command.
+    # One that begins with `held.` lasts until the job is released.
     labels: tuple[tuple[str, str], ...] = ()
     attempts: tuple[Attempt, ...] = ()  # while it runs, the last is the current one
     assigned: Attempt | None = None  # prefetched to a busy slot, and not known to have begun

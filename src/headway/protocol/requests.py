@@ -217,6 +217,7 @@ class Cancel(Action, frozen=True, tag="cancel"):
 
 class Hold(Action, frozen=True, tag="hold"):
     lock: bool | None = None  # whether only an operator can release them; by default as it was
+    running: bool = False  # those that run too. They go on, but are not run again until released
 
 
 class Release(Action, frozen=True, tag="release"):

@@ -77,12 +77,24 @@ def test_whole_cores_are_taken_and_one_thread_of_each_is_used(monkeypatch):
         *("--cpu-bind=map_cpu:8000", "--cpu-bind=mask_cpu:0", "--gpu-bind=near", "--hint=fast"),
         *("--cores-per-socket=5", "--ntasks-per-socket=5", "--mail-type=SOON", "-C[a*0]"),
         *("--mail-type=END --mail-user=-oQ/tmp", "--wait-for-children", "--het-group=1 --jobid=0"),
+        *("--oom-kill-step=0", "--bcast --send-libs"),
     ],
 )
 def test_what_cannot_be_obeyed_is_refused(cluster, site, words):
     done = cluster.run("srun", *words.split(), "touch", "ran")
     assert done.returncode and done.stderr.startswith("srun: ") and "Traceback" not in done.stderr
     assert not cluster.exists("ran")
+
+
+def test_a_step_keeps_to_its_constraint_and_cannot_be_put_off(cluster, site):
+    site.configure('nodes.n2.attributes = { features = "fast" }')
+    job = cluster.running("-N2")
+    step = "srun", f"--jobid={job}", "--overlap", "-n1"
+    assert cluster.lines(*step, "-Cfast", "printenv", "SLURMD_NODENAME") == ["n2"]
+    for option in ("-Cslow", "--begin=now+1hour", f"--dependency=afterok:{job}"):
+        assert cluster.run(*step, option, "touch", "ran").returncode
+    assert cluster.run("scancel", "--sibling=other", job).returncode
+    assert not cluster.exists("ran") and cluster.queue(job, "%T") == "RUNNING"
 
 
 def test_only_these_options_are_taken_with_a_warning():
@@ -95,7 +107,7 @@ def test_only_these_options_are_taken_with_a_warning():
         *("cpu-freq", "gpu-freq", "dl", "js", "mem-update", "delay-boot"),
         *("switches", "segment", "spread-segments", "consolidate-segments", "network", "stepmgr"),
         *("acctg-freq", "profile", "power", "context", "cluster-constraint", "slurmd-debug"),
-        *("msg-timeout", "threads", "treewidth", "compress", "bcast-exclude", "send-libs"),
+        *("msg-timeout", "threads", "treewidth", "compress", "bcast-exclude"),
     }
 
 

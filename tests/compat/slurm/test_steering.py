@@ -62,6 +62,16 @@ def test_a_special_exit_is_shown_until_the_release(cluster):
     cluster.eventually(lambda: cluster.queue(job, "%T"), "SPECIAL_EXIT")
     cluster.out("scontrol", "release", job)
     cluster.eventually(lambda: cluster.queue(job, "%T"), "PENDING")
+    cluster.out("scontrol", "hold", job)
+    assert cluster.queue(job, "%T") == "PENDING"
+
+
+def test_a_hold_on_a_running_job_counts_when_it_is_requeued(cluster):
+    job = cluster.running()
+    assert cluster.run("scontrol", "uhold", job).stderr == ""
+    assert cluster.queue(job, "%T") == "RUNNING"
+    cluster.out("scontrol", "requeue", job)
+    cluster.eventually(lambda: cluster.queue(job, "%T %Q"), "PENDING 0")
 
 
 def test_a_step_gets_another_time_limit(cluster):

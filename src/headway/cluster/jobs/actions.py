@@ -60,14 +60,28 @@ def is_locked(cluster: Cluster, job: Job) -> bool:
     return job.locked or bool(job.array and any(task.locked for task in tasks_of(cluster, job)))
 
 
-def set_held(cluster: Cluster, job: Job, held: bool, lock: bool | None = None) -> None:
-    if held and job.array is None and job.state in STARTED and not job.attempts[-1].outcome:
+def goes_on(job: Job) -> bool:
+    """It has started, and has not been told to stop."""
+    return job.array is None and job.state in STARTED and not job.attempts[-1].outcome
+
+
+def labels_once_released(job: Job) -> tuple[tuple[str, str], ...]:
+    kept = tuple(each for each in job.labels if not each[0].startswith("held."))
+    return kept if len(kept) < len(job.labels) else job.labels  # which many jobs may share
+
+
+def set_held(
+    cluster: Cluster, job: Job, held: bool, lock: bool | None = None, running: bool = False
+) -> None:
+    if held and not running and goes_on(job):
         hint = "To stop it and run it again later, use `headway requeue --hold`."
         raise Refused(f"Job {job.label} is already running.", hint, "already-running")
     for each in (job, *tasks_of(cluster, job)) if job.array else (job,):
-        if each is job or not held or each.state is State.PENDING:
+        if each is job or running or not held or each.state is State.PENDING:
             each.held, each.fault = held, each.fault if held else ""
             each.locked = held and (each.locked if lock is None else lock)
+            if not held:
+                each.labels = labels_once_released(each)
             queueing.refresh(cluster, each)
 
 

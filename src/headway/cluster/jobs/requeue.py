@@ -190,7 +190,9 @@ def _take_request(cluster: Cluster, job: Job, mended: Job) -> None:
 
 
 def _set_terms(cluster: Cluster, job: Job, terms: Terms) -> None:
-    job.held = terms.hold or job.locked
+    job.held = terms.hold or job.locked or (job.held and actions.goes_on(job))
+    if job.labels and not job.held:
+        job.labels = actions.labels_once_released(job)
     if terms.delay:
         job.begin = cluster.now + terms.delay
 

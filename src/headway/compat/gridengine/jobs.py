@@ -140,7 +140,8 @@ class Job:
             return "z"
         if self.runs:
             doomed = self.view["cause"] in ("cancelled", "client-lost", "timeout")
-            return "d" * doomed + "R" * (len(self.attempts) > 1) + self.view["state"][0]
+            marks = "d" * doomed + "h" * self.record["held"] + "R" * (len(self.attempts) > 1)
+            return marks + self.view["state"][0]
         if self.in_error:
             return "Eqw"
         held = self.record["held"] or self.record["after"]

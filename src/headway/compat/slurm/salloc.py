@@ -42,7 +42,7 @@ _VARIABLES = {"SLURM_CLUSTERS": "--clusters", "SLURM_HINT": "--hint"} | job_opti
 
 def main(argv: list[str]) -> int:
     given = command.parse(TABLE, argv, _VARIABLES, mixed=False)
-    given, *others = (spellings.plain(TABLE, each) for each in components.parsed(TABLE, given))
+    given, *others = (spellings.plain(each) for each in components.parsed(TABLE, given))
     submitting.tell_options(TABLE, given)
     distribution.method(given)  # steps act on it, but a mistake should show now
     stop_signal = _stop_signal(given)

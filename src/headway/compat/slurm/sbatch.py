@@ -66,7 +66,7 @@ def prepared(
     command.check_cluster(merged[0])
     submitting.tell_options(TABLE, merged[0])
     connection = connect("sbatch")
-    given, *others = (hardware.settled(connection, spellings.plain(TABLE, each)) for each in merged)
+    given, *others = (hardware.settled(connection, spellings.plain(each)) for each in merged)
     return given, connection, *_submission(given, others, script, name)
 
 

@@ -6,7 +6,7 @@ import signal
 import sys
 
 from headway.compat.entry import connect
-from headway.compat.options import Given, Table, honoured, warned
+from headway.compat.options import Given, Table, honoured, refused, warned
 from headway.compat.slurm import command, values
 from headway.compat.slurm.command import Failure, listed, say
 from headway.compat.slurm.listings import jobs
@@ -43,7 +43,7 @@ TABLE = Table(
         honoured("--admin-comment", "TEXT", "The reason that is recorded."),
         warned("-H --hurry", "", "There are no burst buffers."),
         warned("-c --cron", "", "There is no scrontab."),
-        warned("--sibling", "NAME", "There is one cluster."),
+        refused("--sibling", "NAME", "There is one cluster, so it would cancel the job itself."),
     ],
 )
 complain = command.complainer("scancel")

@@ -127,12 +127,7 @@ def _select(words: list[str]) -> Selector:
 
 def _hold(connection: Connection, given: Given, words: list[str]) -> int:
     is_for_user = given.operands[0].lower() not in "hold"
-    reply = updating.hold(connection, _select(words), lock=not is_for_user)
-    for error in [each for each in reply["errors"] if each["code"] == "already-running"]:
-        if "quiet" not in given:
-            TABLE.warn(f"job {error['id']} is already running, so a hold has no effect.")
-        reply["errors"].remove(error)
-    return updating.report(reply)
+    return updating.report(updating.hold(connection, _select(words), lock=not is_for_user))
 
 
 def _release(connection: Connection, given: Given, words: list[str]) -> int:
@@ -159,7 +154,7 @@ def _requeue(connection: Connection, given: Given, words: list[str]) -> int:
     reply = connection.ask("requeue", select=select, delay=REQUEUE_DELAY, hold=hold)
     if hold and "state=specialexit" in map(str.lower, words) and reply["jobs"]:
         for job in jobs.fetch(connection, {"ids": [each["id"] for each in reply["jobs"]]}):
-            changes = {"labels": [("special-exit", str(job.view["attempt"]))]}
+            changes = {"labels": [("held.special-exit", str(job.view["attempt"]))]}
             connection.ask("update", select={"ids": [str(job.id)]}, changes=changes)
     return updating.report(reply)
 

@@ -12,7 +12,7 @@ from headway.client.wire import Connection
 from headway.compat import inheritance
 from headway.compat.entry import connect
 from headway.compat.options import Given, Table
-from headway.compat.slurm import CLUSTER, KILL_WAIT, command
+from headway.compat.slurm import CLUSTER, KILL_WAIT, command, values
 from headway.compat.slurm.command import NO_SUCH_JOB, Failure, say
 from headway.compat.slurm.launching import groups, pyxis, wrapping
 from headway.compat.slurm.launching.output import Routes
@@ -64,9 +64,9 @@ _OF_NEW_JOBS = job_options.variables(
     "ntasks ntasks-per-gpu ntasks-per-node ntasks-per-core ntasks-per-socket cpus-per-task",
 )
 _ONLY_FOR_JOBS = (
-    "account begin constraint contiguous deadline dependency hold licenses mail-type nice prefer "
-    "priority reservation signal tmp"
+    "account contiguous deadline licenses mail-type nice prefer priority reservation signal tmp"
 )
+_DELAYS = ("begin", "dependency", "hold")
 
 
 def main(argv: list[str]) -> int:
@@ -78,7 +78,7 @@ def main(argv: list[str]) -> int:
     given, *others = components.parsed(TABLE, given, with_commands=True)
     if not given.operands:
         raise Failure("srun: fatal: No command given to execute.", bare=True)
-    others = [spellings.plain(TABLE, each) for each in others]
+    others = [spellings.plain(each) for each in others]
     enclosing = _enclosing_job()
     reference = given.get("jobid", enclosing)
     if not reference and "SLURM_JOB_ID" not in os.environ:
@@ -86,7 +86,7 @@ def main(argv: list[str]) -> int:
         given = given.over(Given(pair for pair in usual.pairs if pair not in given.pairs))
     submitting.tell_options(TABLE, given)
     connection = connect("srun")
-    given = hardware.settled(connection, spellings.plain(TABLE, given))
+    given = hardware.settled(connection, spellings.plain(given))
     if reference and "test-only" not in given:
         return _in_job(connection, given, others, reference, inherits=reference == enclosing)
     if "relative" in given:
@@ -114,6 +114,17 @@ def _enclosing_job() -> str:
     return os.environ.get("SLURM_JOB_ID") or os.environ.get("SLURM_JOBID", "")
 
 
+def _constrained(connection: Connection, given: Given, job: JobView) -> Given:
+    """Those of the job's nodes that lack the features of --constraint are excluded."""
+    if not (wanted := shapes.requirements(given.get("constraint"))):
+        return given
+    suitable = set(connection.ask("suits", require=wanted)["nodes"])
+    if not (lacking := [name for name in job["nodes"] if name not in suitable]):
+        return given
+    excluded = ",".join([*lacking, *shapes.hosts(given.get("exclude"))])
+    return Given([*given.pairs, ("exclude", excluded)], given.operands)
+
+
 def _plain(given: Given, job: JobView, shape: drafts.Shape) -> Plan:
     return shape, step_shapes.rank_nodes(given, job, shape), given.operands
 
@@ -134,6 +145,9 @@ def _in_job(
         raise Failure(f"Unable to confirm allocation for job {reference}: {why}")
     job = found[0]
     shapes.check_memory_options(given)
+    if key := given.last_of(*_DELAYS):
+        raise values.unsupported(f"--{key} on a step", "It would start at once. Use sbatch.")
+    given, *others = (_constrained(connection, each, job) for each in (given, *others))
     for key in _ONLY_FOR_JOBS.split():
         if key in given:
             TABLE.warn(f"--{key} has no effect on a step of job {job['id']}.")

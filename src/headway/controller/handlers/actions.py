@@ -54,8 +54,11 @@ def cancel(context: Context, request: Cancel) -> object:
 def hold(context: Context, request: Hold) -> object:
     if request.lock is not None:
         context.check_operator("lock a hold, or unlock it")
-    act = _on_each(context, lambda job: actions.set_held(context.cluster, job, True, request.lock))
-    return _act(context, request, act, suits=_has_pending, recall=True)
+    how = True, request.lock, request.running
+    act = _on_each(context, lambda job: actions.set_held(context.cluster, job, *how))
+    return _act(
+        context, request, act, suits=lambda job: request.running or _has_pending(job), recall=True
+    )
 
 
 def release(context: Context, request: Release) -> object:

@@ -119,7 +119,7 @@ def _alter(site: Site, given: Given, new: Given, target: targets.Target) -> tupl
     if "h" in given:
         if not (kinds := set(given["h"])) or kinds - set("uosUOSn"):
             raise BadOption(f'invalid option argument "-h {given["h"][:40]}"')
-        how: dict[str, Any] = {"lock": True} if kinds & set("os") else {}
+        how: dict[str, Any] = {"lock": True if kinds & set("os") else None, "running": True}
         requests.append(("hold", how) if kinds & set("uos") else ("release", {}))
         said.append("hold")
     for op, fields in requests:

@@ -32,14 +32,12 @@ def change(table: Table, argv: list[str], hold: bool) -> int:
         raise BadOption(f'invalid option argument "-h {given["h"][:40]}"')
     found = list(targets.resolve(connection, given, targets.written(given, argv)))
     references = [each.reference for each in found if isinstance(each, Target)]
-    how = {"lock": True} if hold and kinds - {"u"} else {}
+    how = {"lock": True if kinds - {"u"} else None, "running": True} if hold else {}
     errors, _ = targets.act(connection, "hold" if hold else "release", references, **how)
     code = 0
     for each in found:
         error = None if isinstance(each, str) else errors.get(each.reference)
-        if error and error["code"] == "already-running":
-            table.warn(f"{error['message']} It goes on.")
-        elif isinstance(each, str) or error:
+        if isinstance(each, str) or error:
             print(printable(each) if isinstance(each, str) else targets.refusal(each, error or {}))
             code = _FAILED
         else:
@@ -49,7 +47,7 @@ def change(table: Table, argv: list[str], hold: bool) -> int:
 
 def _changes(target: Target, hold: bool) -> Iterator[str]:
     job = target.job
-    changed = [p for p in target.parts if not p.runs and p.record["held"] != hold]
+    changed = [p for p in target.parts if p.record["held"] != hold]
     if not job.is_array:
         yield from [f"modified hold of job {job.id}"] * len(changed)
         return

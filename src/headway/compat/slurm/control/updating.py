@@ -53,7 +53,7 @@ def report_missing(reference: str) -> int:
 def hold(connection: Connection, select: Selector, lock: bool) -> Acted:
     """Whether a user may release it is for an operator to say."""
     is_operator = connection.ask("status")["operator"]
-    return connection.ask("hold", select=select, lock=lock if is_operator else None)
+    return connection.ask("hold", select=select, lock=lock if is_operator else None, running=True)
 
 
 def check_not_held(job: Job) -> None:

@@ -151,7 +151,7 @@ class Job(Run):
         """In the queue's listings, which know two more than the history does."""
         if self.state == "RUNNING" and self.record["attempts"][-1]["stopped"]:
             return "STOPPED"
-        is_marked = self.labels.get("special-exit") == str(self.view["attempt"])
+        is_marked = self.labels.get("held.special-exit") == str(self.view["attempt"])
         return "SPECIAL_EXIT" if is_marked and not self.priority else self.state
 
     @property

@@ -74,7 +74,7 @@ def _of_requests() -> list[Option]:
         honoured("-n --ntasks", "N", "How many tasks."),
         honoured("--ntasks-per-tres --ntasks-per-gpu", "N", "Tasks for each GPU."),
         honoured("--tasks-per-node --ntasks-per-node", "N", "Tasks on each node."),
-        honoured("--oom-kill-step", "[0|1]", "Running out of memory ends all tasks; 0 warns."),
+        honoured("--oom-kill-step", "[0|1]", "Running out of memory ends all tasks; not 0."),
         honoured("-O --overcommit", "", "Tasks share the CPUs of one task on each node."),
         honoured(
             "-p --partition", "NAMES", "It waits in all of them, and takes the first with room."
@@ -257,8 +257,8 @@ def for_srun() -> list[Option]:
             "Only the program is copied, as it is.",
             "--compress [TYPE]",
             "--bcast-exclude PATHS",
-            "--send-libs [yes|no]",
         ),
+        refused("--send-libs", "[yes|no]", "Only the program is copied; use sbcast for others."),
         refused("--wait-for-children", "", "End the command with the shell's `wait`."),
         refused("--async", "", "Put srun in the background with &."),
         refused("-Z --no-allocate", "", "Nothing runs outside a job."),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from headway.compat.options import Given, Table
+from headway.compat.options import Given
 from headway.compat.slurm import values
 from headway.compat.slurm.command import Failure
 
@@ -20,12 +20,12 @@ _KEYS = (
 )
 
 
-def plain(table: Table, given: Given) -> Given:
+def plain(given: Given) -> Given:
     if not given.last_of(*_KEYS):
         return given
     _check_identity(given)
     if given.get("oom-kill-step") == "0":
-        table.warn("--oom-kill-step=0 has no effect. Tasks share a limit, and end together.")
+        raise values.unsupported("--oom-kill-step=0", "Tasks share a limit, and end together.")
     implied = [_for_each_task(item) for item in given.listed("tres-per-task")]
     for item in filter(None, given.get("tres-bind").split("+")):
         name, _, how = item.partition(":")

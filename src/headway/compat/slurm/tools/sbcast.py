@@ -30,7 +30,7 @@ TABLE = Table(
         warned("-s --size", "SIZE", _AS_IT_IS),
         warned("-t --timeout", "SECONDS", _AS_IT_IS),
         warned("--exclude", "PATHS", "No libraries are sent."),
-        warned("--send-libs", "[yes|no]", "No libraries are sent."),
+        refused("--send-libs", "[yes|no]", "Copy each library by itself."),
         refused("-Z --no-allocation", "", "Files go only to the nodes of a job."),
     ],
 )
