@@ -5,6 +5,7 @@ import os
 import zlib
 from collections.abc import Sequence
 
+from headway.agent import linux
 from headway.agent.containers.runtimes import WORDS, Container, Mount
 from headway.agent.hardware import visibility
 from headway.agent.hooks import SYSTEM_PATH
@@ -129,7 +130,7 @@ def _pull(words: list[str], environment: Environment, image: str) -> None:
 
 def _run(words: list[str], environment: Environment) -> str | None:
     """Its last line, if it fails."""
-    output = os.memfd_create("runtime")
+    output = linux.memory_file()
     actions = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)]
     nothing = (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)
     pid = os.posix_spawn(words[0], words, environment, file_actions=[*actions, nothing])
