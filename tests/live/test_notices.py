@@ -56,15 +56,20 @@ class MailServer(socketserver.StreamRequestHandler):
             self.wfile.write(b"221 bye\r\n" if said[-1] == "quit" else b"250 ok\r\n")
 
 
+class ServerOnIpv6(socketserver.TCPServer):
+    address_family = socket.AF_INET6
+
+
 def parsed(text):
     return email.message_from_bytes(text, policy=email.policy.default)
 
 
 @contextlib.contextmanager
-def serving(handler, tls=None):
-    with socketserver.TCPServer(("127.0.0.1", 0), handler) as server:
+def serving(handler, tls=None, host="127.0.0.1"):
+    kind = ServerOnIpv6 if ":" in host else socketserver.TCPServer
+    with kind((host.strip("[]"), 0), handler) as server:
         server.tls = tls
-        server.got, server.at = [], f"127.0.0.1:{server.server_address[1]}"
+        server.got, server.at = [], f"{host}:{server.server_address[1]}"
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield server
@@ -128,8 +133,9 @@ def test_an_address_is_an_address_and_no_more(site, address):
         site.sh("true", notify=f"mailto:{address}")
 
 
-def test_mail_goes_to_a_server(site):
-    with serving(MailServer) as server:
+@pytest.mark.parametrize("host", ["127.0.0.1", "[::1]"])
+def test_mail_goes_to_a_server(site, host):
+    with serving(MailServer, host=host) as server:
         site.configure(f'[notify]\nsmtp = "{server.at}"\nsender = "jobs@example.org"')
         site.sh("echo .; echo last", name="caf\xe9", notify="mailto:ann@example.org")
         ((said, mail),) = until(lambda: server.got)

@@ -61,6 +61,19 @@ def test_beyond_loopback_it_needs_tls_or_the_word_that_a_proxy_has_it(site, monk
     assert address == "https://cluster.example/\n"
 
 
+@needs_root
+def test_a_name_with_only_an_ipv6_address_which_is_loopback(site, monkeypatch):
+    (site.dir / "hosts").write_text("::1 head\n")
+    steps = 'mount --bind hosts /etc/hosts; exec "$@"'
+    apart = [CHECKOUT / "tests/peers/loopback-only.sh", "unshare", "--mount", "sh", "-ec", steps]
+    monkeypatch.setattr(site, "prefix", [*apart, "-"])
+    words = "web", "--listen", "head:8642", "--no-token"
+    with site.start(*words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as server:
+        address, said = server.stdout.readline(), server.stderr.readline()
+        server.terminate()
+    assert address == "http://head:8642/\n" and "head is ::1 here, which no other" in said
+
+
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
 def test_files_that_cannot_serve_tls_are_named(site):
     for name, secret in (("a", "-nodes"), ("b", "-nodes"), ("c", "-passout pass:word")):

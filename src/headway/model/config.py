@@ -107,7 +107,7 @@ class NotifyConfig(Section, frozen=True):
     webhooks: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
-        if self.smtp and not re.fullmatch(r"[\w.-]+(:[0-9]{1,5})?", self.smtp):
+        if self.smtp and not re.fullmatch(r"([\w.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?", self.smtp):
             raise ValueError(f"smtp must be HOST or HOST:PORT, not {self.smtp[:60]!r}")
         if not (self.sender + self.domain).isprintable():
             raise ValueError("sender and domain must each be one line")

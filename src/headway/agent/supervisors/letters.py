@@ -74,8 +74,8 @@ def _mail(letter: Letter, user: str, tail: str) -> None:
         plain = {"PATH": SYSTEM_PATH}
         subprocess.run(words, input=bytes(mail), env=plain, check=True, timeout=2 * _PATIENCE)
         return
-    server, _, port = letter.smtp.partition(":")
-    with smtplib.SMTP(server, int(port or 25), host, _PATIENCE) as connection:
+    server = urlsplit(f"//{letter.smtp}")
+    with smtplib.SMTP(server.hostname or "", server.port or 25, host, _PATIENCE) as connection:
         if letter.starttls:
             connection.starttls(context=ssl.create_default_context())
         connection.send_message(mail, to_addrs=[letter.to])

@@ -12,6 +12,7 @@ from headway.cli import output
 from headway.cli.extras import need_extra
 from headway.model.errors import HeadwayError, Refused
 from headway.protocol.home import host_name
+from headway.protocol.transport.addresses import means_this_machine_alone
 
 _USUAL_PORT = 8642
 _SIGN_IN_SECONDS = 30 * 86400
@@ -79,6 +80,9 @@ def web(
         print(address, flush=True)
         if behind_tls_proxy:
             output.tell(f"The proxy should pass requests on to {direct}")
+        if server.is_local(listener) and not means_this_machine_alone(host):
+            here = f"{host} is {listener.getsockname()[0]} here, which no other machine can reach."
+            output.tell(f"{here} To serve them, give --listen an address.")
         output.tell("Open that address in a browser. Ctrl-C stops the server.")
 
     try:
@@ -103,10 +107,12 @@ def _address(listen: str, port: int | None) -> tuple[str, int | None]:
 
 
 def _listen(host: str, port: int | None) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     wanted = _USUAL_PORT if port is None else port
     try:
+        family = min(each[0] for each in socket.getaddrinfo(host, wanted))  # IPv4, if it has that
         listener = socket.create_server((host, wanted), family=family)
+    except UnicodeError:
+        raise click.UsageError(f"{host[:60]!r} is no name of a host.") from None
     except OSError as error:
         if port is None and error.errno == errno.EADDRINUSE:
             return _listen(host, 0)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import zmq
 
 from headway.model.errors import Invalid, Refused
-from headway.protocol.transport.addresses import is_loopback, is_number
+from headway.protocol.transport.addresses import is_loopback, means_this_machine_alone
 
 _EVERY_ADDRESS = ("::", "0.0.0.0")
 
@@ -37,9 +37,7 @@ class Port:
     def _hold(self, host: str) -> None:
         found = socket.getaddrinfo(host, self.number, type=socket.SOCK_STREAM)
         numbers = list(dict.fromkeys(str(each[4][0]) for each in sorted(found)))
-        # Debian lists a machine's own name as 127.0.1.1, while others know it by another address.
-        local_only = is_number(host) or host.partition(".")[0] in ("localhost", "ip6-localhost")
-        if not local_only and any(map(is_loopback, numbers)):
+        if not means_this_machine_alone(host) and any(map(is_loopback, numbers)):
             numbers = list(_EVERY_ADDRESS)
         failure = OSError()
         for number in numbers:

@@ -20,6 +20,11 @@ def is_loopback(host: str) -> bool:
     return is_number(host) and ipaddress.ip_address(host).is_loopback
 
 
+def means_this_machine_alone(host: str) -> bool:
+    """Unlike a machine's own name, which Debian lists as 127.0.1.1 although others know it too."""
+    return is_loopback(host) or host.partition(".")[0] in ("localhost", "ip6-localhost")
+
+
 def ways_to(endpoints: tuple[str, ...]) -> list[tuple[str, bool]]:
     """Each with whether to use IPv6. ZeroMQ looks a name up in one family, so it gets two tries."""
     ways = []
