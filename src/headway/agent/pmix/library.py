@@ -1,6 +1,7 @@
 """The calls of OpenPMIx's server library that we use. It must be of release 4.2 or later."""
 
 import ctypes
+import os
 from collections.abc import Iterable
 from ctypes import CFUNCTYPE, POINTER, byref, c_char_p, c_int, c_size_t, c_void_p
 
@@ -75,7 +76,7 @@ class Server:
         self._call("server_setup_fork", byref(process), byref(entries))
         variables: dict[str, str] = {}
         while entry := entries[len(variables)]:
-            key, _, value = entry.decode().partition("=")
+            key, _, value = os.fsdecode(entry).partition("=")
             variables[key] = value
         return variables
 
@@ -92,7 +93,7 @@ class Server:
         if isinstance(value, int):
             return byref(ctypes.c_uint32(value)), _RANK if key in _RANK_KEYS else _UINT32
         if isinstance(value, str):
-            return value.encode(), _STRING
+            return os.fsencode(value), _STRING
         if isinstance(value, c_void_p):
             return value, _REGEX
         return byref(self._array(value)), _DATA_ARRAY
