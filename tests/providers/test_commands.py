@@ -1,4 +1,4 @@
-"""The PBS and LSF providers, against stand-ins for those systems' commands."""
+"""The providers of batch systems, against stand-ins for those systems' commands."""
 
 import json
 import subprocess
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from headway.model.providers import Pilot, Terms
 from headway.providers import commands
 from tests.harness import until
 from tests.providers import scenario
@@ -61,3 +62,28 @@ def test_a_job_that_lsf_could_not_kill_may_still_run(monkeypatch):
     records = [{"JOBID": str(number), "STAT": state} for number, state in states]
     answering(monkeypatch, 0, json.dumps({"RECORDS": records}))
     assert commands.Lsf("/").over(list("012345")) == {"3": True, "4": True, "5": False}
+
+
+def test_slurms_jobs_on_another_cluster_are_followed_and_cancelled_there(tmp_path, monkeypatch):
+    batch = pytest.importorskip("headway.providers.batch", reason="needs the slurm extra")
+    answers = {
+        "sbatch": 'case "$*" in *--parsable*) echo "7;far";; *) echo "job 7 on cluster far";; esac',
+        "squeue": f"echo 'CLUSTER: far'; cat {tmp_path}/listed",
+        "scancel": "",
+    }
+    for name, answer in answers.items():
+        (tmp_path / name).write_text(f'#!/bin/sh\necho "$*" > $0.words\n{answer}')
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:/usr/bin:/bin")
+    slurm = batch.Slurm(str(tmp_path))
+    terms = Terms("slurm", 1, options={"clusters": "far"})
+    pilot = Pilot("far-1", "far", "headway-far-1", terms, "")
+    pilot.id = slurm.start(pilot, b"")
+    assert pilot.id == "7;far"
+
+    for listed, count in (("7 R", 0), ("7 CA", 1)):
+        (tmp_path / "listed").write_text(listed)
+        assert len(slurm.ended([pilot])) == count
+    slurm.cancel(pilot)
+    said = {name: (tmp_path / f"{name}.words").read_text().split() for name in answers}
+    assert all("--clusters=far" in words for words in said.values()) and said["scancel"][-1] == "7"
