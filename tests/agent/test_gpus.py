@@ -60,6 +60,8 @@ def test_a_stranger_on_a_card_or_its_loss_closes_that_card_alone(host, state):
         "why", job.id
     )
 
+    assert f"GPU 2 takes no jobs: 300M held outside any job by {us}" in host.out("doctor")
+
     (state / "1.lost").touch()
     (state / "0.process").unlink()
     until(lambda: cards(host, "failed")[1] and not any(cards(host, "foreign")))

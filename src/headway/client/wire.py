@@ -137,6 +137,7 @@ class Connection(Asker):
         self.patience = patience
         self.tell = tell
         self.via: str | None = None  # the directory of the one daemon to ask
+        self.silence = _SILENCE
         self._socket: _socket.socket | None = None
         self._has_worked = False
 
@@ -215,7 +216,7 @@ class Connection(Asker):
             channel = _socket.socket(_socket.AF_UNIX)
             try:
                 frames.at_socket(directory, channel.connect)
-                channel.settimeout(_SILENCE)
+                channel.settimeout(self.silence)
                 return channel
             except OSError as error:
                 channel.close()
