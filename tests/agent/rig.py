@@ -79,6 +79,13 @@ class Node:
     def run(self, *command, **fields):
         return self.ended(self.launch(*command, **fields))
 
+    def in_one_slot(self, *texts, **fields):
+        """Tasks that follow each other, as prefetched ones do. Gives their parts."""
+        how = {"slices": (Slice(self.name, 1, 1),), "slot": 1, **fields}
+        orders = [self.rig.order("sh", "-c", text, **how) for text in (*texts, "true")]
+        self.send(*orders)
+        return [order.part for order in orders[:-1]]
+
     def seen(self, kind):
         return [report for report in self.reports if isinstance(report, kind)]
 

@@ -97,20 +97,12 @@ def test_a_supervisor_serves_one_user_after_another(rig, node):
     assert "no user 'no-such-user'" in node.run("true", user="no-such-user").message
 
 
-def in_one_slot(rig, node, *texts, user="nobody", **fields):
-    """Tasks that follow each other, as prefetched ones do. Gives their parts."""
-    how = {"slices": (Slice(node.name, 1, 1),), "slot": 1, "user": user, **fields}
-    orders = [rig.order("sh", "-c", text, **how) for text in (*texts, "true")]
-    node.send(*orders)
-    return [order.part for order in orders[:-1]]
-
-
 def test_short_tasks_have_only_their_users_ids_and_nothing_of_the_launchers(rig, node):
     probe = "grep -E '^(Uid|Gid|CapPrm|SigBlk)' /proc/self/status; ls /proc/$$/fd; echo $PPID"
     parents = set()
     for user in ("nobody", "daemon"):
         account = pwd.getpwnam(user)
-        for part in in_one_slot(rig, node, *[probe] * 20, user=user):
+        for part in node.in_one_slot(*[probe] * 20, user=user):
             assert node.ended(part).exit_code == 0
             uid, gid, *masks, parent = rig.text(f"{part[0]}.out").splitlines()
             assert uid.split()[1:] == [str(account.pw_uid)] * 4
@@ -131,21 +123,21 @@ def test_a_task_of_the_launcher_ends_as_any_job_does(rig, node, secret):
         "cat secret": ("exit", 1),
         "exec sleep 600": ("timeout", 143),
     }
-    parts = in_one_slot(rig, node, *texts, time=2.0)
+    parts = node.in_one_slot(*texts, time=2.0, user="nobody")
     assert [(end.how, end.exit_code) for end in map(node.ended, parts)] == list(texts.values())
     assert not psutil.pid_exists(int(rig.text("stray")))
-    (part,) = in_one_slot(rig, node, "true", output="secret")
+    (part,) = node.in_one_slot("true", output="secret", user="nobody")
     assert "Permission denied" in node.ended(part).message and secret.read_text() == "root's\n"
 
 
 def test_a_task_that_stops_its_launcher_is_still_held_to_its_limit(rig, node):
-    (part,) = in_one_slot(rig, node, "kill -STOP $PPID; exec sleep 600", time=0.5)
+    (part,) = node.in_one_slot("kill -STOP $PPID; exec sleep 600", time=0.5, user="nobody")
     assert node.ended(part).how == "timeout"
     assert node.run("true", user="nobody").exit_code == 0
 
 
 def test_a_task_that_outlives_its_launcher_is_not_charged_for_earlier_ones(rig, node):
-    *earlier, last = map(node.ended, in_one_slot(rig, node, *["true"] * 80, "sleep 0.1"))
+    *earlier, last = map(node.ended, node.in_one_slot(*["true"] * 80, "sleep 0.1", user="nobody"))
     assert last.cpu_seconds < sum(end.cpu_seconds for end in earlier) / 2
 
 
@@ -160,7 +152,7 @@ def test_a_job_that_ends_before_its_start_does_not_spoil_the_next(rig, node):
 
 def test_a_short_task_does_not_overwrite_an_earlier_file(rig, node):
     (rig.work / "log").write_text("earlier\n")
-    (part,) = in_one_slot(rig, node, "echo new", output="log{unique}", unique=None)
+    (part,) = node.in_one_slot("echo new", output="log{unique}", unique=None, user="nobody")
     assert node.ended(part).unique == ".2"
     assert (rig.text("log"), rig.text("log.2")) == ("earlier\n", "new\n")
 
@@ -171,7 +163,9 @@ def test_a_pack_is_its_users_and_is_written_with_their_rights(rig, node, secret)
     (rig.work / "pack/n1.0.pack").touch()
     (rig.work / "pack/n1.0.pack").chmod(0o666)  # somebody else's
     texts = [f"echo {number} > /dev/stdout" for number in range(5)]
-    ends = [node.ended(part) for part in in_one_slot(rig, node, *texts, output="", pack="pack")]
+    ends = [
+        node.ended(part) for part in node.in_one_slot(*texts, output="", pack="pack", user="nobody")
+    ]
     pack = rig.work / "pack/n1.1.pack"
     assert pack.owner() == "nobody" and not (rig.work / "pack/n1.0.pack").read_bytes()
     assert [pack.read_bytes()[slice(*end.span)] for end in ends] == [b"%d\n" % n for n in range(5)]

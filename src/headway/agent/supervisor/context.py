@@ -35,6 +35,7 @@ _JOB_VARIABLES = [
     b"HOSTFILE SUPERVISOR".split()
 ] + [b"PMI_FD", b"PMI_RANK", b"PMI_SIZE"]
 _NO_TEMPLATES = Templates()
+_of_allocation = lru_cache(maxsize=1)(of_allocation)  # a slot's jobs may differ in memory
 
 
 class Rank(NamedTuple):
@@ -84,8 +85,9 @@ def _layout(
     names = [held.node for held in slices]
     index = names.index(node)
     job_held = next((held for held in job_slices if held.node == node), slices[index])
-    own, whole = ([(s.node, s.procs, s.cpus) for s in each] for each in (slices, job_slices))
-    fields = of_allocation(own, whole) | _node_fields(index, slices[index], job_held)
+    own = tuple([(s.node, s.procs, s.cpus) for s in slices])
+    whole = tuple([(s.node, s.procs, s.cpus) for s in job_slices])
+    fields = _of_allocation(own, whole) | _node_fields(index, slices[index], job_held)
     ranks = ranks_on(index, names, [held.procs for held in slices], cyclic, rank_nodes)
     fields["node_ranks"] = ",".join(map(str, ranks))
     size = sum(held.procs for held in slices)
@@ -190,6 +192,14 @@ class Context:
             self.fields |= of_parts(
                 [(s.node, s.procs, s.cpus) for s in job_slices], launch.part_sizes
             )
+
+    @property
+    def needs_cgroup(self) -> bool:
+        """An array's task without a limit goes without: a cgroup can cost more than it does."""
+        setup, is_task = self.setup, self.work.launch.array_id is not None
+        return bool(
+            setup.cgroup and (self.layout.held.memory or not is_task or setup.guarded_files)
+        )
 
     def files(self) -> dict[str, bytes]:
         """The contents of the files directory, by name."""

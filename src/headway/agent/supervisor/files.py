@@ -52,29 +52,41 @@ class Tmpdirs:
     def __init__(self) -> None:
         self._spare = ""
         self._descriptor = self._uid = -1
+        self._inode = -1, -1  # which cannot be used again while the descriptor is open
 
     def make(self, path: str, account: Account) -> None:
+        if self._uid == account.uid and self.pass_on(path):
+            self._spare = ""
+            return
         try:
-            if self._spare and self._uid == account.uid:
-                os.rename(self._spare, path)
-                self._spare = ""
-                return
             self.drop_spare()
             os.mkdir(path, 0o700)
             fresh = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
             if self._descriptor >= 0:
                 os.close(self._descriptor)
+            found = os.fstat(fresh)
             self._descriptor, self._uid = fresh, account.uid
+            self._inode = found.st_dev, found.st_ino
             if account.foreign:
                 os.fchown(fresh, account.uid, account.gid)
         except OSError as error:
             raise NodeFault(f"Cannot create the job's TMPDIR {path}: {error.strerror}.") from None
 
+    def pass_on(self, path: str) -> bool:
+        """Give the spare one the name that a task is to know it by. False if there is none."""
+        if self._spare and self._spare != path:
+            try:
+                os.rename(self._spare, path)
+                self._spare = path
+            except OSError:
+                self.drop_spare()
+        return bool(self._spare)
+
     def give_back(self, path: str) -> bool:
-        """False if its owner has to empty it. Call `drop_spare` before the end is reported."""
-        with contextlib.suppress(OSError):
+        """False if its owner has to empty it. Pass it on or drop it before the end is reported."""
+        try:
             found = os.lstat(path)
-            is_ours = os.path.samestat(found, os.fstat(self._descriptor))
+            is_ours = (found.st_dev, found.st_ino) == self._inode
             if (
                 is_ours
                 and stat.S_IMODE(found.st_mode) == 0o700
@@ -82,6 +94,8 @@ class Tmpdirs:
             ):
                 self._spare = path
                 return True
+        except OSError:
+            pass
         return _remove_if_empty(path)
 
     def drop_spare(self) -> None:

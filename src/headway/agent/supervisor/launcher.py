@@ -8,10 +8,12 @@ behind, the launcher is dismissed, and they become the supervisor's children lik
 import contextlib
 import os
 import resource
+import select
 import signal
 import socket
 from collections.abc import Hashable
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 
@@ -19,11 +21,12 @@ from headway.agent import linux
 from headway.agent.messages import Work, clock
 from headway.agent.supervisor import spawn
 from headway.agent.supervisor.accounts import Account
-from headway.agent.supervisor.context import Rank
+from headway.agent.supervisor.context import Context, Rank
 from headway.agent.supervisor.failure import LaunchFailure
+from headway.agent.supervisor.pack import Pack
 from headway.agent.supervisor.poller import Poller
 
-_KEPT_SECONDS = 0.04  # less than a meter waits before its first sample
+KEPT_SECONDS = 0.04  # less than a meter waits before its first sample
 _MOST_BYTES = 1 << 17  # of one message
 _SOCKET = 3  # in the launcher
 
@@ -37,14 +40,14 @@ class _Task(msgspec.Struct, array_like=True):
     is_unnamed: bool  # its files' {unique} has yet to be chosen
 
 
-class Report(msgspec.Struct, array_like=True):
+class Report(msgspec.Struct, array_like=True, gc=False):
     """What became of a task. With nothing set, it was not started, and needs a fork."""
 
     pid: int = 0  # it is still running
     code: int | None = None
     usage: tuple[float | int, ...] = ()
     failure: tuple[str, int, str] | None = None  # the message, code and stage
-    stays: bool = True  # the launcher does, and so nothing of the task is left
+    stays: bool = True  # nothing of the task is left, and so a launcher stays
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -52,8 +55,20 @@ _decode_task = msgspec.msgpack.Decoder(_Task).decode
 _decode_report = msgspec.msgpack.Decoder(Report).decode
 
 
+def terms_of(context: Context, rank: Rank, pack: Pack | None) -> Hashable:
+    """All that a launcher inherits, and passes on to tasks."""
+    has_memory = bool(context.layout.job_held.memory)
+    return context.account, rank.cpus, has_memory, context.setup.hosts_file, pack
+
+
+def offer_of(rank: Rank, work: Work, is_unnamed: bool) -> bytes:
+    command = tuple(map(os.fsencode, rank.command))
+    paths = os.fsencode(rank.output), os.fsencode(rank.error)
+    return _encode(_Task(work, command, rank.environment, *paths, is_unnamed))
+
+
 class Launcher:
-    """The supervisor's end. `terms` are all that a launcher inherits, and passes on to tasks."""
+    """The supervisor's end."""
 
     def __init__(
         self, terms: Hashable, account: Account, given: spawn.Descriptors, hosts_file: str
@@ -64,11 +79,10 @@ class Launcher:
             serve = partial(_serve, {number: number for number in given})
             self.pid = forker.fork(serve, given | {_SOCKET: theirs.fileno()}, (), None, hosts_file)
         self.socket.setblocking(False)
+        self.answers = select.poll()
+        self.answers.register(self.socket, select.POLLIN)
 
-    def offer(self, rank: Rank, work: Work, is_unnamed: bool) -> bool:
-        command = tuple(map(os.fsencode, rank.command))
-        paths = os.fsencode(rank.output), os.fsencode(rank.error)
-        message = _encode(_Task(work, command, rank.environment, *paths, is_unnamed))
+    def offer(self, message: bytes) -> bool:
         try:
             return len(message) <= _MOST_BYTES and bool(self.socket.send(message))
         except OSError:  # its user has killed it
@@ -89,30 +103,41 @@ class Launcher:
                 os.waitpid(self.pid, 0)
 
 
+class HeadStart(NamedTuple):
+    """A task that was started without a `Run`: what became of it, or who has yet to say."""
+
+    began: float  # by `clock`
+    started_at: float
+    report: Report | None = None
+    launcher: Launcher | None = None
+
+
 def _serve(given: spawn.Descriptors) -> None:
     linux.adopt_orphans()
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
     os.set_inheritable(_SOCKET, False)
     while message := os.read(_SOCKET, _MOST_BYTES):
-        os.write(_SOCKET, _encode(_run(_decode_task(message), given)))
+        task = _decode_task(message)
+        command, paths = map(os.fsdecode, task.command), map(os.fsdecode, (task.output, task.error))
+        rank = Rank(0, tuple(command), task.environment, "", next(paths), next(paths), (), {})
+        os.write(_SOCKET, _encode(run_briefly(rank, task.work, task.is_unnamed, given)))
 
 
-def _run(task: _Task, given: spawn.Descriptors) -> Report:
-    command, paths = map(os.fsdecode, task.command), map(os.fsdecode, (task.output, task.error))
-    rank = Rank(0, tuple(command), task.environment, "", next(paths), next(paths), (), {})
+def run_briefly(rank: Rank, work: Work, is_unnamed: bool, given: spawn.Descriptors) -> Report:
+    """Start a task and wait a moment for its end. SIGCHLD is blocked, and we have no children."""
 
     def claim(created: spawn.Created) -> list[Rank]:
-        if task.is_unnamed and not spawn.create_anew(rank, task.work.launch.program, created):
-            raise BlockingIOError  # the name is taken, and only the supervisor can make another
+        if is_unnamed and not spawn.create_anew(rank, work.launch.program, created):
+            raise BlockingIOError  # the name is taken, and only a `Run` can make another
         return [rank]
 
     try:
-        pid = spawn.spawn_directly(rank, task.work, given, claim)
+        pid = spawn.spawn_directly(rank, work, given, claim)
     except LaunchFailure as failure:
         return Report(failure=(failure.message, failure.code, failure.stage))
     if pid is None:
         return Report()
-    until = clock() + _KEPT_SECONDS
+    until = clock() + KEPT_SECONDS
     while signal.sigtimedwait([signal.SIGCHLD], max(0.0, until - clock())):
         ended, status, usage = os.wait4(pid, os.WNOHANG)
         if ended:
@@ -144,9 +169,24 @@ class Launchers:
     ) -> Launcher:
         if self._idle and self._idle.terms != terms:
             self.dismiss()
-        launcher, self._idle = self._idle or Launcher(terms, account, given, hosts_file), None
+        return self._lend(self._idle or Launcher(terms, account, given, hosts_file))
+
+    def _lend(self, launcher: Launcher) -> Launcher:
+        self._idle = None
         self._poller.add_reader(launcher.socket.fileno(), lambda: None)
         return launcher
+
+    def ask(self, terms: Hashable, offer: bytes, seconds: float) -> Report | Launcher:
+        """Give a task to the idle launcher, if that suits. One that does not answer is taken."""
+        launcher = self._idle
+        if not (launcher and launcher.terms == terms and launcher.offer(offer)):
+            return Report()
+        launcher.answers.poll(1000 * seconds)
+        if (report := launcher.report()) is None:
+            return self._lend(launcher)
+        if not report.stays:
+            self.dismiss()
+        return report
 
     def give_back(self, launcher: Launcher, stays: bool) -> None:
         """One that does not stay is reaped here, since its usage is that of all its tasks."""

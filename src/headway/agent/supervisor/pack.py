@@ -10,21 +10,32 @@ import math
 import os
 import socket
 import stat
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from functools import partial
 from itertools import count
+from typing import TypeVar
 
 from headway.agent.supervisor import children, spawn
 from headway.agent.supervisor.accounts import Account
 from headway.agent.supervisor.context import Context
 from headway.agent.supervisor.failure import LaunchFailure
 from headway.agent.supervisor.poller import Poller
-from headway.model.jobs import Span
+from headway.model.jobs import Program, Span
 from headway.model.text import printable, restored
 from headway.protocol.files import sync_directory_of
 from headway.protocol.frames import PACK_HEADER
+from headway.protocol.link import Launch
 
 _PIECE_BYTES = 1 << 16
+_T = TypeVar("_T")
+
+
+def directory_of(program: Program) -> str:
+    return os.path.join(program.directory, program.pack)
+
+
+def label_of(launch: Launch) -> str:
+    return str(launch.part[0]) if launch.array_id is None else f"{launch.array_id}_{launch.index}"
 
 
 def _claim_file(directory: str, node: str, umask: int) -> None:
@@ -73,6 +84,14 @@ class Pack:
         except OSError:
             return True
 
+    @property
+    def was_long(self) -> bool:
+        """Whether the last task wrote so much that the next may fill the pipe."""
+        return self._start is not None and self._end - self._start > _PIECE_BYTES // 2
+
+    def given(self) -> spawn.Descriptors:
+        return {1: self.sink, 2: self.sink}
+
     def begin(self, label: str) -> None:
         os.set_blocking(self.sink, True)  # whatever the last task made of it
         self._label, self._start = label, None
@@ -96,32 +115,31 @@ class Pack:
         return True
 
     def write(self, data: bytes) -> None:
-        if self.failure:
-            return
+        if not self.failure:
+            self._is_dirty = True
+            self._as_user(self._append, data)
+
+    def _append(self, data: bytes) -> None:
         header = PACK_HEADER + f"{self._label} <==\n".encode() if self._start is None else b""
-        self._is_dirty = True
-        with self._as_user():
-            rest = header + data
-            while rest:
-                rest = rest[os.write(self._file, rest) :]
-            if header or data:
-                self._end = os.lseek(self._file, 0, os.SEEK_CUR)
-            if header:
-                self._start = self._end - len(data)
+        rest = header + data
+        while rest:
+            rest = rest[os.write(self._file, rest) :]
+        if header or data:
+            self._end = os.lseek(self._file, 0, os.SEEK_CUR)
+        if header:
+            self._start = self._end - len(data)
 
     def sync(self) -> None:
         if self._is_dirty:
             self._is_dirty = False
-            with self._as_user():
-                os.fdatasync(self._file)
+            self._as_user(os.fdatasync, self._file)
 
-    @contextlib.contextmanager
-    def _as_user(self) -> Iterator[None]:
+    def _as_user(self, action: Callable[[_T], None], argument: _T) -> None:
         """So that their quota holds. They still cannot signal us, as our real id stays."""
         try:
             if self._account.foreign:
                 os.seteuid(self._account.uid)
-            yield
+            action(argument)
         except OSError as error:
             message = f"Cannot write the output to {printable(self.path[:1000])}: {error.strerror}."
             self.failure = LaunchFailure(message, stage="stream")
@@ -143,11 +161,19 @@ class Packs:
         self.current: Pack | None = None
         self._poller, self._before_closing = poller, before_closing
 
+    def at_hand(self, directory: str, account: Account) -> Pack | None:
+        """The open one, if it suits a task whose output is read only once that has ended."""
+        pack = self.current
+        suits = (
+            pack and pack.terms == (directory, account) and not (pack.was_long or pack.is_spoilt)
+        )
+        return pack if suits else None
+
     def begin(
         self, context: Context, forker: Callable[[], spawn.Forker], abandon: Callable[[], bool]
     ) -> Generator[float, None, Pack]:
         launch, node, account = context.work.launch, context.setup.node, context.account
-        directory = os.path.join(launch.program.directory, launch.program.pack)
+        directory = directory_of(launch.program)
         if self.current and (self.current.terms != (directory, account) or self.current.is_spoilt):
             self.close()
         if self.current is None:
@@ -158,8 +184,7 @@ class Packs:
                 if (yield from children.finish(pid, math.inf, abandon)) != 0:
                     raise forker().complaint(pid) or LaunchFailure("Cannot open the output pack.")
                 self.current = Pack(directory, node, account, ours, self._poller)
-        is_task = launch.array_id is not None
-        self.current.begin(f"{launch.array_id}_{launch.index}" if is_task else str(launch.part[0]))
+        self.current.begin(label_of(launch))
         return self.current
 
     def close(self) -> None:

@@ -13,13 +13,22 @@ from headway.agent.messages import clock
 from headway.agent.supervisor import children, spawn
 from headway.agent.supervisor.context import PMI_DESCRIPTOR, Context, Rank
 from headway.agent.supervisor.failure import LaunchFailure
-from headway.agent.supervisor.launcher import Launcher, Launchers, Report, usage_of
+from headway.agent.supervisor.launcher import (
+    HeadStart,
+    Launcher,
+    Launchers,
+    Report,
+    offer_of,
+    terms_of,
+    usage_of,
+)
 from headway.agent.supervisor.meter import Meter
 from headway.agent.supervisor.pack import Pack
 from headway.agent.supervisor.pmi import Pmi
 from headway.agent.supervisor.streams import Streams
-from headway.model.jobs import Logs, Span
+from headway.model.jobs import Logs, Program, Span
 from headway.model.text import restored
+from headway.protocol.link import Launch
 
 _UNCAUGHT = (signal.SIGKILL, signal.SIGSTOP, signal.SIGCONT)
 _STOP_ROUNDS = 100
@@ -33,6 +42,26 @@ def _size_of(path: str) -> int:
         return os.stat(restored(path)).st_size
     except (OSError, ValueError):
         return 0
+
+
+def is_unnamed(launch: Launch) -> bool:
+    """Whether the {unique} in its files' paths has yet to be chosen."""
+    return launch.unique is None and spawn.names_unique(launch.program)
+
+
+def logs_of(ranks: list[Rank], program: Program) -> Logs:
+    directory = program.directory.rstrip("/") + "/"
+    return tuple([(kind, path.removeprefix(directory)) for path, kind in _files(ranks).items()])
+
+
+def _files(ranks: list[Rank]) -> dict[str, str]:
+    """The stream that each is for."""
+    found: dict[str, str] = {}
+    for rank in ranks[:_MOST_LOGGED]:
+        found.setdefault(rank.output, "output")
+        found.setdefault(rank.error, "error")
+    found.pop("", None)
+    return found
 
 
 class Ranks:
@@ -52,8 +81,7 @@ class Ranks:
         self.starts: tuple[int, ...] = ()  # and in each of its files
         self.complaint: LaunchFailure | None = None  # why that rank never got to its program
         launch = context.work.launch
-        is_open = launch.unique is None and spawn.names_unique(launch.program)
-        self.unique = None if is_open else launch.unique or ""  # None until it has been chosen
+        self.unique = None if is_unnamed(launch) else launch.unique or ""  # None until it is chosen
         self._context, self._group, self._meter = context, group, meter
         self._forked = False
         self._launchers = launchers
@@ -83,7 +111,7 @@ class Ranks:
 
     def find_earlier_output(self, abandon: Callable[[], bool]) -> children.Waiting:
         """Only the user may look at their path, so a child of theirs does."""
-        paths = list(self._files())
+        paths = list(_files(self.all))
         if not paths or self.unique is None:
             return
         forker = spawn.Forker(self.account)
@@ -116,17 +144,15 @@ class Ranks:
             return ()
         if self.pack:
             return (("output", self.pack.path),)
-        directory = self._context.work.launch.program.directory.rstrip("/") + "/"
-        return tuple([(kind, path.removeprefix(directory)) for path, kind in self._files().items()])
+        return logs_of(self.all, self._context.work.launch.program)
 
-    def _files(self) -> dict[str, str]:
-        """The stream that each is for."""
-        found: dict[str, str] = {}
-        for rank in self.all[:_MOST_LOGGED]:
-            found.setdefault(rank.output, "output")
-            found.setdefault(rank.error, "error")
-        found.pop("", None)
-        return found
+    def take_over(self, task: HeadStart) -> None:
+        """In place of `start`."""
+        self.started, self._launcher = True, task.launcher
+        if task.launcher:
+            self.running[task.launcher.pid] = self.all[0].number
+        elif task.report:
+            self._follow(task.report)
 
     def start(
         self, streams: Streams | None, pmi: Pmi | None, prepared: bool, is_short: bool
@@ -161,31 +187,36 @@ class Ranks:
 
     def _offer(self, rank: Rank, is_short: bool) -> bool:
         context, setup = self._context, self._context.setup
-        has_memory = bool(context.layout.job_held.memory)
-        terms = self.account, rank.cpus, has_memory, setup.hosts_file, self.pack
+        terms = terms_of(context, rank, self.pack)
         is_worth_it = (is_short or self._launchers.has(terms)) and not (
             setup.prolog or setup.epilog
         )
         if not is_worth_it or spawn.needs_fork(rank, context.work.launch.program):
             return False
         launcher = self._launchers.take(terms, self.account, self._given(), setup.hosts_file)
-        if not launcher.offer(rank, context.work, self.unique is None):
+        if not launcher.offer(offer_of(rank, context.work, self.unique is None)):
             self._launchers.give_back(launcher, stays=True)
             return False
         self._launcher, self.running[launcher.pid] = launcher, rank.number
         return True
 
     def _given(self) -> spawn.Descriptors:
-        return dict.fromkeys((1, 2), self.pack.sink) if self.pack else {}
+        return self.pack.given() if self.pack else {}
 
     def _hear(self, launcher: Launcher, report: Report) -> None:
-        self._launcher, number = None, self.running.pop(launcher.pid)
+        self._launcher = None
+        del self.running[launcher.pid]
         self._launchers.give_back(launcher, report.stays)
+        self._follow(report)
+
+    def _follow(self, report: Report) -> None:
+        number = self.all[0].number
         if report.pid:
             self.running[report.pid] = number
         elif report.code is not None:
-            self.running[launcher.pid] = number
-            self._exited(launcher.pid, report.code, usage_of(report))
+            self._meter.reaped(usage_of(report))
+            if report.code:
+                self.fail(number, report.code)
         elif report.failure:
             self.complaint = LaunchFailure(*report.failure)
             self.fail(number, self.complaint.code)

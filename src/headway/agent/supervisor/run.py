@@ -32,7 +32,7 @@ from headway.agent.supervisor.children import Waiting
 from headway.agent.supervisor.context import Context
 from headway.agent.supervisor.failure import LaunchFailure, NodeFault
 from headway.agent.supervisor.files import Files, Tmpdirs, remove_tree
-from headway.agent.supervisor.launcher import Launchers
+from headway.agent.supervisor.launcher import HeadStart, Launchers
 from headway.agent.supervisor.meter import Meter
 from headway.agent.supervisor.pack import Pack, Packs
 from headway.agent.supervisor.pmi import Pmi
@@ -40,7 +40,7 @@ from headway.agent.supervisor.poller import Poller
 from headway.agent.supervisor.ranks import Ranks, exit_code
 from headway.agent.supervisor.streams import Streams
 from headway.model.errors import HeadwayError
-from headway.model.jobs import Slice, Span, Target
+from headway.model.jobs import Span, Target
 from headway.model.units import format_size
 from headway.protocol import link
 
@@ -77,7 +77,12 @@ class Run:
     """A part's life, written as one generator that `advance` resumes after each event."""
 
     def __init__(
-        self, host: Host, work: Work, blobs: dict[str, bytes], streams: Streams | None
+        self,
+        host: Host,
+        work: Work,
+        blobs: dict[str, bytes],
+        streams: Streams | None,
+        head_start: HeadStart | None = None,
     ) -> None:
         self.work, self.part = work, work.launch.part
         self.time = work.launch.time
@@ -88,7 +93,7 @@ class Run:
         self.result: Result | None = None
         self._host, self._blobs, self._streams = host, blobs, streams
         self._launch, self._program = work.launch, work.launch.program
-        self._began, self._started_at = clock(), time.time()
+        self._began, self._started_at = head_start[:2] if head_start else (clock(), time.time())
         self._how: How | None = None  # the first cause of its end
         self._message = self._notice = ""
         self._failure: LaunchFailure | None = None
@@ -103,7 +108,7 @@ class Run:
         self._pmi: Pmi | None = None
         self._group: Group | None = None
         self._meter = Meter(0, None, self._began)
-        self._life = self._live()
+        self._life = self._live(head_start)
 
     def advance(self) -> float:
         """Act on whatever has happened. Returns when to call again, unless there is a `result`."""
@@ -184,9 +189,9 @@ class Run:
         if self._ranks and (target != "steps" or self.part[2]):
             self._ranks.signal(number, only_ranks=target == "main")
 
-    def _live(self) -> Waiting:
+    def _live(self, head_start: HeadStart | None) -> Waiting:
         try:
-            yield from self._start()
+            yield from self._start(head_start)
         except LaunchFailure as failure:
             self._fail(failure)
         except (HeadwayError, ValueError, OverflowError) as error:
@@ -210,14 +215,19 @@ class Run:
             self._failure, self._message, self._stage = failure, failure.message, failure.stage
         self.stop(failure.how, grace=0)
 
-    def _start(self) -> Waiting:
+    def _start(self, head_start: HeadStart | None) -> Waiting:
         host, setup, work = self._host, self._host.setup, self.work
         account = host.account(self._launch.user)
         context = self._context = Context(setup, work, self._blobs, account, host.files.path)
         host.files.provide(context.files(), account)
         host.pin(work.cpus)
-        self._contain(context.layout.held)
+        self._contain(context)
         ranks = self._ranks = Ranks(context, self._group, self._meter, host.launchers)
+        if head_start:
+            ranks.pack = host.packs.current if self._program.pack else None
+            self._owns_node = self._active = True
+            ranks.take_over(head_start)
+            return
         if not self.part[2]:
             host.tmpdirs.make(work.tmpdir, account)
             self._owns_node = True
@@ -254,10 +264,9 @@ class Run:
         for number, target in self._early_signals:
             self.signal(number, target)
 
-    def _contain(self, held: Slice) -> None:
-        setup, memory = self._host.setup, held.memory
-        # An array's task without a limit goes without: a cgroup can cost more than it does.
-        if setup.cgroup and (memory or self._launch.array_id is None or setup.guarded_files):
+    def _contain(self, context: Context) -> None:
+        setup, held, memory = self._host.setup, context.layout.held, context.layout.held.memory
+        if context.needs_cgroup:
             group = Group(setup.cgroup, self.part)
             try:
                 group.create(memory, () if self.part[2] else visibility.denied(setup, held.gpus))

@@ -23,6 +23,7 @@ from headway.agent.supervisor.launcher import Launchers
 from headway.agent.supervisor.pack import Packs
 from headway.agent.supervisor.poller import Poller
 from headway.agent.supervisor.run import Run
+from headway.agent.supervisor.sprint import Queued, Sprinter
 from headway.agent.supervisor.streams import Streams
 from headway.protocol import link
 from headway.protocol.link import Part
@@ -52,12 +53,13 @@ class Supervisor:
         self._journal = spool.Journal(directory)
         self._listener = listener
         self._agent: Channel | None = None
-        self._hang_ups = select.poll()
+        self._news = select.poll()  # from the agent
         self._met_agent = self._retired = False
         self._job: Channel | None = None  # to the supervisor of the running step's job
         self._steps: dict[Channel, messages.Join] = {}
         self._blobs: dict[str, bytes] = {}
-        self._queue: deque[tuple[Work, dict[str, bytes]]] = deque()
+        self._queue: deque[Queued] = deque()
+        self._sprinter = Sprinter(self)
         self._run: Run | None = None
         self._spawned: list[Spawned] = []
         self._results: dict[Part, Result] = {}
@@ -77,7 +79,11 @@ class Supervisor:
         self.poller.wait(0)  # the agent connected before we were born
         while True:
             wake_at = self._work()
-            self.tmpdirs.drop_spare()
+            self._sprinter.pause()
+            if self._run or not self._queue:
+                self.tmpdirs.drop_spare()
+            else:
+                self.tmpdirs.pass_on(self._queue[0][0].tmpdir)
             now = clock()
             if self._streams:
                 wake_at = min(wake_at, self._serve_streams(now))
@@ -148,13 +154,16 @@ class Supervisor:
                 self._finish(run.result)
             if not self._queue:
                 return math.inf
-            self._begin(*self._queue.popleft())
+            has_news = self._begin(self._queue.popleft())
+            if not self._run and (has_news or clock() >= self._flush_at):
+                return 0.0
 
-    def _begin(self, work: Work, blobs: dict[str, bytes]) -> None:
-        part = work.launch.part
+    def _begin(self, task: Queued) -> bool:
+        """True if the agent has said something meanwhile."""
+        work, part = task[0], task[0].launch.part
         if lapsed(work.launch.leased, self.lease, clock()):
             self._report(Result(link.Ended(part, "unused")))
-            return
+            return False
         try:
             self._journal.append(work)
             # Amid prefetched tasks it adds nothing: after a reboot they all count as lost.
@@ -163,18 +172,25 @@ class Supervisor:
         except OSError as error:
             message = spool.unwritable(self._directory, error)
             self._report(Result(link.Ended(part, "node-fault", message=message)))
-            return
+            return False
         # Write, then look. If the agent is still there, its successor will find the entry. If not,
         # the successor may have missed it and had the part sent again, so it must not start here.
-        if not self._agent or self._hang_ups.poll(0):
+        news = self._news.poll(0)
+        if not self._agent or (news and news[0][1] != select.POLLIN):
             self._queue.clear()
             self._streams.pop(part, None)
             with contextlib.suppress(OSError):
                 self._journal.append(messages.Withdrawn(part))
-            return
-        self._run, self._spawned = Run(self, work, blobs, self._streams.get(part)), []
+            return True
+        so_far = self._sprinter.run(task, self._queue) if self._queue else None
+        if isinstance(so_far, Result):
+            self._finish(so_far)
+            return bool(news)
+        self._sprinter.pause()
+        self._run, self._spawned = Run(self, *task, self._streams.get(part), so_far), []
         if work.job_supervisor:
             self._join(self._run, work.job_supervisor)
+        return bool(news)
 
     def _join(self, run: Run, job_supervisor: str) -> None:
         if connection := channel.connect(job_supervisor):
@@ -259,6 +275,7 @@ class Supervisor:
         """Things are quiet, so forget what was kept for the sake of the next task."""
         self._tidy_at = math.inf
         self._accounts.clear()
+        self._sprinter.forget()
         if not self._run:
             self.launchers.dismiss()
             self.packs.close()
@@ -315,8 +332,8 @@ class Supervisor:
             former.close()
             self._closed(former)
         self._agent, self._met_agent = agent, True
-        self._hang_ups = select.poll()
-        self._hang_ups.register(agent.socket, select.POLLRDHUP)
+        self._news = select.poll()
+        self._news.register(agent.socket, select.POLLIN | select.POLLRDHUP)
         parts = (*self._results, self._run.part) if self._run else tuple(self._results)
         self.tell(messages.Greeting(os.getpid(), parts, tuple(self._streams), skips_unknown=True))
         for result in self._results.values():
@@ -354,6 +371,7 @@ class Supervisor:
                     if sender is not self._agent:
                         self._greet(sender)
                     self.setup = message
+                    self._sprinter.forget()
                 case messages.Ask():
                     self._ask(message)
                 case messages.Join(part):
