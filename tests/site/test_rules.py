@@ -2,6 +2,7 @@
 
 import pytest
 
+from headway.model.jobs import Rules, Shape
 from headway.protocol import requests as r
 from tests.harness import until
 from tests.site.office import HOUR, job, update
@@ -44,6 +45,7 @@ def test_it_changes_and_refuses_submissions_dry_runs_and_updates(office, rule):
     (array,) = reply["ids"]
     assert reply["notes"] == ["It has been given 2h for each of 3."]
     assert office.ask(r.Show(str(array)))["note"] == reply["notes"][0]
+    assert "given 2h" not in str(office.ask(r.Show(str(array), raw=True), "bob"))
     refusal = "refused-by-rule: ann may have 2 CPUs."
     for asked in (job(cpus=3), r.DryRun(job(cpus=3).jobs[0]), update(array, cpus=3)):
         assert office.refusal(asked, "ann") == refusal
@@ -80,3 +82,28 @@ def test_a_rule_that_hangs_holds_up_nobody_else_and_is_killed(office, rule):
     rule.with_name("go").unlink()
     office.configure(f'[rules]\nfile = "{rule}"\ntimeout = "0.2s"')
     assert "did not answer within 0.2s" in office.refusal(job("hang"), "ann")
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_job_cannot_grow_past_it(office, rule, restarts):
+    rule.write_text(
+        "def submit(job):\n"
+        "    if job.time > 250 and job.name == 'refused':\n"
+        "        job.refuse('Too long.')\n"
+        "    job.time = min(job.time, 250)\n"
+    )
+    limits = {}
+    for name in ("refused", "cut"):
+        asked = r.Submission(name, ("true",), Shape(time=100), rules=Rules(2, grow_time=2))
+        (number,) = office.ask(r.Submit((asked,)), "ann")["ids"]
+        while office.states(number) == ["running"]:
+            office.finish(number, "timeout")
+            if restarts:
+                office.restart()
+            until(lambda n=number: office.turn() or office.states(n) != ["pending"])
+        view = office.ask(r.Show(str(number)))
+        limits[view["state"], view["note"]] = [each["time_limit"] for each in view["attempts"]]
+    assert limits == {("cancelled", "Too long."): [100, 200], ("timeout", ""): [100, 200, 250]}
+    assert office.act(r.Requeue, number - 1) == []
+    until(lambda: office.turn() or office.states(number - 1) == ["cancelled"])
+    assert len(office.job(number - 1).attempts) == 2

@@ -1,5 +1,7 @@
 """Tokens, Host and Origin."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.harness import GATE, needs_root, until
@@ -120,7 +122,7 @@ def _no_route_page_or_command_shows_a_stranger_what_is_private(site, owner, stra
         OWNER,
         "sh",
         "-ec",
-        f"""cd {word}; export PATH={programs}:$PATH KEY={word}
+        f"""cd {word}; export PATH={Path(site.command).parent}:{programs}:$PATH KEY={word}
         headway submit --chdir /no/{word} -- true
         headway submit --retries 1 -- /no/{word}/program
         headway submit --output /{word}/out -- true
@@ -129,6 +131,16 @@ def _no_route_page_or_command_shows_a_stranger_what_is_private(site, owner, stra
         headway submit --after {before + 1} --notify 'echo {word}' -- echo {word}
         headway submit --output {word}.out -- headway run -- /no/{word}/program
         headway submit --time 0.1s -- sh -c 'sleep 9; : {word}'
+        headway submit --grid {word}={word}1,{word}2 -- /no/program {{item}}
+        headway submit --array 1-2 --output-pack {word}.packs -- sh -c 'echo {word}; false'
+        headway submit --output-pack /{word}/packs -- true
+        headway submit --notify mailto:{word}@localhost --notify-on requeue -- true
+        python -c 'import headway; e = headway.Executor(idle=0, output="{word}.worker"); \\
+            e.submit(print, "{word}").result(); e.detach()'
+        salloc -Q sh -c 'scontrol notify $SLURM_JOB_ID {word}; srun -o {word}.step echo {word}'
+        qsub -cwd -M {word}@localhost -ac A={word} -b y echo {word}
+        sbatch --export=A={word} --mail-type=BEGIN --mail-user={word}@localhost -H job.sh
+        scancel -t PENDING -n job.sh
         sbatch --export=A={word} -i /no/{word} job.sh {word}
         sbatch --wrap 'echo {word}' -o {word}.log
         qsub -cwd -v A={word} -e /{word}/err job.sh {word}""",
@@ -137,13 +149,25 @@ def _no_route_page_or_command_shows_a_stranger_what_is_private(site, owner, stra
     jobs = [job.label for job in site.api.jobs(all=True) if job.id > before]
     site.api.wait(jobs[:-1])
     until(lambda: site.wire.ask("show", job=jobs[-1])["attempt"])
-    assert len(jobs) == 11 and word in owner.get(f"/api/v1/jobs/{jobs[0]}").json()["message"]
+    assert len(jobs) == 19 and word in owner.get(f"/api/v1/jobs/{jobs[0]}").json()["message"]
 
     for method, path in every_route():
         if method == "GET" and "events" not in path:
             for url in {path.format(job=job, node="n1", path="x") for job in jobs}:
                 answer = stranger.get(url, params={"all": "true"} if url.endswith("jobs") else {})
                 assert answer.status_code < 500 and word not in answer.text, url
+    sweep = jobs[8]
+    assert word in owner.get(f"/jobs/{sweep}_1").text
+    for url in (
+        *(f"/jobs/{sweep}_1", f"/api/v1/jobs/{sweep}_1", f"/jobs?array={sweep}"),
+        *(f"/submit?like={jobs[0]}", "/api/v1/jobs?all=true&tasks=true", "/jobs?state=all"),
+        "/api/v1/report?wasteful=99&by=user",
+    ):
+        answer = stranger.get(url)
+        assert answer.status_code < 500 and word not in answer.text, url
+    assert stranger.get("/api/v1/jobs", params={"search": word, "all": "true"}).json()["jobs"] == []
+    again = stranger.post(f"/api/v1/jobs/{jobs[0]}/resubmit", json={})
+    assert again.status_code == 403 and word not in again.text
     listing = {"op": "jobs", "ended_since": 0, "tasks": True, "detail": True, "raw": True}
     step = {"op": "wait-step", "job": int(jobs[6]), "attempt": 1, "step": 1}
     assert [word in str(each) for each in site.ask(OWNER, [listing, step])] == [True, True]
@@ -151,9 +175,12 @@ def _no_route_page_or_command_shows_a_stranger_what_is_private(site, owner, stra
     ids = ",".join(jobs)
     commands = f"""export PATH={programs}:$PATH; exec 2>&1
         headway jobs --all; headway jobs --all --json; headway nodes; headway wait {jobs[0]}
-        for job in {jobs[0]} {jobs[6]} {jobs[8]}; do
+        for job in {jobs[0]} {jobs[6]} {sweep} {jobs[16]}; do
             headway show $job; headway why $job; headway logs $job
         done
+        headway jobs --all --tasks --columns id,item,note; headway executors; headway wait {sweep}
+        headway report --wasteful 99; headway show --script {jobs[16]}; seff {jobs[16]}
+        squeue -t all --json; sacct -a --json; scontrol --json show job; sacct -B -j {jobs[16]}
         squeue -t all -o %all; sacct -a -P -o all -j {ids}; scontrol -d show job
         qstat -u '*' -r; qstat -j {ids}; qstat -xml -j {ids}; qacct -j '*'"""
     said = site.as_user(STRANGER, "sh", "-c", commands).stdout

@@ -50,7 +50,11 @@ def grow(cluster: Cluster, job: Job, attempt: Attempt, resource: Resource) -> bo
         return amount_of(shape, resource) or (booked if resource == "memory" else 0)
 
     times = factor(job.rules, resource)
-    return raise_to(cluster, job, resource, lambda shape: (had(shape), had(shape) * times))
+    has_grown = raise_to(cluster, job, resource, lambda shape: (had(shape), had(shape) * times))
+    if has_grown and cluster.config.rules.file:
+        job.rules = replace(job.rules, unjudged=True)
+        cluster.unjudged.add(job.id)
+    return has_grown
 
 
 def raise_to(

@@ -100,6 +100,7 @@ class Cluster:
         self.reservations: dict[int, Reservation] = {}
         self.notices: dict[str, Notify] = {}  # that no node has run yet
         self.notices_waiting: Counter[str] = Counter()  # how many of them, by user
+        self.unjudged: set[int] = set()  # jobs that have grown. Some may have ended since
         self.last_job = 0
         self.last_reservation = 0
 

@@ -20,6 +20,7 @@ from headway.controller.handlers import table
 from headway.controller.history import samples
 from headway.controller.later import Later
 from headway.controller.quarantine import Quarantine, subject_of
+from headway.controller.rules.regrowth import Regrowth
 from headway.controller.rules.runner import RuleRunner
 from headway.controller.site import auditing
 from headway.controller.state import PersistentState
@@ -67,7 +68,7 @@ class Engine:
         self._pruned_at = steady - pruning.INTERVAL
         self._pruning: Iterator[None] | None = None
         self._quarantine = Quarantine()
-        self.rules = RuleRunner()
+        self.rules, self._regrowth = RuleRunner(), Regrowth()
         self._load(now, steady)
 
     def _load(self, now: float, steady: float) -> None:
@@ -133,6 +134,8 @@ class Engine:
                 self._unpark(unanswered)  # so that an idle worker gets a call in the same commit
                 self._write_all(unanswered, replies)
                 staffing.review(self.state.executors, cluster)
+            if cluster.unjudged:
+                self._regrowth.review(self.state)
             cluster.prefetches = not any(t.later and t.later.recalls for t in self._parked)
             self._quarantine.apply(cluster)
             prunes = steady - self._pruned_at >= pruning.INTERVAL and self.state.loader.is_done

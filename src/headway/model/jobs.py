@@ -246,6 +246,7 @@ class Rules(Value, frozen=True, cache_hash=True):
     grow_time: float = 1.0
     # What is asked for by earlier jobs' needs. It grows when that is wrong, whatever `retries` is.
     auto: tuple[Literal["memory", "time"], ...] = ()
+    unjudged: bool = False  # it has grown, and waits for the site's submit rule
 
 
 class Dependency(Value, frozen=True):

@@ -35,6 +35,7 @@ _REASONS = {
     "requirement": "No node meets its requirement",
     "reservation": "Nodes are reserved",
     "resources": "Waits for resources",
+    "submit-rule": "The submit rule is judging it",
     "user-limit": "Its user is at a limit",
     "would-delay": "Would delay an earlier job",
 }

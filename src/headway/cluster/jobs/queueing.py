@@ -14,6 +14,8 @@ def obstacle(cluster: Cluster, job: Job) -> str:
     """What keeps a waiting job out of the scheduler's queue, or "" if nothing does."""
     if job.held:
         return "held"
+    if job.rules.unjudged:
+        return "submit-rule"
     if job.stranded:
         return "dependency-never-met"
     if job.after:
@@ -114,6 +116,8 @@ def register(cluster: Cluster, job: Job) -> None:
         and (job.array_id is None or "tasks" in job.program.notify_on)
     ):
         cluster.timed[job.id] = job
+    if job.rules.unjudged:
+        cluster.unjudged.add(job.id)
     if job.rules.attached and job.array_id is None:
         cluster.attach(("job", job.id, 0))
 

@@ -224,7 +224,7 @@ def _checked_rules(rules: Rules) -> Rules:
         if factor > 1 and not (retried or resource in rules.auto):
             message = f"A job's {resource} grows only for a retry, and this one has none."
             raise Invalid(message, "Give --retries too.", "bad-option")
-    return rules
+    return replace(rules, unjudged=False) if rules.unjudged else rules
 
 
 @lru_cache(maxsize=256)

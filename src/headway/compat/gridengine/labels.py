@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 EXIT_AGAIN, EXIT_ERROR = 99, 100  # by which a script asks to be run again, or put in Eqw
 _PREFIX = "gridengine."
 # Like the command and the directory, these are not for other users' eyes.
-_PRIVATE = ("o", "e", "i", "S", "v", "cwd", "script", "args", "context")
+_PRIVATE = ("o", "e", "i", "S", "v", "M", "cwd", "script", "args", "context")
 _LISTS = ("q", "soft q", "masterq", "hold_jid", "hold_jid_ad")
 
 

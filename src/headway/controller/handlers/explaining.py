@@ -98,6 +98,8 @@ def _own_causes(cluster: Cluster, job: Job) -> list[Cause]:
         causes.append(
             Cause("held", "It is held until it is released.", facts={"remedy": "release"})
         )
+    if job.rules.unjudged:
+        causes.append(Cause("submit-rule", "The site's submit rule is judging its new size."))
     if job.stranded:
         causes.append(Cause("dependency-never-met", "Its dependencies can no longer be met."))
     after = cluster.watchers.unmet(job)

@@ -10,6 +10,7 @@ from headway.controller.context import Context
 from headway.controller.later import Later
 from headway.controller.rules import proposals
 from headway.controller.rules.runner import Verdict
+from headway.controller.state import PersistentState
 from headway.model import indices
 from headway.model.errors import HeadwayError, Refused
 from headway.model.jobs import LIVE, STARTED, Job
@@ -68,6 +69,16 @@ def on_submit(
     return ruled
 
 
+def proposal_of(
+    state: PersistentState, job: Job, groups: Sequence[str], script: bytes | None = None
+) -> bytes:
+    """Of an existing job, perhaps with another script."""
+    array = (state.job(job.array_id) or job).array if job.array_id else job.array
+    script = (script or state.blob(job.program.script)) if job.program.script else None
+    tasks = indices.count(array.indices) if array else 1
+    return proposals.proposal(state.cluster.scheduler, job, job.user, groups, tasks, script)
+
+
 class OnUpdate:
     """The rule sees each job as the update would leave it, and its changes go on top."""
 
@@ -100,12 +111,7 @@ class OnUpdate:
         context, changes = self._context, self._changes
         own = {name: value for name in _OWN if (value := getattr(changes, name)) is not None}
         after = replace(job, shape=update.changed(job.shape, changes), **own)
-        array = (context.state.job(job.array_id) or job).array if job.array_id else job.array
-        script = (
-            (self._script or context.state.blob(job.program.script)) if job.program.script else None
-        )
-        tasks, groups = indices.count(array.indices) if array else 1, context.groups(job.user)
-        return proposals.proposal(context.cluster.scheduler, after, job.user, groups, tasks, script)
+        return proposal_of(context.state, after, context.groups(job.user), self._script)
 
     def of(self, job: Job) -> tuple[Changes, str]:
         if not self._context.cluster.config.rules.file:

@@ -55,7 +55,7 @@ def job_view(context: Context, job: Job, detail: bool = False, raw: bool = False
         "queue": job.queue,
         "project": job.shape.project or None,
         "service_class": job.shape.service_class or NORMAL,
-        "note": job.note,
+        "note": job.note if private else "",
         "partition": ",".join(job.partitions) if job.choices else job.shape.partition,
         "priority": job.priority,
         "state": job.state,

@@ -50,6 +50,7 @@ def public_record(job: Job) -> Job:
     return replace(
         job,
         command=(),
+        note="",  # a submit rule reads the command and the script, and may quote them
         program=Program(runs=job.program.runs),
         labels=tuple(each for each in job.labels if not each[0].startswith(_PRIVATE_LABELS)),
         attempts=tuple(map(_attempt, job.attempts)),
@@ -59,7 +60,7 @@ def public_record(job: Job) -> Job:
 
 
 def _attempt(attempt: Attempt) -> Attempt:
-    return replace(attempt, logs=None, outcome=_outcome(attempt.outcome))
+    return replace(attempt, logs=None, told=(), outcome=_outcome(attempt.outcome))
 
 
 def _outcome(outcome: Outcome | None) -> Outcome | None:
