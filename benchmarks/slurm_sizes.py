@@ -2,7 +2,7 @@
 
 It needs root and Debian's slurm-wlm and munge:
 
-    tests/peers/loopback-only.sh .venv/bin/python benchmarks/slurm_sizes.py [DRAWS]
+    tests/peers/loopback-only.sh .venv/bin/python benchmarks/slurm_sizes.py [DRAWS [rarer]]
 """
 
 import contextlib
@@ -80,12 +80,12 @@ def verdict(ours, theirs):
     )
 
 
-def main(count):
+def main(count, rarer):
     size = ("--cpus", sizes.CPUS, "--memory", f"{sizes.MEMORY_MB}M", "--gpus", sizes.GPUS)
     tally = Counter()
     with cluster("--nodes", sizes.NODES, *size) as site, slurm() as real:
         ours = site.env | {"PATH": f"{site.home.path}/bin:{os.environ['PATH']}"}
-        for draw in sizes.draws(count):
+        for draw in sizes.draws(count, rarer=rarer):
             results = granted(draw, ours), granted(draw, real)
             tally[found := verdict(*results)] += 1
             if found not in ("the same", "neither runs it"):
@@ -94,4 +94,4 @@ def main(count):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 300)
+    main(int(sys.argv[1]) if sys.argv[1:] else 300, "rarer" in sys.argv[2:])

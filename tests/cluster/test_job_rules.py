@@ -125,7 +125,11 @@ class Model:
 
     def hold(self):
         label, keys = self.choose()
-        if (waiting := self.in_state(keys, "pending")) and not self.desk.act(r.Hold, label):
+        running = self.chance.random() < 0.5  # as scontrol and qhold ask
+        waiting = self.in_state(keys, "pending", *["running"] * running)
+        if running and len(keys) == 1 and not waiting:
+            assert self.desk.act(r.Hold, label, running=True)
+        elif waiting and not self.desk.act(r.Hold, label, running=running):
             for unit in waiting:
                 unit.held = True
         else:
@@ -148,7 +152,8 @@ class Model:
             assert errors == ["dependency-never-met"] * hopeless + ["not-running"] * (not chosen)
         self.seen["requeue refused"] += hopeless
         for unit in [] if errors else map(self.units.get, chosen):
-            unit.owed, unit.cancelled, unit.held = True, False, hold
+            goes_on = unit.state == "running" and not (unit.owed or unit.cancelled)
+            unit.owed, unit.cancelled, unit.held = True, False, hold or (unit.held and goes_on)
             self.seen[f"requeue of a {unit.state} job"] += 1
 
     def update(self):

@@ -147,6 +147,13 @@ def test_each_job_gets_the_provider_that_suits_it(rig):
         assert rig.step() == [node]
 
 
+def test_each_node_gets_an_invitation_of_its_own_for_one_machine(rig):
+    rig.configure(LENT).submit(array="1-8")
+    tokens = rig.state.autoscaler.provide(Provide("p", ())).tokens
+    assert len(set(tokens.values())) == 2
+    assert [each.uses for each in rig.state.credentials.values()] == [1, 1]
+
+
 def test_its_own_nodes_are_used_first(rig):
     rig.configure(LENT).join("own")
     rig.submit(array="1-4")

@@ -4,6 +4,7 @@ import os
 import sqlite3
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -44,6 +45,12 @@ def test_gres_is_updated_and_tasks_are_bound(gpu_site, cluster):
     # These cards have no model, so one that is passed on is refused.
     assert "a100" in cluster.run("scontrol", "update", f"job={job}", "Gres=gpu:a100:2").stderr
     assert "a100" in gpu_site.refusal("update", job, "--gpus", "a100:2")
+    gpu_site.configure(Path(gpu_site.home.config).read_text() + '\nattributes.gpu_model = "a100"')
+    by_scontrol, native = cluster.held("--gres=gpu:1"), cluster.held("--gres=gpu:1")
+    cluster.out("scontrol", "update", f"job={by_scontrol}", "Gres=gpu:a100:2")
+    gpu_site.out("update", native, "--gpus", "a100:2")
+    assert shape_of(gpu_site, by_scontrol) == ({"gpus": (2000, "node")}, "a100")
+    assert shape_of(gpu_site, native) == ({"gpus": (2000, "process")}, "a100")
 
     def seen(*options, says="echo $CUDA_VISIBLE_DEVICES"):
         return sorted(cluster.lines("srun", "-n2", *options, "sh", "-c", says))
@@ -54,6 +61,12 @@ def test_gres_is_updated_and_tasks_are_bound(gpu_site, cluster):
         first, second = seen(says=AFFINITY)
         both, again = seen("--cpu-bind=none", says=AFFINITY)
         assert first.isdigit() and first != second and both == again and not both.isdigit()
+
+
+def test_memory_is_for_every_cpu_of_a_whole_node(site, cluster):
+    job = cluster.running("--exclusive", "-c2", "--mem-per-cpu=100")
+    held = site.api.job(job).info()
+    assert (held.cpus, held.memory) == (4, 400 << 20)
 
 
 def test_the_least_cpus_are_for_each_node(cluster, site):

@@ -1,16 +1,20 @@
 """A job or a step gets at least every amount that its options name, or it is refused."""
 
+import contextlib
+import functools
+
 import msgspec
 import pytest
 
 from headway.client.records import completed
 from headway.compat.slurm import sbatch, srun
-from headway.compat.slurm.requests import binding, shapes, step_shapes
+from headway.compat.slurm.requests import binding, hardware, shapes, spellings, step_shapes
 from headway.model.errors import HeadwayError, Refused
 from headway.model.jobs import Attempt, Job, Shape, Slice
 from headway.model.nodes import Card, Hardware
 from headway.scheduling.placement.steps import place_step
 from tests.compat.slurm import sizes
+from tests.protocol.rig import Rig as EngineRig
 from tests.scheduling.rig import Rig
 
 NODE = Hardware(sizes.CPUS, sizes.MEMORY_MB << 20, (Card(),) * sizes.GPUS)
@@ -20,10 +24,28 @@ def amounts(slices):
     return [(each.procs, each.cpus, each.memory / 2**20, len(each.gpus)) for each in slices]
 
 
+class Nodes:
+    """Answers the one question that options about sockets ask of a cluster."""
+
+    @staticmethod
+    @functools.cache
+    def ask(op):
+        (engine := EngineRig()).add_node()
+        topology = {"sockets": sizes.SOCKETS, "cores_per_socket": sizes.CPUS // sizes.SOCKETS}
+        size = {"cpus": NODE.cpus, "memory": NODE.memory}
+        with contextlib.closing(engine.store.database):
+            return {op: [engine.node() | size | {"attributes": topology}]}
+
+
+def read(command, *words):
+    return hardware.settled(Nodes(), spellings.plain(command.TABLE.parse([*words, "--quiet"])))
+
+
 def of_job(words):
     """What an idle cluster gives it."""
-    rig, given = Rig(nodes=[NODE] * sizes.NODES), sbatch.TABLE.parse([*words, "--quiet"])
+    rig, given = Rig(nodes=[NODE] * sizes.NODES), read(sbatch, *words)
     shape = shapes.of_job(sbatch.TABLE, given)
+    shapes.book_memory_of_whole_nodes(shape, lambda: Nodes.ask("nodes")["nodes"])
     while True:
         try:
             fields = msgspec.structs.asdict(msgspec.convert(shape, Shape))
@@ -42,7 +64,7 @@ def of_step(words):
     job = Job(1, "ann", Shape(), 0, attempts=(Attempt(1, slices, 0),))
     record = completed(msgspec.json.decode(msgspec.json.encode(job)))
     view = {"id": 1, "nodes": names, "procs": len(names), "record": record}
-    given = srun.TABLE.parse([*words, "--quiet", "--exact"])
+    given = read(srun, *words, "--exact")
     shape = step_shapes.inside(srun.TABLE, given, view, inherits=False)
     if not (placed := place_step(msgspec.convert(shape, Shape), slices, ())):
         raise Refused("It does not fit.")
@@ -50,9 +72,10 @@ def of_step(words):
 
 
 @pytest.mark.parametrize("place", [of_job, of_step])
-def test_every_amount_is_met_or_the_request_is_refused(place):
+@pytest.mark.parametrize(("rarer", "count"), [(False, 1000), (True, 500)])
+def test_every_amount_is_met_or_the_request_is_refused(place, rarer, count):
     short, granted = {}, 0
-    for draw in sizes.draws(1000):
+    for draw in sizes.draws(count, rarer=rarer):
         try:
             held = place(sizes.words(draw))
         except HeadwayError:
@@ -61,7 +84,7 @@ def test_every_amount_is_met_or_the_request_is_refused(place):
         if missed := sizes.shortfalls(draw, held):
             short[" ".join(sizes.words(draw))] = missed, held
     assert list(short.items())[:10] == []
-    assert granted > 600  # refusing is no way out
+    assert granted > 0.6 * count  # refusing is no way out
 
 
 @pytest.mark.parametrize(
@@ -77,6 +100,8 @@ def test_every_amount_is_met_or_the_request_is_refused(place):
         ("--gpus=8 --cpus-per-gpu=4", [(1, 8, 0, 2)] * 4),
         ("-N2-4 --use-min-nodes", [(1, 1, 0, 0)] * 2),
         ("--exclusive --mem-per-cpu=100", [(1, 8, 800, 0)]),
+        ("--exclusive -c3 --mem-per-cpu=1000", [(1, 8, 8000, 0)]),
+        ("--sockets-per-node=2 --gpus-per-socket=2 --gpus-per-node=1", [(1, 1, 0, 4)]),
     ],
 )
 def test_what_options_imply_together(words, held):
@@ -88,3 +113,13 @@ def test_one_thread_of_each_core_books_the_others_too():
     shape = shapes.of_job(sbatch.TABLE, given)
     binding.book_whole_cores(shape, [{"attributes": {"threads_per_core": n}} for n in (1, 2)])
     assert (shape["cpus"], shape["cpus"] * shape["needs"][0]["amount"]) == (6, 300 << 20)
+
+
+def test_a_whole_node_without_memory_for_all_its_cpus_is_left_out():
+    shape = shapes.of_job(sbatch.TABLE, read(sbatch, "--exclusive", "-c2", "--mem-per-cpu=1G"))
+    nodes = [
+        {"name": name, "cpus": cpus, "memory": gigabytes << 30}
+        for name, cpus, gigabytes in (("small", 4, 16), ("middle", 8, 16), ("wide", 32, 16))
+    ]
+    shapes.book_memory_of_whole_nodes(shape, lambda: nodes)
+    assert (shape["needs"][0]["amount"], shape["exclude"]) == (8 << 30, ["wide"])

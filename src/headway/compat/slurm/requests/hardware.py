@@ -5,6 +5,7 @@ from __future__ import annotations
 from headway.compat.options import Given
 from headway.compat.slurm import values
 from headway.compat.slurm.command import listed
+from headway.compat.slurm.requests.gpus import Gpus
 from headway.model.errors import Refused
 
 TYPE_CHECKING = False
@@ -41,9 +42,11 @@ def settled(connection: Connection, given: Given) -> Given:
         each = sockets * values.number(given, "ntasks-per-socket")
         implied.append(("ntasks-per-node", str(each)))
     if "gpus-per-socket" in given and least[0] > 1:
-        model, _, count = given["gpus-per-socket"].rpartition(":")
+        count = given["gpus-per-socket"].rpartition(":")[2]
         each = least[0] * values.count(count, "--gpus-per-socket")
-        implied.append(("gpus-per-node", f"{model}:{each}".lstrip(":")))
+        if each > (gpus := Gpus(given)).per_node:
+            on_node = "gpus-per-node", f"{gpus.model}:{each}".lstrip(":")
+            given = Given([*given.pairs, on_node], given.operands)
     return given.over(Given(implied))
 
 

@@ -21,7 +21,10 @@ from headway.model.errors import Invalid
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from headway.protocol.typed import drafts
+    from headway.protocol.typed.views import NodeView
 
 
 MEMORY_OPTIONS = ("mem", "mem-per-cpu", "mem-per-gpu")
@@ -221,6 +224,22 @@ def needs(given: Given, gpus: int, gpus_per: str) -> list[drafts.Need]:
         else:
             found.append(_need("memory", size, "node" if key == "mem" else "cpu"))
     return found
+
+
+def book_memory_of_whole_nodes(shape: drafts.Shape, nodes: Callable[[], list[NodeView]]) -> None:
+    """--mem-per-cpu is for every CPU that it holds, also for those that its tasks leave over.
+
+    One amount must do for all its nodes, so it is that of the largest one that has enough.
+    """
+    for need in shape["needs"] if shape.get("exclusive") and shape["cpus"] != ALL_CPUS else ():
+        if (need["name"], need["per"]) == ("memory", "cpu"):
+            wanted = [(node["cpus"] * need["amount"], node) for node in nodes()]
+            enough = [size for size, node in wanted if size <= node["memory"]]
+            most = max(enough, default=0) or max((size for size, _ in wanted), default=0)
+            if most:
+                need["amount"], need["per"] = most, "node"
+                larger = (node["name"] for size, node in wanted if size > most)
+                shape["exclude"] = [*shape.get("exclude", ()), *larger]
 
 
 def _need(name: str, amount: int, per: str) -> drafts.Need:

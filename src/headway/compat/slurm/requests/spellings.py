@@ -27,6 +27,9 @@ def plain(given: Given) -> Given:
     if given.get("oom-kill-step") == "0":
         raise values.unsupported("--oom-kill-step=0", "Tasks share a limit, and end together.")
     implied = [_for_each_task(item) for item in given.listed("tres-per-task")]
+    for key, count in implied:
+        if given.get(key, count) != count:
+            raise Failure(f"--tres-per-task names {count[:40]}, but --{key} {given[key][:40]}.")
     for item in filter(None, given.get("tres-bind").split("+")):
         name, _, how = item.partition(":")
         if name != "gres/gpu":

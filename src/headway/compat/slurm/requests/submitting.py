@@ -246,6 +246,8 @@ class Submitter:
                 threads = binding.book_whole_cores(part, self._nodes())
             if threads > 1 and self._given.last_of("hint", "threads-per-core"):
                 self._job["program"]["core_size"] = threads
+        for part in shape.get("parts") or [shape]:
+            shapes.book_memory_of_whole_nodes(part, self._nodes)
 
     def _nodes(self) -> list[NodeView]:
         """Those that it might get."""
