@@ -3,6 +3,8 @@
 import msgspec
 
 from headway.cluster.jobs import actions, attempts, runs
+from headway.cluster.nodes import reports
+from headway.controller import loading
 from headway.controller.context import Caller
 from headway.controller.transport import tickets
 from headway.model.jobs import Program, Shape
@@ -73,6 +75,36 @@ def test_a_request_alone_is_refused(desk, monkeypatch):
     first, held, second = in_one_turn(desk, submit("first"), hold, submit("second"))
     assert (first["result"]["ids"], second["result"]["ids"]) == ([1], [2])
     assert held["error"]["code"] == "internal"
+
+
+def test_a_request_that_is_tried_again_and_again_lets_jobs_start_in_between(desk, monkeypatch):
+    monkeypatch.setattr(loading, "AT_ONCE", 1)
+    monkeypatch.setattr(loading, "IN_A_TURN", 1)
+    fail_if(monkeypatch, actions, "set_held", lambda *_: True)
+    desk.add_node("n1", 1)
+    jobs = [desk.submit() for _ in range(6)]
+    request = {"version": frames.VERSION, "seq": 1, "request": r.Hold(r.Selector(("6",)))}
+    refused_at = []
+
+    def send():
+        desk.engine.ask(tickets.decode(Caller("root"), msgspec.json.encode(request), try_again))
+
+    def try_again(*_):
+        refused_at.append(second)
+        send()
+
+    send()
+    for second in range(120):
+        desk.engine.turn(desk.now + second, second)
+        if len(refused_at) >= 2 and not desk.engine.resting:  # the node is back, and its job ends
+            node, running = desk.cluster.nodes["n1"], list(desk.cluster.on_node["n1"])
+            parts = tuple((job, 1, 0) for job in running)
+            reports.on_report(desk.cluster, node, link.Hello(0, "first", node.hardware, parts))
+            for part in parts:
+                reports.on_report(desk.cluster, node, link.Ended(part, "exit", 0))
+
+    assert desk.states(*jobs) == ["completed"] * 6
+    assert refused_at[1] < 10 < refused_at[2] - refused_at[1]
 
 
 def test_a_job_that_cannot_be_launched_is_held_with_the_cause(desk, monkeypatch):

@@ -19,7 +19,7 @@ from headway.controller.context import Caller
 from headway.controller.handlers import table
 from headway.controller.history import samples
 from headway.controller.later import Later
-from headway.controller.quarantine import Quarantine, subject_of
+from headway.controller.quarantine import Quarantine, Repeats, subject_of
 from headway.controller.rules.regrowth import Regrowth
 from headway.controller.rules.runner import RuleRunner
 from headway.controller.site import auditing
@@ -67,7 +67,7 @@ class Engine:
         self._rest_until = 0.0
         self._pruned_at = steady - pruning.INTERVAL
         self._pruning: Iterator[None] | None = None
-        self._quarantine = Quarantine()
+        self._quarantine, self._repeats = Quarantine(), Repeats()
         self.rules, self._regrowth = RuleRunner(), Regrowth()
         self._load(now, steady)
 
@@ -147,6 +147,7 @@ class Engine:
             out = self.state.commit()
             if self.state.loader.is_done:
                 self._quarantine.stored()
+                self._repeats.loaded(steady)
             self.state.monitor.observe(out, passed - began, perf_counter() - passed)
             if out.jobs:
                 self.state.index.busy_at = steady
@@ -230,6 +231,8 @@ class Engine:
             recorded = ticket.id and entry.effect is table.Effect.WRITES
             if recorded and (earlier := state.batch.replies.get(key) or state.store.reply(key)):
                 return earlier
+            if self._repeats.last_at:
+                self._repeats.hold_back(_kind(ticket), state.cluster.steady)
             state.loader.hold_back(ticket.request, state.settings.config, context.memo)
             answer = entry.handler(context, ticket.request)
             auditing.note(context, ticket.request, answer, entry.who is not table.Who.USERS)
@@ -304,6 +307,8 @@ class Engine:
         else:
             log.exception("A fault in the controller; its state is reloaded from the store.")
             self._failure = _internal(error)
+            if culprit:
+                self._repeats.note(_kind(culprit), steady)
             is_contained = bool(culprit) or self._quarantine.note(error, self._failure.message)
         self._rest_until = steady if is_contained else steady + _REST_SECONDS
         unanswered = [ticket for ticket in unanswered if ticket not in self._parked]
@@ -385,6 +390,10 @@ class Engine:
         except StoreFailed as error:
             log.error("Old history could not be removed. %s", error)
             self._pruning = None
+
+
+def _kind(ticket: Ticket) -> tuple[str, str | None, type]:
+    return ticket.caller.user, ticket.token, type(ticket.request)
 
 
 def _internal(error: Exception) -> HeadwayError:
