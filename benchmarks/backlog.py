@@ -107,13 +107,16 @@ def queue_on(installed):
                 time.sleep(0.1)
 
 
-def requests(long, installed):
+def requests(long, installed, peers):
     with queue_on(installed) as short:
         short.add(FEW // len(USERS))
         rounds = [(long.request_times(), short.request_times()) for _ in range(200)]
     for name in rounds[0][0]:
         many, few = (statistics.median(each[side][name] for each in rounds) for side in (0, 1))
         figures = f"{many * 1000:.2f} ms; with {FEW:,} {few * 1000:.2f} ms: {many / few:.2f}"
+        if name == "Submit" and peers[0]:
+            its_many, its_few = (1000 * each["submit"] for each in peers)
+            figures += f"; HyperQueue {its_many:.2f} and {its_few:.2f} ms: {its_many / its_few:.2f}"
         rig.row(f"{name} with {JOBS:,} pending", figures, "at most 3", many <= 3 * few)
 
 
@@ -195,6 +198,7 @@ def main():
     if not rig.can_share():
         rig.row("A million jobs of many users", "skipped: it needs root", "", None)
         return
+    peers = [rig.hyperqueue("queue", count) for count in (JOBS, FEW)]
     with rig.installed_for_all(USERS) as installed, queue_on(installed) as queue:
         site = queue.site
         empty = statistics.median(queue.restart_seconds()[0] for _ in range(3))
@@ -202,8 +206,11 @@ def main():
         queue.add(JOBS // len(USERS))
         each = (site.controller().memory_info().rss - before) / JOBS
         work = f"Memory for each of {JOBS:,} pending jobs of {len(USERS):,} users, all different"
-        rig.row(work, f"{each:,.0f} bytes", "at most 1 KB", each <= 1024)
-        requests(queue, installed)
+        figures = f"{each:,.0f} bytes"
+        if peers[0]:
+            figures += f"; HyperQueue {peers[0]['bytes']:,.0f}: {each / peers[0]['bytes']:.2f}"
+        rig.row(work, figures, "at most 1 KB", each <= 1024)
+        requests(queue, installed, peers)
         busy_clients(site)
 
         serving, loaded = queue.restart_seconds()

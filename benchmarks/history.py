@@ -56,12 +56,18 @@ def main():
         "sacct -j ID": ("sacct", "-j", "7"),
         "sacct -u USER -S now-12hours": ("sacct", "-u", getpass.getuser(), "-S", "now-12hours"),
     }
+    slurms = rig.slurm("history", FEW, MANY) or {}
     with cluster_with(MANY) as large, cluster_with(FEW) as small:
         for name, words in commands.items():
             asking = [partial(lines, site, *words) for site in (large, small)]
             assert asking[0]() == asking[1]() > 1
             many, few = rig.in_turns(*(partial(rig.seconds, each) for each in asking), rounds=30)
             figures = f"{many * 1000:.0f} ms; with {FEW:,} {few * 1000:.0f} ms: {many / few:.2f}"
+            if name in slurms:
+                its_few, its_many = (1000 * each for each in slurms[name])
+                figures += (
+                    f"; Slurm {its_many:.0f} ms and {its_few:.0f} ms: {its_many / its_few:.2f}"
+                )
             rig.row(f"`{name}` with {MANY:,} ended", figures, "at most 2", many <= 2 * few)
         many, few = large.restart_seconds, small.restart_seconds
         figures = f"{many:.2f} s; with {FEW:,} {few:.2f} s: {many / few:.2f}"

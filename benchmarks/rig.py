@@ -139,7 +139,7 @@ def _peer(python, script, words):
     if os.geteuid():
         return None
     command = [LOOPBACK_ONLY, python, ROOT / "benchmarks/peers" / script, *map(str, words)]
-    said = subprocess.check_output(command, stderr=subprocess.DEVNULL, timeout=900)
+    said = subprocess.check_output(command, stderr=subprocess.DEVNULL, timeout=3600)
     return json.loads(said.splitlines()[-1])
 
 

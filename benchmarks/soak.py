@@ -40,6 +40,13 @@ def visit(site, job):
         channel.sendall(frames.pack(request % (frames.VERSION, job.id)))
 
 
+def stretches(samples, column):
+    """The medians of the second fifth and of the last."""
+    fifth = len(samples) // 5
+    parts = samples[fifth : 2 * fifth], samples[-fifth:]
+    return [statistics.median(each[column] for each in part) for part in parts]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", type=int, default=1_000_000)
@@ -58,15 +65,16 @@ def main():
         files = len(os.listdir(site.folder / "pack"))
     rig.heading()
     work = f"{options.tasks:,} tasks over {(time.monotonic() - began) / 60:.0f} minutes"
-    fifth = WAVES // 5
+    peers = rig.hyperqueue("soak", WAVES, max(1, size // 10))
     for column, (name, unit) in enumerate(
         (("memory", " MB"), ("descriptors", ""), ("spool", " KB"))
     ):
-        early, late = (
-            statistics.median(each[column] for each in part)
-            for part in (samples[fifth : 2 * fifth], samples[-fifth:])
-        )
+        early, late = stretches(samples, column)
         figures = f"last fifth {late:,.0f}{unit}; second {early:,.0f}{unit}: {late / early:.2f}"
+        if peers and column < len(peers[0]):
+            its_early, its_late = stretches(peers, column)
+            figures += f"; HyperQueue, a tenth of them, {its_late:,.0f} and {its_early:,.0f}"
+            figures += f": {its_late / its_early:.2f}"
         rig.row(f"{work}: {name}", figures, f"at most {SLACK}", late <= SLACK * early)
     rig.row(f"{work}: files of output", str(files), "", None)
 

@@ -1,12 +1,14 @@
 """Time HyperQueue, and print the figures as JSON.
 
 Usage: python hyperqueue_run.py array|differing|graph SLOTS TASKS | latency REPEATS | queue JOBS
+| soak WAVES TASKS
 
 Its wheel has no journal, so this server stores nothing, and its worker offers no memory, so none is
 asked for. It listens on every address: run it with loopback as the only network.
 """
 
 import json
+import os
 import resource
 import statistics
 import sys
@@ -82,14 +84,29 @@ def queue(client, folder, count):
     return {"bytes": 1024 * growth / count, "submit": statistics.median(times)}
 
 
+def soak(cluster, folder, waves, size):
+    """After each wave: the megabytes and descriptors of the server, worker and client together."""
+    samples = []
+    for _ in range(waves):
+        job = hyperqueue.Job(default_workdir=folder)
+        for _ in range(size):
+            job.program(["/bin/echo", "done"], stdout=None, stderr=None)
+        finish(cluster.client(), job)
+        pages = int(Path("/proc/self/statm").read_text().split()[1])
+        samples.append((pages * resource.getpagesize() / 2**20, len(os.listdir("/proc/self/fd"))))
+    return samples
+
+
 def measure(cluster, folder, work, *numbers):
     client = cluster.client()
     if work == "queue":
         return queue(client, folder, *numbers)
-    cluster.start_worker(WorkerConfig(cores=2 if work == "latency" else numbers[0]))
+    cluster.start_worker(WorkerConfig(cores={"latency": 2, "soak": 4}.get(work) or numbers[0]))
     latency(client, folder)  # by its end, the worker is up
     if work == "latency":
         return statistics.median(latency(client, folder) for _ in range(*numbers))
+    if work == "soak":
+        return soak(cluster, folder, *numbers)
     if work == "array":
         return rate(client, folder, [workloads.Request()] * numbers[1])
     return rate(client, folder, getattr(workloads, work)(numbers[1]))

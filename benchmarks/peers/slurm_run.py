@@ -1,9 +1,11 @@
 """Time a private Slurm, and print the figures as JSON. Run it with loopback as the only network.
 
 Its arguments: array SLOTS TASKS CAP [OPTION...] | differing|graph SLOTS JOBS | queue JOBS
+| history FEW MANY
 """
 
 import contextlib
+import itertools
 import json
 import math
 import os
@@ -12,12 +14,25 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
 import psutil
 import workloads
 
 PEER = Path(__file__).parents[2] / "tests/peers/slurm-loopback.sh"
+OWN = 50
+# As in history.py: copies of the first job, over 20 days and 1,000 users, and a hundredth the asker's.
+COPY = """
+INSERT INTO loopback_job_table ({columns}) SELECT {values} FROM loopback_job_table AS first,
+(SELECT seq AS n, unix_timestamp() - 1728000 * ({last} - seq) DIV ({last} - {start}) AS ended
+ FROM seq_{low}_to_{high}) AS made WHERE first.id_job = 1
+"""
+COPIED = {
+    "id_job": "1000 + n",
+    "id_user": "if(n % 100 = 0 AND ended < unix_timestamp() - 86400, id_user, 200000 + n % 1000)",
+    **dict.fromkeys(("time_submit", "time_eligible", "time_start", "time_end"), "ended"),
+}
 
 
 def run(*words, **how):
@@ -49,10 +64,10 @@ def command_seconds(requests, **how):
 
 
 @contextlib.contextmanager
-def cluster(slots):
+def cluster(slots, accounting=False):
     with tempfile.TemporaryDirectory(dir="/tmp") as folder, contextlib.chdir(folder):
         os.chmod(folder, 0o1777)
-        os.environ.update(ACCOUNTING="0", EXTRA_CONF="MinJobAge=5")
+        os.environ.update(ACCOUNTING=str(int(accounting)), EXTRA_CONF="MinJobAge=5")
         os.environ["SLURM_CONF"] = f"{folder}/slurm/slurm.conf"
         subprocess.run([PEER, "start", "slurm", "1", str(slots)], check=True)
         try:
@@ -115,10 +130,53 @@ def queue(count):
     return found
 
 
+def sql(text):
+    socket = "--socket=slurm/run/mariadb.sock"
+    return run("mariadb", "--no-defaults", socket, "-NB", "slurm_acct_db", "--execute", text)
+
+
+def add_ended(start, last):
+    columns = [line.split()[0] for line in sql("DESCRIBE loopback_job_table").splitlines()]
+    values = {name: COPIED.get(name, f"`{name}`") for name in columns if name != "job_db_inx"}
+    lists = {"columns": "`" + "`,`".join(values) + "`", "values": ",".join(values.values())}
+    for low in range(start, last, 100_000):
+        high = min(low + 100_000, last)
+        sql(COPY.format(**lists, start=start, last=last, low=low + 1, high=high))
+    sql("ANALYZE TABLE loopback_job_table")
+    assert int(sql("SELECT count(*) FROM loopback_job_table WHERE time_end")) == last
+
+
+def history(*sizes):
+    """By command, the median seconds at each size. Its database may cache all of it."""
+    with cluster(16, accounting=True):
+        sql("SET GLOBAL innodb_buffer_pool_size = 6 << 30")
+        for _ in range(OWN):
+            sbatch(workloads.Request())
+        held = sbatch(workloads.Request(), "--hold")
+        while run("sacct", "-nX", "--format=State").count("COMPLETED") < OWN:
+            time.sleep(0.5)
+        commands = {
+            "squeue -j ID": ("squeue", "-j", held),
+            "sacct -j ID": ("sacct", "-j", 7),
+            "sacct -u USER -S now-12hours": ("sacct", "-u", "root", "-S", "now-12hours"),
+        }
+        found, lines = {name: [] for name in commands}, {}
+        for start, last in itertools.pairwise((OWN, *sizes)):
+            add_ended(start, last)
+            for name, words in commands.items():
+                count = run(*words).count("\n")
+                assert lines.setdefault(name, count) == count > 0
+                times = timeit.repeat(lambda words=words: run(*words), number=1, repeat=9)
+                found[name].append(statistics.median(times))
+    return found
+
+
 if __name__ == "__main__":
     work, *words = sys.argv[1:]
     if work == "array":
         print(array(*words))
+    elif work == "history":
+        print(json.dumps(history(*map(int, words))))
     elif work == "queue":
         print(json.dumps(queue(int(words[0]))))
     else:
