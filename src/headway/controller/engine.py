@@ -290,7 +290,7 @@ class Engine:
     def next_deadline(self) -> float | None:
         """The steady time at which a parked request runs out of patience."""
         if not self.state.loader.is_done:
-            return self.state.cluster.steady
+            return self.state.loader.next_turn()
         return min((t.deadline for t in self._parked if t.deadline is not None), default=None)
 
     # After a failure

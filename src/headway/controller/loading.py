@@ -24,6 +24,8 @@ from headway.protocol import requests as r
 
 AT_ONCE = 2000  # so few are all loaded before the first turn
 IN_A_TURN = 64
+_NODES_SECONDS = 3.0  # for so long the nodes' return goes first, since it may need the same cores
+_IDLE_SECONDS = 0.1
 _PATIENCE = 100.0  # seconds; less than a client waits for any answer
 
 _NEED_NO_QUEUE = (
@@ -52,10 +54,19 @@ class Loader:
             if job.after and (job.array_id is None or len(job.after) > FEW or _is_singleton(job))
         )
         cluster.scheduler.awaits_jobs = True
+        self._yields_until = cluster.steady + _NODES_SECONDS
 
     @property
     def is_done(self) -> bool:
         return not self._cluster.scheduler.awaits_jobs
+
+    def next_turn(self) -> float:
+        """The steady time at which it wants to go on."""
+        cluster = self._cluster
+        yields = self.left > 0 and cluster.steady < self._yields_until
+        if yields and not all(node.reachable for node in cluster.nodes.values()):
+            return cluster.steady + _IDLE_SECONDS
+        return cluster.steady
 
     def load_some(self, history: dependencies.History) -> None:
         cluster, unchecked, self.first = self._cluster, self._unchecked, []

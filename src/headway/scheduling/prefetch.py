@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from headway.model.jobs import Allocation, Shape
+from headway.model.jobs import Allocation, Job, Shape
 from headway.scheduling.queues.gates import BudgetGate, Gate
 from headway.scheduling.queues.queue import JobClass, over_limit
 from headway.scheduling.queues.running import RunningJob
@@ -10,6 +10,7 @@ from headway.scheduling.resources.amounts import MEMORY
 from headway.scheduling.resources.hosts import INFINITY
 from headway.scheduling.resources.request import CompiledRequest, UserRequest
 from headway.scheduling.scheduling_pass import SchedulingPass
+from headway.scheduling.state import SchedulerState
 
 SHORT_SECONDS = 1.0
 _PARTING_SECONDS = 60.0  # before a borrowed host goes: ample for what was sent ahead to drain
@@ -42,6 +43,21 @@ def slices_for(job_class: JobClass, run: RunningJob) -> Allocation | None:
     ):
         return None
     return (replace(held, memory=memory),)
+
+
+def heir_to(state: SchedulerState, run: RunningJob, job: Job) -> UserRequest | None:
+    """The request of a job that follows in a slot, if it can take the booking over as it is."""
+    before = run.job
+    if (before.user, before.queue) != (job.user, job.queue):
+        return None
+    if run.leaving or run.leaf.order.follows_usage:
+        return None
+    if before.shape == job.shape:
+        return run.user_request
+    user_request, held = state.pending.user_request(job.user, job.shape), job.attempts[-1].slices
+    fits = _alike(user_request, run.user_request) and held[0].memory <= run.slices[0].memory
+    is_charged_alike = state.tree.accounts(run.leaf, job.user, job.shape) == run.accounts
+    return user_request if fits and is_charged_alike else None
 
 
 def contested(last: SchedulingPass, run: RunningJob) -> bool:

@@ -6,10 +6,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from headway.model.errors import Invalid, Refused
-from headway.model.jobs import Allocation, Job, Shape, State, lean
+from headway.model.jobs import Allocation, Job, Shape, State
 from headway.model.nodes import Load, Node, Reservation, Scalar
 from headway.model.policy import Policy
 from headway.scheduling import admission, autoscale, bending, checks, invariants, prefetch, sizing
+from headway.scheduling.admitted import Admitted
 from headway.scheduling.backfill.registry import BACKFILL_RULES
 from headway.scheduling.decisions import Cause, Forecast, PlannedStart, Preemption
 from headway.scheduling.explain import causes, views
@@ -31,7 +32,6 @@ from headway.scheduling.site.budgets import Budgets
 from headway.scheduling.site.checks import only_new_jobs_differ
 from headway.scheduling.state import SchedulerState
 
-_MOST_ADMITTED = 8192
 _HALF_LIVES_KEPT = 30  # after which the past usage of a queue that nobody has used is dropped
 
 
@@ -66,8 +66,7 @@ class Scheduler:
             policy, self._predictor, self._reservations, order, self.budgets, now
         )
         self._pass = SchedulingPass.first(self._state)
-        self._admitted: dict[tuple[str, tuple[str, ...], str, Shape], tuple[str, Shape]] = {}
-        self._shapes: dict[Shape, Shape] = {}
+        self._admitted = Admitted()
         self._changed = False  # since the last pass
         self._put_off = False  # the last pass was futile, and is made only if somebody asks
         self._outdated = False  # the hosts have to be numbered anew
@@ -159,19 +158,9 @@ class Scheduler:
         self, user: str, groups: Sequence[str], queue: str, shape: Shape, now: float
     ) -> tuple[str, Shape]:
         """The job's queue and its completed shape. Raises if it may not or could never run."""
-        key = user, tuple(groups), queue, shape
-        if admitted := self._admitted.get(key):
-            return admitted
         if self._outdated:
             self._rebuild(now)
-        if len(self._admitted) >= _MOST_ADMITTED or len(self._shapes) >= _MOST_ADMITTED:
-            self._admitted, self._shapes = {}, {}
-        queue, shape = admission.admit(self._state, user, groups, queue, shape, now)
-        shape = lean(shape)
-        admitted = queue, self._shapes.setdefault(shape, shape)
-        if shape.reservation is None:  # or the answer would depend on the time
-            self._admitted[key] = admitted
-        return admitted
+        return self._admitted.admit(self._state, user, groups, queue, shape, now)
 
     def check_possible(self, user: str, shape: Shape) -> None:
         """Raises if an admitted job could not run even with all nodes up and empty."""
@@ -347,11 +336,10 @@ class Scheduler:
         """`old` has ended, and `new` has begun on its slices."""
         state = self._state
         run = state.running.get(old.id)
-        alike = (old.user, old.queue, old.shape) == (new.user, new.queue, new.shape)
-        if run and alike and not run.leaving and not run.leaf.order.follows_usage:
+        if run and (user_request := prefetch.heir_to(state, run, new)):
             if learn:
                 self._learn(run, now)
-            state.hand_over(run, new, new.attempts[-1].started_at)
+            state.hand_over(run, new, user_request, new.attempts[-1].started_at)
             self._changed |= len(state.pending.classes) > 1
         else:
             self.release(old, now, learn)

@@ -63,7 +63,7 @@ class SchedulingPass:
             or self.preemptor.is_on
             or self.scan.plans_every_job
             or state.parking
-            or pending.has_preferences
+            or pending.cache.has_preferences
         )
 
     def run(self, start: Start, most_starts: int = 10_000) -> list[Preemption]:

@@ -120,15 +120,15 @@ class SchedulerState:
         self.running[job.id] = run
         return run
 
-    def hand_over(self, run: RunningJob, job: Job, start: float) -> None:
-        """An equal job takes over what a run holds, so only the times change."""
+    def hand_over(self, run: RunningJob, job: Job, user_request: UserRequest, start: float) -> None:
+        """A like job takes over what a run holds, so only the times change."""
         self.pending.note_run(run, -1)
         del self.running[run.job.id]
-        shift = start - run.start
-        run.job, run.start, run.end = job, start, run.end + shift
+        end, run.end = run.end, start + user_request.limit
+        run.job, run.user_request, run.start = job, user_request, start
         self.running[job.id] = run
         self.pending.note_run(run, 1)
-        if shift and run.end < INFINITY:
+        if run.end != end:
             for host, _ in run.parts:
                 host.changes += 1
 

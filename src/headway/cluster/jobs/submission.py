@@ -233,7 +233,8 @@ def _shared(labels: tuple[tuple[str, str], ...]) -> tuple[tuple[str, str], ...]:
 
 
 def _check_text(text: str) -> None:
-    _within(f"The length of {text[:20]!r}...", len(text), 0, limits.TEXT_LENGTH)
+    if len(text) > limits.TEXT_LENGTH:
+        _within(f"The length of {text[:20]!r}...", len(text), 0, limits.TEXT_LENGTH)
     if "\0" in text:
         raise Invalid(f"{text[:40]!r} contains a NUL character.", code="bad-text")
 

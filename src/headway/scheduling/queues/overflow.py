@@ -6,47 +6,95 @@ family keeps classes for its first few jobs and its oldest. The others cost no p
 move up in order as those start.
 """
 
-from bisect import insort
+from array import array
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Hashable, Iterator
-from heapq import heapify, heappop, heappush
+from functools import lru_cache
+from itertools import chain
+from operator import attrgetter
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from headway.model.jobs import Job
-from headway.scheduling.queues.queue import JobClass, JobsByAge, age
+from headway.scheduling.queues.queue import JobClass, JobsByAge, Ranked, age
 from headway.scheduling.resources.inventory import Inventory
 from headway.scheduling.resources.request import CompiledRequest
 
 MOST_CLASSES = 4096
 _LEAST_DEPTH, _MOST_DEPTH = 3, 256
+_BLOCK = 512
+_id = attrgetter("id")
 
 
-class Deferred(Struct, order=True, gc=False):
-    rank: float
-    id: int
-    job: Job
+class _ByRank:
+    """Jobs in the order of their ranks, in blocks, and with no object for each."""
+
+    __slots__ = ("_firsts", "_jobs", "_ranks", "size")
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._firsts: list[tuple[float, int]] = []  # where each block begins, from the second on
+        self._ranks = [array("d")]
+        self._jobs: list[list[Job]] = [[]]
+
+    def __iter__(self) -> Iterator[tuple[float, Job]]:
+        return zip(chain(*self._ranks), chain(*self._jobs), strict=True)
+
+    def add(self, rank: float, job: Job) -> None:
+        block = bisect_right(self._firsts, (rank, job.id))
+        ranks, jobs = self._ranks[block], self._jobs[block]
+        place = bisect_right(ranks, rank)
+        if place and ranks[place - 1] == rank and jobs[place - 1].id > job.id:
+            place = bisect_right(jobs, job.id, bisect_left(ranks, rank), place, key=_id)
+        ranks.insert(place, rank)
+        jobs.insert(place, job)
+        self.size += 1
+        if len(jobs) >= 2 * _BLOCK:
+            self._firsts.insert(block, (ranks[_BLOCK], jobs[_BLOCK].id))
+            self._ranks[block : block + 1] = ranks[:_BLOCK], ranks[_BLOCK:]
+            self._jobs[block : block + 1] = jobs[:_BLOCK], jobs[_BLOCK:]
+
+    def first(self) -> tuple[float, Job]:
+        return self._ranks[0][0], self._jobs[0][0]
+
+    def drop_first(self) -> None:
+        del self._ranks[0][0], self._jobs[0][0]
+        self.size -= 1
+        if self._firsts and not self._jobs[0]:
+            del self._firsts[0], self._ranks[0], self._jobs[0]
 
 
 class Overflow(JobsByAge):
     """A family's jobs that have no class."""
 
-    __slots__ = ("_by_rank", "classes", "family", "owner", "size", "work")
+    __slots__ = ("_by_rank", "_elder", "_ranked", "classes", "family", "owner", "size", "work")
 
     def __init__(self, owner: tuple[str, str, int], family: Hashable) -> None:
         self.owner, self.family = owner, family  # the first is the queue, user and priority
         self.blocks = []
-        self.classes: dict[JobClass, None] = {}  # of the family's other jobs
+        self.classes: dict[JobClass, Ranked] = {}  # of the family's other jobs
         self.size = 0
         self.work = 0.0  # predicted CPU-seconds
-        self._by_rank: list[Deferred] = []  # a heap; some of them have left
+        self._by_rank = _ByRank()  # some of them have left
+        self._ranked: list[Ranked] = []  # its classes, in order
+        self._elder: JobClass | None = None  # the oldest, when that was last looked for
+
+    def adopt(self, job_class: JobClass) -> None:
+        """Call this again whenever its rank has changed."""
+        if job_class in self.classes:
+            self.disown(job_class)
+        self.classes[job_class] = job_class.ranked
+        insort(self._ranked, job_class.ranked)
+
+    def disown(self, job_class: JobClass) -> None:
+        del self._ranked[bisect_left(self._ranked, self.classes.pop(job_class))]
 
     def put(self, job: Job, rank: float, work: float) -> None:
         if self.blocks:
             self.add(job)
         else:
             self.blocks.append([job])
-        heappush(self._by_rank, Deferred(rank, job.id, job))
+        self._by_rank.add(rank, job)
         self.size += 1
         self.work += work
 
@@ -56,29 +104,33 @@ class Overflow(JobsByAge):
         work = self.work / self.size
         self.size -= 1
         self.work -= work
-        if len(self._by_rank) > 2 * self.size:
-            self._by_rank = [each for each in self._by_rank if each.job in self]
-            heapify(self._by_rank)
+        if self._by_rank.size > 2 * self.size:
+            entries, self._by_rank = self._by_rank, _ByRank()
+            for rank, each in entries:
+                if each in self:
+                    self._by_rank.add(rank, each)
         return work
 
     def due_for_classes(self, depth: int) -> Iterator[Job]:
         """Those among the family's first `depth`, and its oldest. The caller moves each in turn."""
-        ranks = sorted([each.ranked[1:3] for each in self.classes]) if self.size else []
         for _ in range(2 * depth):  # many may join one class
             if not self.size:
                 return
-            while self._by_rank[0].job not in self:
-                heappop(self._by_rank)
-            first, before = self._by_rank[0], len(self.classes)
-            if len(ranks) >= depth and ranks[depth - 1] < (first.rank, first.id):
+            rank, job = self._by_rank.first()
+            while job not in self:
+                self._by_rank.drop_first()
+                rank, job = self._by_rank.first()
+            if len(self._ranked) >= depth and self._ranked[depth - 1][1:3] < (rank, job.id):
                 break
-            yield heappop(self._by_rank).job
-            if len(self.classes) > before:
-                insort(ranks, next(reversed(self.classes)).ranked[1:3])
-        if self.size:
-            oldest = self.blocks[0][0]
-            if all(age(oldest) < age(each.head) for each in self.classes):
-                yield oldest
+            self._by_rank.drop_first()
+            yield job
+        if self.size and not self._has_older_class(oldest := self.blocks[0][0]):
+            yield oldest
+
+    def _has_older_class(self, job: Job) -> bool:
+        if not (self._elder and self._elder in self.classes and age(self._elder.head) <= age(job)):
+            self._elder = min(self.classes, key=lambda each: age(each.head), default=None)
+        return self._elder is not None and age(self._elder.head) <= age(job)
 
     def surplus(self, depth: int) -> list[JobClass]:
         """The classes of one job that are neither among the first nor the oldest, nor booked."""
@@ -87,7 +139,7 @@ class Overflow(JobsByAge):
         oldest = min(self.classes, key=lambda each: age(each.head))
         return [
             each
-            for *_, each in sorted([each.ranked for each in self.classes])[depth:]
+            for *_, each in self._ranked[depth:]
             if each.size == 1 and each is not oldest and not (each.booking or each.claims)
             if not (each.head.array or each.head.choices or each.key[-1])
         ]
@@ -101,10 +153,15 @@ def depth(families: int) -> int:
 def family_of(request: CompiledRequest, inventory: Inventory) -> Hashable:
     if request.family is None:
         shape = request.shape
-        request.family = (
+        request.family = _shared(
             replace(shape, cpus=0, needs=(), procs=1, nodes=None),
-            *(need.name for need in shape.needs),
+            *[need.name for need in shape.needs],
             request.wanted.bit_length(),
             inventory.size_class(request.node_cpus, request.on_node),
         )
     return request.family
+
+
+@lru_cache(maxsize=256)
+def _shared(*family: Hashable) -> Hashable:
+    return family

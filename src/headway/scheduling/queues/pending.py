@@ -4,25 +4,23 @@ import math
 from bisect import bisect_left, insort
 from collections.abc import Hashable, Iterator
 
-from msgspec.structs import replace
-
 from headway.model.jobs import STAND_INS, Job, Shape
 from headway.model.policy import Policy
 from headway.scheduling.blame import blame
 from headway.scheduling.order.base import Candidate
-from headway.scheduling.order.predictor import Predictor, keys_of
+from headway.scheduling.order.predictor import Predictor
 from headway.scheduling.queues import overflow as bounds
 from headway.scheduling.queues.overflow import Overflow, family_of
 from headway.scheduling.queues.queue import Due, JobClass, Queue, Ranked, age
+from headway.scheduling.queues.requests import RequestCache
 from headway.scheduling.queues.running import RunningJob
 from headway.scheduling.queues.tree import QueueTree
-from headway.scheduling.resources.amounts import CPUS, GPUS, UNBOUNDED
+from headway.scheduling.resources.amounts import CPUS, UNBOUNDED
 from headway.scheduling.resources.hosts import INFINITY
 from headway.scheduling.resources.inventory import Inventory
-from headway.scheduling.resources.request import CompiledRequest, UserRequest, floor_of
+from headway.scheduling.resources.request import CompiledRequest, UserRequest
 from headway.scheduling.site.terms import class_of
 
-_MOST_REQUESTS = 8192
 _REFRESHED_CLASSES = 16  # of one user, each time that something is learnt about them
 _NOTICED = 0.25  # a prediction that changes by less than this part moves no class
 _WIDE_PART = 0.125  # of the cluster's CPUs
@@ -59,47 +57,21 @@ class PendingJobs:
         self.informed: dict[str, None] = {}  # users of whom something has been learnt since
         self.array_cpus: dict[int, int] = {}  # what each array holds, in leaves that share fairly
         self._volatile: dict[JobClass, None] = {}  # ranked anew for every pass
-        self._user_requests: dict[tuple[str, Shape], UserRequest] = {}
-        self._compiled: dict[tuple[str, Shape], CompiledRequest] = {}
+        self.cache = RequestCache(
+            self.config, inventory, tree, lambda: (request for *_, request in self.requests)
+        )
+        self.user_request = self.cache.user_request
+        self._last_due = 0.0
         self.serial = 0  # rises when `requests` gains one
         self.may_defer = True
-        self.has_preferences = False  # some job has had preferred nodes
         self._overflows: dict[tuple[str, str, int], dict[Hashable, Overflow]] = {}  # by owner
         self._families = 0  # that have an overflow
+        self._fewest_families = 0  # since all of them were last levelled
         self._overflow_of: dict[JobClass, Overflow] = {}
         self._uneven: dict[Overflow, None] = {}  # that may have a job which should have a class
         # Of jobs with limits: the predicted CPU-seconds that wait, and over those that run the sums
         # of CPUs and of CPUs x end. Together they give the work ahead at any moment.
         self._work = self._running_cpus = self._running_ends = 0.0
-
-    def user_request(self, user: str, shape: Shape) -> UserRequest:
-        user_request = self._user_requests.get((user, shape))
-        if user_request is None:
-            if len(self._user_requests) >= _MOST_REQUESTS:
-                self._user_requests.clear()
-                self._compiled = {
-                    (request.user, request.shape): request for *_, request in self.requests
-                }
-            plain = replace(shape, time=None, project="", service_class="")
-            key = user if user in self.inventory.owners else "", plain
-            request = self._compiled.get(key) or self._compile(*key)
-            limit = shape.time + self.config.padding if shape.time else INFINITY
-            gpus = dict(request.least).get(GPUS, 0) if request.needs else 0
-            keys = keys_of(user, shape.time, request.total_cpus, gpus)
-            user_request = self._user_requests[user, shape] = UserRequest(
-                user, shape, request, limit, keys
-            )
-            if self.tree.tiered:
-                user_request.lift = self.tree.lift(shape)
-        return user_request
-
-    def _compile(self, user: str, shape: Shape) -> CompiledRequest:
-        request = CompiledRequest(shape, user, self.inventory.catalog.indexes, self.config)
-        if shape.needs and (floor := floor_of(shape)) is not shape:
-            request.floor = self._compiled.get((user, floor)) or self._compile(user, floor)
-        self._compiled[user, shape] = request
-        self.has_preferences |= bool(shape.prefer)
-        return request
 
     def __iter__(self) -> Iterator[Job]:
         for job_class in self.classes.values():
@@ -131,7 +103,9 @@ class PendingJobs:
         )
         if due is None:
             due = job.submitted_at + self._patience(leaf, user_request.compiled, now)
-        self.due[job.id] = due
+        if due != self._last_due:  # behind a long backlog, jobs that come together share one
+            self._last_due = due
+        self.due[job.id] = self._last_due
         if count != 1:
             self.counts[job.id] = count
         if (
@@ -218,6 +192,9 @@ class PendingJobs:
         if overflow is None and is_full:
             overflow = self._overflows.setdefault(owner, {})[family] = Overflow(owner, family)
             self._families += 1
+            if self._families > 2 * self._fewest_families:  # each may now keep half the classes
+                self._fewest_families = self._families
+                self._uneven |= dict.fromkeys(self._overflow_of.values())
             for *_, each in leaf.ranked:
                 same_owner = (each.key[0], each.key[1], each.key[3]) == owner
                 terms = each.key[2].project, each.key[2].service_class
@@ -227,7 +204,7 @@ class PendingJobs:
 
     def _adopt(self, overflow: Overflow, job_class: JobClass) -> None:
         if self._overflow_of.setdefault(job_class, overflow) is overflow:
-            overflow.classes[job_class] = None
+            overflow.adopt(job_class)
 
     def _defer(self, overflow: Overflow, job: Job, leaf: Queue, user_request: UserRequest) -> None:
         predicted = limit = user_request.limit
@@ -277,6 +254,7 @@ class PendingJobs:
         if not self._overflows[overflow.owner]:
             del self._overflows[overflow.owner]
         self._families -= 1
+        self._fewest_families = min(self._fewest_families, self._families)
 
     # Demand
 
@@ -336,7 +314,7 @@ class PendingJobs:
     def _close(self, job_class: JobClass) -> None:
         self._unrank(job_class)
         if self._families and (overflow := self._overflow_of.pop(job_class, None)):
-            del overflow.classes[job_class]
+            overflow.disown(job_class)
             self._uneven[overflow] = None
         del self.classes[job_class.key]
         if job_class.parked is None:
@@ -405,6 +383,8 @@ class PendingJobs:
         job_class.parked, job_class.booking, job_class.safeguard = where, None, None
         self._rank(job_class)
         self.tree.stale[job_class.leaf] = None
+        if self._families and (overflow := self._overflow_of.get(job_class)):
+            overflow.adopt(job_class)
 
     def _rank(self, job_class: JobClass) -> None:
         job, leaf = job_class.head, job_class.leaf
@@ -453,6 +433,7 @@ class PendingJobs:
         self._rank(job_class)
         self.tree.stale[job_class.leaf] = None
         if self._families and (overflow := self._overflow_of.get(job_class)):
+            overflow.adopt(job_class)
             self._uneven[overflow] = None
 
     def refresh(self, now: float) -> None:
@@ -494,3 +475,5 @@ class PendingJobs:
         del leaf.ranked[bisect_left(leaf.ranked, old)]
         insort(leaf.ranked, job_class.ranked)
         self.tree.stale[leaf] = None
+        if self._families and (overflow := self._overflow_of.get(job_class)):
+            overflow.adopt(job_class)
