@@ -22,7 +22,7 @@ import workloads
 
 PEER = Path(__file__).parents[2] / "tests/peers/slurm-loopback.sh"
 OWN = 50
-# As in history.py: copies of the first job, over 20 days and 1,000 users, and a hundredth the asker's.
+# Copies of the first job, spread over days and users as in history.py.
 COPY = """
 INSERT INTO loopback_job_table ({columns}) SELECT {values} FROM loopback_job_table AS first,
 (SELECT seq AS n, unix_timestamp() - 1728000 * ({last} - seq) DIV ({last} - {start}) AS ended
