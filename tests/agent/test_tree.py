@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
@@ -26,6 +27,22 @@ def test_descendants(monkeypatch, tmp_path, listed):
             assert not tree.descends_from(top.pid, {child})
         finally:
             os.killpg(top.pid, signal.SIGKILL)
+
+
+@pytest.mark.parametrize("hidden", [b"nothing", b"Pss_"], ids=["Linux 5.3", "Linux 4.18"])
+def test_a_mapped_file_is_memory_that_can_be_dropped(monkeypatch, hidden):
+    read = tree._read
+    monkeypatch.setattr(tree, "_read", lambda path: read(path).replace(hidden, b"unknown"))
+    code = "import mmap, sys; own = b'x' * (16 << 20); file = open(sys.argv[1], 'rb')\n"
+    code += "mapped = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ); mapped.find(b'x')\n"
+    code += "print(flush=True); sys.stdin.read()"
+    with tempfile.NamedTemporaryFile(dir="/var/tmp") as file:  # /tmp may itself be memory
+        file.truncate(64 << 20)
+        command = [sys.executable, "-IS", "-c", code, file.name]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+            child.stdout.readline()
+            total, firm = tree.shared_out([tree.look_up(child.pid)])
+    assert total > 80 << 20 and 16 << 20 < firm < 32 << 20
 
 
 # As the first process of a pid namespace, so that "every process" is only what it has started.

@@ -184,7 +184,9 @@ def shared_out(processes: Collection[Process]) -> tuple[int, int]:
             continue
         every, files = kilobyte_fields(f"/proc/{process.pid}/smaps_rollup", b"Pss", b"Pss_File")
         every = every or process.resident  # a process can make itself unreadable
-        total, firm = total + every, firm + every - files
+        # Linux before 5.3 has no Pss_File, so there only this tells mapped files apart.
+        (mapped,) = kilobyte_fields(f"/proc/{process.pid}/status", b"RssFile")
+        total, firm = total + every, firm + min(every - files, max(0, process.resident - mapped))
     return total, firm
 
 
