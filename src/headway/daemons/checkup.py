@@ -259,6 +259,9 @@ class Checkup:
         if remote and len(failures) == len(remote):
             advice = "Run `headway status` there, and let that port through any firewall."
             return Finding("problem", f"It cannot be reached at {'; '.join(failures)}.", advice)
+        if remote and any(self._agents.values()):
+            advice = f"Run `headway doctor` there, and read the logs in {self._home.host}/nodes."
+            return Finding("problem", "Its port is open, but it does not answer.", advice)
         return Finding("problem", self._trouble.message, self._trouble.hint)
 
     def _in_service(self) -> Finding:
