@@ -4,6 +4,7 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup test test-browser test-containers test-systemd test-clients test-slurm test-platforms test-providers test-upgrade faults lint demo reference peers bench
+.PHONY: test-systemd-personal test-systemd-shared test-systemd-cgroups
 
 setup: .venv/ready
 
@@ -95,9 +96,21 @@ test-providers: setup
 	tests/peers/loopback-only.sh $(BIN)/pytest tests/providers/real_peers.py
 
 # `headway service install` under a real systemd, in a QEMU guest that sees this machine's files.
-# Needs root and Debian's qemu-system-x86, cpio, systemd, dbus and libpam-systemd.
-test-systemd: setup
+# Needs root, a C compiler and Debian's qemu-system-x86, cpio, systemd, dbus and libpam-systemd.
+# Each part boots a guest of its own, and takes minutes.
+test-systemd: test-systemd-personal test-systemd-shared test-systemd-cgroups
+
+test-systemd-personal: setup
 	tests/systemd/guest.sh $(BIN)/headway tests/systemd/inside.sh
+
+# A shared cluster checks every file of its installation, so it gets a small one.
+test-systemd-shared: setup
+	rm -rf .guest/installed
+	$(BIN)/python -m tests.installing $(CURDIR)/.guest/installed
+	tests/systemd/guest.sh .guest/installed/bin/headway tests/systemd/shared.sh
+
+test-systemd-cgroups: setup
+	tests/systemd/guest.sh $(BIN)/headway tests/systemd/cgroups.sh
 
 # Every figure of the reference simulator on the traces in ../shared. Takes about ten minutes.
 reference: setup

@@ -1,4 +1,4 @@
-"""Install Headway outside the checkout, without a network."""
+"""Install Headway outside the checkout, without a network: `python -m tests.installing PREFIX`."""
 
 import os
 import shutil
@@ -53,3 +53,8 @@ def _copy_requirements(distribution, packages, done):
                 os.makedirs((packages / file).parent, exist_ok=True)
                 shutil.copy2(file.locate(), packages / file)
         _copy_requirements(found, packages, done)
+
+
+if __name__ == "__main__":
+    programs = install(CHECKOUT, sys.argv[1], python_for_everyone() or sys.executable)
+    subprocess.run([programs / "python", "-m", "compileall", "-q", sys.argv[1]], check=True)

@@ -6,6 +6,7 @@ children, and may be written by the tests.
 
 import os
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -75,3 +76,10 @@ def test_a_hidden_process_is_killed_after_a_restart(rig, node, cgroup, how):
     node.send(link.Stop(part))
     assert (node.ended(part).how, alive(hidden)) == (how, False)
     assert not list(cgroup.glob("job-*"))
+
+
+def test_a_node_offers_no_more_than_its_cgroup_may_use(cgroup):
+    (cgroup / "memory.max").write_text("300M")
+    code = "from headway.agent.hardware import detection; print(detection.detect(gpus=0).memory)"
+    said = subprocess.check_output([*inside(cgroup), sys.executable, "-c", code])
+    assert int(said) == 300 << 20

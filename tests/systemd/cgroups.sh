@@ -1,0 +1,9 @@
+#!/bin/bash
+# Run in the guest, whose kernel has cgroup v2 alone: the agent's tests that need that.
+set -euo pipefail
+export HEADWAY_TEST_CGROUP=/sys/fs/cgroup/tests
+mkdir "$HEADWAY_TEST_CGROUP"
+echo +memory | tee {/sys/fs/cgroup,"$HEADWAY_TEST_CGROUP"}/cgroup.subtree_control >/dev/null
+cd "${0%/*}/../.."
+"${1%/*}/pytest" --color=no --verbose tests/agent/test_cgroups.py
+echo "every check has passed"
