@@ -4,9 +4,10 @@ import random
 
 import pytest
 
+from headway.model.jobs import Job, Shape
 from headway.model.nodes import Hardware
 from headway.scheduling.backfill.scan import BackfillScan
-from headway.scheduling.queues import overflow
+from headway.scheduling.queues import overflow, packed
 from tests.scheduling.rig import GIB, Rig, policy, start_of
 from tests.scheduling.workloads import play
 
@@ -33,6 +34,7 @@ def differing(rig, count, seed=0, **request):
 def test_every_job_runs_and_nothing_is_overbooked(seed, monkeypatch):
     monkeypatch.setattr(overflow, "MOST_CLASSES", 1)
     monkeypatch.setattr(overflow, "_LEAST_DEPTH", 1)
+    monkeypatch.setattr(packed, "_BLOCK", 2)
     rig, jobs = play(seed, asking=True)
     assert not [job for job in jobs if rig.tasks_left.get(job.id, job.state != "completed")]
 
@@ -87,3 +89,35 @@ def test_a_pass_tries_few_of_many_requests_that_differ_in_memory(monkeypatch):
     monkeypatch.setattr(BackfillScan, "_try", lambda *args: tried.append(1) or real(*args))
     last = rig.run(time=30, use={"memory": 1 << 20})
     assert start_of(last) == 0 and len(tried) < 20
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_packed_jobs_behave_as_sorted_lists(seed, monkeypatch):
+    monkeypatch.setattr(packed, "_BLOCK", 2)
+    chance, by_age, by_rank = random.Random(seed), packed.DuesByAge(), packed.JobsByRank()
+    jobs = [Job(number, "ann", Shape(), chance.randrange(9)) for number in range(60)]
+    dues, ranked = {}, []
+    for _ in range(600):
+        job, number = chance.choice(jobs), float(chance.randrange(5))
+        assert by_age.get(job) == dues.get(job)
+        if job in dues:
+            assert by_age.pop(job) == dues.pop(job)
+            assert by_rank.first() == ranked.pop(0)
+            by_rank.drop_first()
+        else:
+            dues[job] = number
+            by_age.add(number, job)
+            by_rank.add(number, job)
+            ranked = sorted([*ranked, (number, job)], key=lambda each: (each[0], each[1].id))
+        oldest_first = sorted(dues, key=lambda job: (job.submitted_at, job.id))
+        assert list(by_age) == [(dues[job], job) for job in oldest_first]
+        assert list(by_rank) == ranked
+
+
+def test_the_more_families_overflow_the_fewer_classes_each_keeps(monkeypatch):
+    monkeypatch.setattr(overflow, "MOST_CLASSES", 64)
+    rig = Rig(policy(), nodes=(1,), checked=False)
+    for user in range(20):
+        differing(rig, 70, seed=user, user=f"user{user}")
+        rig.schedule()
+    assert len(rig.scheduler._state.pending.classes) <= 2 * 64

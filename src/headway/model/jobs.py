@@ -95,6 +95,10 @@ class Shape(Value, frozen=True, cache_hash=True):
     least_stay: float = 0.0  # without a limit: the seconds that a borrowed node must have left
 
 
+_times: dict[float | None, float | None] = {}
+_MOST_TIMES = 200_000
+
+
 @lru_cache(maxsize=4096)
 def _shared_need(need: Need) -> Need:
     return Need(sys.intern(need.name), need.amount, need.per)
@@ -103,7 +107,10 @@ def _shared_need(need: Need) -> Need:
 def lean(shape: Shape) -> Shape:
     """An equal one that shares its parts with others, which counts when a million all differ."""
     needs = tuple(map(_shared_need, shape.needs))
-    return replace(shape, partition=sys.intern(shape.partition), needs=needs)
+    if len(_times) > _MOST_TIMES:
+        _times.clear()
+    time = _times.setdefault(shape.time, shape.time)
+    return replace(shape, partition=sys.intern(shape.partition), time=time, needs=needs)
 
 
 def lean_command(command: tuple[str, ...]) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from headway.model.jobs import Need, Shape, lean
 from headway.scheduling import admission
 from headway.scheduling.state import SchedulerState
 
-_MOST = 8192
+_MOST = 4096
 
 Key = tuple[str, tuple[str, ...], str, Shape]  # the user, their groups, the queue and the request
 Verdict = tuple[str, Shape]  # the queue, and the completed shape

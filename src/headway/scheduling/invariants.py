@@ -42,11 +42,11 @@ def check_invariants(last: SchedulingPass) -> None:
         jobs = [job for job in jobs if job.id == job.real_id]
         for queue in job_class.leaf.chain:
             add(demand[queue], job_class.request.least, sum(map(pending.count, jobs)))
-    for job in pending:
-        if pending.overflow_with(job):
-            ids.append(job.id)
-            for queue in tree.leaf(job.queue).chain:
-                add(demand[queue], pending.user_request(job.user, job.shape).compiled.least)
+    deferred = [job for _, job in pending if pending.overflow_with(job)]
+    assert len(deferred) == pending.deferred and not any(j.id in pending.due for j in deferred)
+    for job in deferred:
+        for queue in tree.leaf(job.queue).chain:
+            add(demand[queue], pending.user_request(job.user, job.shape).compiled.least)
     assert sorted(ids) == sorted(pending.due) and pending.counts.keys() <= pending.due.keys()
     assert all(queue.pending == amounts for queue, amounts in demand.items())
     ranked = [each for each in pending.classes.values() if each.parked is None]

@@ -181,7 +181,7 @@ class Scheduler:
     def enqueue(self, job: Job, now: float, count: int = 1) -> None:
         """The job, or so many of an array's tasks, may start. It keeps its place if it has one."""
         pending = self._state.pending
-        if job.id in pending.due:
+        if pending.count(job):
             self._recount(job, count, now)
         elif count > 0:
             self._state.inventory.now = now
@@ -191,7 +191,7 @@ class Scheduler:
             self._changed = True
 
     def withdraw(self, job: Job, now: float) -> None:
-        if job.id in self._state.pending.due:
+        if self._state.pending.count(job):
             self._recount(job, 0, now)
 
     def _recount(self, job: Job, count: int, now: float) -> None:
@@ -203,7 +203,8 @@ class Scheduler:
         """One pass. `start` is called for each job that gets its resources."""
         if self.awaits_jobs or (not self._changed and (self.wake_at is None or now < self.wake_at)):
             return []
-        if not (self._state.pending.due or self.policy.preemption.enabled):
+        pending = self._state.pending
+        if not (pending.due or pending.deferred or self.policy.preemption.enabled):
             self._changed, self.wake_at = False, None
             self._pass.scan.blocked.clear()
             return []
@@ -257,7 +258,7 @@ class Scheduler:
 
     def waiting(self) -> int:
         """How many jobs may start. An array counts as one."""
-        return len(self._state.pending.due)
+        return len(self._state.pending.due) + self._state.pending.deferred
 
     def has_claims(self, job_id: int) -> bool:
         """Whether room that was preempted for this job is still kept for it."""

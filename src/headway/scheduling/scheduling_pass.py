@@ -143,7 +143,7 @@ class SchedulingPass:
         """Of those among them that wait, so many tasks are left."""
         pending = self.state.pending
         for job in jobs:
-            if job.id not in pending.due or count == pending.count(job):
+            if pending.count(job) in (0, count):
                 continue
             if overflow := pending.overflow_with(job):
                 pending.drop_deferred(overflow, job)

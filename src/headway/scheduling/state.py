@@ -148,8 +148,8 @@ class SchedulerState:
             tree.remember(name, old.tree.meter.decayed(queue, now), now)
         for run in old.running.values():
             self.adopt(run.job, run.slices, run.start, now).leaving = run.leaving
-        for job in old.pending:
-            self.pending.add(job, old.pending.count(job), now, old.pending.due[job.id])
+        for due, job in old.pending:
+            self.pending.add(job, old.pending.counts.get(job.id, 1), now, due)
         tree.starts += old.tree.starts
         tree.jumped = old.tree.jumped
         for name, queue in tree.queues.items():

@@ -29,9 +29,8 @@ _OF_THE_FIRST = ("resources", "would-delay", "preempting")  # those behind wait 
 def reason(last: SchedulingPass, job: Job) -> str:
     state = last.state
     if job.id not in state.pending.due:
-        return "priority"
-    if overflow := state.pending.overflow_with(job):  # it suits the same hosts as those before it
-        ahead = [reason(last, each.head) for each in islice(overflow.classes, 1)]
+        overflow = state.pending.overflow_with(job)  # it suits the same hosts as those before it
+        ahead = [reason(last, e.head) for e in islice(overflow.classes, 1)] if overflow else []
         return ahead[0] if ahead and ahead[0] not in _OF_THE_FIRST else "priority"
     job_class = state.pending.class_of_waiting(job)
     if job.id in last.preemptor.claims:

@@ -30,7 +30,7 @@ def forecast(
     state = last.state
     job = copy.copy(job)
     queued = job.id in state.pending.due
-    if queued and (overflow := state.pending.overflow_with(job)):
+    if overflow := state.pending.overflow_with(job):
         unfit = causes.host_causes(state, _trial_class(state, job, job.shape, now), now)
         message = (
             f"So many different jobs wait that only the first {len(overflow.classes):,} of "

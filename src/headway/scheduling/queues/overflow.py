@@ -6,78 +6,49 @@ family keeps classes for its first few jobs and its oldest. The others cost no p
 move up in order as those start.
 """
 
-from array import array
-from bisect import bisect_left, bisect_right, insort
+from bisect import bisect_left, insort
 from collections.abc import Hashable, Iterator
 from functools import lru_cache
-from itertools import chain
-from operator import attrgetter
 
 from msgspec.structs import replace
 
 from headway.model.jobs import Job
-from headway.scheduling.queues.queue import JobClass, JobsByAge, Ranked, age
+from headway.scheduling.queues.packed import DuesByAge, JobsByRank
+from headway.scheduling.queues.queue import JobClass, Ranked, age
 from headway.scheduling.resources.inventory import Inventory
 from headway.scheduling.resources.request import CompiledRequest
 
 MOST_CLASSES = 4096
 _LEAST_DEPTH, _MOST_DEPTH = 3, 256
-_BLOCK = 512
-_id = attrgetter("id")
 
 
-class _ByRank:
-    """Jobs in the order of their ranks, in blocks, and with no object for each."""
-
-    __slots__ = ("_firsts", "_jobs", "_ranks", "size")
-
-    def __init__(self) -> None:
-        self.size = 0
-        self._firsts: list[tuple[float, int]] = []  # where each block begins, from the second on
-        self._ranks = [array("d")]
-        self._jobs: list[list[Job]] = [[]]
-
-    def __iter__(self) -> Iterator[tuple[float, Job]]:
-        return zip(chain(*self._ranks), chain(*self._jobs), strict=True)
-
-    def add(self, rank: float, job: Job) -> None:
-        block = bisect_right(self._firsts, (rank, job.id))
-        ranks, jobs = self._ranks[block], self._jobs[block]
-        place = bisect_right(ranks, rank)
-        if place and ranks[place - 1] == rank and jobs[place - 1].id > job.id:
-            place = bisect_right(jobs, job.id, bisect_left(ranks, rank), place, key=_id)
-        ranks.insert(place, rank)
-        jobs.insert(place, job)
-        self.size += 1
-        if len(jobs) >= 2 * _BLOCK:
-            self._firsts.insert(block, (ranks[_BLOCK], jobs[_BLOCK].id))
-            self._ranks[block : block + 1] = ranks[:_BLOCK], ranks[_BLOCK:]
-            self._jobs[block : block + 1] = jobs[:_BLOCK], jobs[_BLOCK:]
-
-    def first(self) -> tuple[float, Job]:
-        return self._ranks[0][0], self._jobs[0][0]
-
-    def drop_first(self) -> None:
-        del self._ranks[0][0], self._jobs[0][0]
-        self.size -= 1
-        if self._firsts and not self._jobs[0]:
-            del self._firsts[0], self._ranks[0], self._jobs[0]
-
-
-class Overflow(JobsByAge):
+class Overflow:
     """A family's jobs that have no class."""
 
-    __slots__ = ("_by_rank", "_elder", "_ranked", "classes", "family", "owner", "size", "work")
+    __slots__ = (
+        "_by_rank",
+        "_elder",
+        "_ranked",
+        "by_age",
+        "classes",
+        "family",
+        "owner",
+        "size",
+        "work",
+    )
 
     def __init__(self, owner: tuple[str, str, int], family: Hashable) -> None:
         self.owner, self.family = owner, family  # the first is the queue, user and priority
-        self.blocks = []
+        self.by_age = DuesByAge()
         self.classes: dict[JobClass, Ranked] = {}  # of the family's other jobs
         self.size = 0
         self.work = 0.0  # predicted CPU-seconds
-        self._by_rank = _ByRank()  # some of them have left
+        self._by_rank = JobsByRank()  # some of them have left
         self._ranked: list[Ranked] = []  # its classes, in order
         self._elder: JobClass | None = None  # the oldest, when that was last looked for
+
+    def __contains__(self, job: Job) -> bool:
+        return self.by_age.get(job) is not None
 
     def adopt(self, job_class: JobClass) -> None:
         """Call this again whenever its rank has changed."""
@@ -89,27 +60,23 @@ class Overflow(JobsByAge):
     def disown(self, job_class: JobClass) -> None:
         del self._ranked[bisect_left(self._ranked, self.classes.pop(job_class))]
 
-    def put(self, job: Job, rank: float, work: float) -> None:
-        if self.blocks:
-            self.add(job)
-        else:
-            self.blocks.append([job])
+    def put(self, job: Job, rank: float, due: float, work: float) -> None:
+        self.by_age.add(due, job)
         self._by_rank.add(rank, job)
         self.size += 1
         self.work += work
 
-    def take(self, job: Job) -> float:
-        """Gives the work that leaves with it, which is the average, since no job's is kept."""
-        self.remove(job)
-        work = self.work / self.size
+    def take(self, job: Job) -> tuple[float, float]:
+        """Gives when it is due, and its work, which is the average, since no job's is kept."""
+        due, work = self.by_age.pop(job), self.work / self.size
         self.size -= 1
         self.work -= work
         if self._by_rank.size > 2 * self.size:
-            entries, self._by_rank = self._by_rank, _ByRank()
+            entries, self._by_rank = self._by_rank, JobsByRank()
             for rank, each in entries:
                 if each in self:
                     self._by_rank.add(rank, each)
-        return work
+        return due, work
 
     def due_for_classes(self, depth: int) -> Iterator[Job]:
         """Those among the family's first `depth`, and its oldest. The caller moves each in turn."""
@@ -124,7 +91,7 @@ class Overflow(JobsByAge):
                 break
             self._by_rank.drop_first()
             yield job
-        if self.size and not self._has_older_class(oldest := self.blocks[0][0]):
+        if self.size and not self._has_older_class(oldest := self.by_age.first()[1]):
             yield oldest
 
     def _has_older_class(self, job: Job) -> bool:

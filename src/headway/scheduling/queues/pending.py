@@ -42,7 +42,8 @@ class PendingJobs:
         self.inventory = inventory
         self.tree = tree
         self.predictor = predictor
-        self.due: dict[int, float] = {}  # by id: when each waiting job is overdue
+        self.due: dict[int, float] = {}  # by id: when each job that is in a class is overdue
+        self.deferred = 0  # how many others wait, in overflows
         self.counts: dict[int, int] = {}  # by id, where more than one task may start
         self.bendable: dict[JobClass, None] = {}  # with a min_time; some may have emptied
         # Those whose service class preempts others, if there is such a one. Some may have emptied.
@@ -61,7 +62,6 @@ class PendingJobs:
             self.config, inventory, tree, lambda: (request for *_, request in self.requests)
         )
         self.user_request = self.cache.user_request
-        self._last_due = 0.0
         self.serial = 0  # rises when `requests` gains one
         self.may_defer = True
         self._overflows: dict[tuple[str, str, int], dict[Hashable, Overflow]] = {}  # by owner
@@ -73,12 +73,13 @@ class PendingJobs:
         # of CPUs and of CPUs x end. Together they give the work ahead at any moment.
         self._work = self._running_cpus = self._running_ends = 0.0
 
-    def __iter__(self) -> Iterator[Job]:
+    def __iter__(self) -> Iterator[tuple[float, Job]]:
+        """Each job, after the time at which it is overdue."""
         for job_class in self.classes.values():
-            yield from job_class
+            yield from ((self.due[job.id], job) for job in job_class)
         for overflows in self._overflows.values():
             for overflow in overflows.values():
-                yield from overflow
+                yield from overflow.by_age
 
     def class_of(self, job: Job) -> JobClass | None:
         """The class in which this job stands, or would."""
@@ -91,7 +92,9 @@ class PendingJobs:
         return job_class
 
     def count(self, job: Job) -> int:
-        return self.counts.get(job.id, 1) if job.id in self.due else 0
+        if job.id in self.due:
+            return self.counts.get(job.id, 1)
+        return 1 if self.deferred and self.overflow_with(job) else 0
 
     def add(self, job: Job, count: int, now: float, due: float | None = None) -> None:
         leaf = self.tree.leaf(job.queue)
@@ -103,9 +106,7 @@ class PendingJobs:
         )
         if due is None:
             due = job.submitted_at + self._patience(leaf, user_request.compiled, now)
-        if due != self._last_due:  # behind a long backlog, jobs that come together share one
-            self._last_due = due
-        self.due[job.id] = self._last_due
+        self.due[job.id] = due
         if count != 1:
             self.counts[job.id] = count
         if (
@@ -173,8 +174,11 @@ class PendingJobs:
 
     def overflow_with(self, job: Job) -> Overflow | None:
         """Where a waiting job is, unless it is in a class."""
-        overflows = self._overflows.get((job.queue, job.user, job.priority), {})
-        return next((each for each in overflows.values() if job in each), None)
+        if overflows := self._overflows.get((job.queue, job.user, job.priority)):
+            for overflow in overflows.values():
+                if job in overflow:
+                    return overflow
+        return None
 
     def drop_deferred(self, overflow: Overflow, job: Job) -> None:
         self._undefer(overflow, job)
@@ -211,14 +215,18 @@ class PendingJobs:
         if leaf.order.predicts:
             predicted = self.predictor.predict(user_request.keys, limit)
         work = user_request.compiled.total_cpus * predicted if limit < INFINITY else 0.0
-        overflow.put(job, self._rank_of(job, leaf, user_request, predicted)[1], work)
+        rank = self._rank_of(job, leaf, user_request, predicted)[1]
+        overflow.put(job, rank, self.due.pop(job.id), work)
+        self.deferred += 1
         self._work += work
         self._count(leaf, user_request.compiled, 1)
         self._uneven[overflow] = None
 
     def _undefer(self, overflow: Overflow, job: Job) -> tuple[Queue, UserRequest]:
         leaf, user_request = self.tree.leaf(job.queue), self.user_request(job.user, job.shape)
-        self._work -= overflow.take(job)
+        self.due[job.id], work = overflow.take(job)
+        self.deferred -= 1
+        self._work -= work
         self._count(leaf, user_request.compiled, -1)
         self._uneven[overflow] = None
         return leaf, user_request

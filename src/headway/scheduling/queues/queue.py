@@ -122,12 +122,6 @@ class JobsByAge:
     def __iter__(self) -> Iterator[Job]:
         return chain.from_iterable(self.blocks)
 
-    def __contains__(self, job: Job) -> bool:
-        if (index := self._block_of(job)) == len(self.blocks):
-            return False
-        block = self.blocks[index]
-        return block[bisect_left(block, age(job), key=age)].id == job.id
-
     def add(self, job: Job) -> None:
         blocks = self.blocks
         index = len(blocks) - 1

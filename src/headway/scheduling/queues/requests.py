@@ -13,7 +13,7 @@ from headway.scheduling.resources.hosts import INFINITY
 from headway.scheduling.resources.inventory import Inventory
 from headway.scheduling.resources.request import CompiledRequest, UserRequest, floor_of
 
-_MOST = 8192
+_MOST = 4096
 
 
 class RequestCache:
