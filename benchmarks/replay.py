@@ -29,8 +29,8 @@ def timed(*command):
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, json.loads(printed)
 
 
-def simulated(path, policy):
-    return timed(rig.HEADWAY, "simulate", path, "--policy", policy, "--json")
+def simulated(path, policy, *options):
+    return timed(rig.HEADWAY, "simulate", path, "--policy", policy, "--json", *options)
 
 
 def against_reference(shared):
@@ -42,6 +42,10 @@ def against_reference(shared):
         assert expected.items() <= found.items(), (name, expected, found)
         ratios.append(ours / bare)
         figures = f"{ours:.1f} s; reference.py {bare:.1f} s: {ours / bare:.2f}"
+        if ours > 1.5 * bare:  # what no scheduling at all would cost
+            idle, unhindered = simulated(path, "fcfs", "--processors=10000000")
+            assert unhindered["max_wait"] == 0
+            figures += f"; with room for every job at once {idle:.1f} s: {idle / bare:.2f}"
         rig.row(
             f"EASY replay of {found['jobs']:,} jobs of {name}",
             figures,
