@@ -3,7 +3,7 @@
 import pytest
 
 from headway.cluster.jobs import runs
-from headway.model.jobs import Need, Rules, Shape
+from headway.model.jobs import Need, Program, Rules, Shape
 from headway.protocol import link
 from headway.protocol import requests as r
 from tests.cluster.desk import opened
@@ -85,6 +85,14 @@ def test_an_array_stands_for_its_running_tasks_and_a_waiting_job_is_refused(desk
     assert desk.states(array, f"{array}_1", f"{array}_2") == ["running", *["suspended"] * 2]
     desk.act(r.Resume, f"{array}_2")
     assert desk.states(f"{array}_1", f"{array}_2") == ["suspended", "running"]
+
+
+@pytest.mark.parametrize(("runtime", "errors"), [("docker", ["cannot-suspend"]), ("podman", [])])
+def test_a_container_that_would_run_on_is_not_suspended(desk, runtime, errors):
+    desk.ask(r.ApplyConfig(f'containers.runtime = "{runtime}"'))
+    job = desk.submit(program=Program(image="busybox"))
+    assert desk.act(r.Suspend, job) == errors
+    assert desk.states(job) == ["running" if errors else "suspended"]
 
 
 def test_a_steps_stopped_client_is_not_taken_for_vanished(desk):

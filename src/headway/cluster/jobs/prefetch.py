@@ -30,9 +30,7 @@ def top_up(cluster: Cluster, started: Iterable[Job]) -> None:
         if (
             cluster.now - attempt.started_at > SHORT_SECONDS
             or not cluster.nodes[attempt.slices[0].node].takes_jobs
-            or cluster.scheduler.slot_is_contested(
-                running, _is_at_cap(cluster, _capped(cluster, running))
-            )
+            or cluster.scheduler.slot_is_contested(running, _is_at_cap(cluster, running))
         ):
             recall(cluster, slot)
         elif not slot.recalled:
@@ -55,10 +53,8 @@ def _capped(cluster: Cluster, job: Job) -> Job | None:
     return whole if whole.array is not None and whole.array.cap is not None else None
 
 
-def _is_at_cap(cluster: Cluster, array: Job | None) -> bool:
-    if array is None or array.array is None or array.array.cap is None:
-        return False
-    return len(cluster.tasks[array.id].active) >= array.array.cap
+def _is_at_cap(cluster: Cluster, job: Job) -> bool:
+    return job.array_id is not None and queueing.is_at_cap(cluster, job.array_id)
 
 
 def _send(cluster: Cluster, number: int, slot: Slot) -> None:
@@ -73,7 +69,7 @@ def _send(cluster: Cluster, number: int, slot: Slot) -> None:
             return
         room = min(room, tasks.waiting)
         scheduler.enqueue(array, cluster.now, room)
-    is_alone = _is_at_cap(cluster, array)
+    is_alone = _is_at_cap(cluster, running)
     for _ in range(room):
         if (found := scheduler.next_in_slot(running, cluster.now, is_alone)) is None:
             break

@@ -86,6 +86,13 @@ def _share_cap(cluster: Cluster, job: Job) -> None:
         cluster.scheduler.withdraw(job, cluster.now)
 
 
+def is_at_cap(cluster: Cluster, array_id: int) -> bool:
+    """Whether an array has as many tasks running or queued as it may."""
+    array = cluster.jobs[array_id].array
+    cap = array.cap if array else None
+    return cap is not None and len(cluster.tasks[array_id].active) >= cap
+
+
 def recap(cluster: Cluster, job: Job) -> None:
     """After an array's cap has changed, let its queued tasks compete for it afresh."""
     tasks = cluster.tasks[job.id]

@@ -24,6 +24,10 @@ def check(cluster: Cluster, job: Job) -> None:
     if attempt.slot in cluster.slots and cluster.slots[attempt.slot].prefetched:
         message = f"Short tasks are queued behind job {job.label}."
         raise Refused(message, "Try again in a second.", "short-task")
+    programs = [job.program, *(step.program for step in cluster.steps.get(job.id, {}).values())]
+    if cluster.config.containers.runtime == "docker" and any(each.image for each in programs):
+        message = f"Job {job.label} runs under Docker, whose containers Headway cannot stop."
+        raise Refused(message, "Requeue or cancel it instead.", "cannot-suspend")
     if old := next((name for name in attempt.live if cluster.nodes[name].outdated), None):
         message = f"Job {job.label} runs on {old}, where Headway is older."
         raise Refused(message, "Upgrade this node first.", "node-outdated")

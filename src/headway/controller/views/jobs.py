@@ -148,10 +148,9 @@ def reason(cluster: Cluster, job: Job) -> str | None:
     if cluster.config.partitions and queueing.is_paused(cluster, job):
         return "partition-paused"
     live = cluster.jobs.get(job.id, job)
-    if tasks := cluster.tasks.get(job.array_id or job.id):
-        cap = live.array.cap if live.array else None
-        if job.id in tasks.capped or (cap is not None and len(tasks.active) >= cap):
-            return "array-cap"
+    tasks = cluster.tasks.get(job.array_id or job.id)
+    if tasks and (job.id in tasks.capped or (live.array and queueing.is_at_cap(cluster, job.id))):
+        return "array-cap"
     return cluster.scheduler.reason(live)
 
 
