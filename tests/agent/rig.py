@@ -21,7 +21,7 @@ from headway.protocol import link, local, streams
 from headway.protocol.home import Home
 
 ME = local.user_name(os.geteuid())
-DEADLINE_SECONDS = 30
+DEADLINE_SECONDS = int(os.environ.get("HEADWAY_TEST_DEADLINE", 30))  # more for an emulated CPU
 
 
 def alive(pid):

@@ -42,6 +42,7 @@ def inside(path):
 
 @pytest.fixture
 def node(rig, cgroup):
+    rig.config = link.Configure(heartbeat=5)  # quicker ones would keep an emulated CPU busy
     node = rig.node().start(prefix=inside(cgroup))
     assert node.hello.containment == "cgroup"
     return node
