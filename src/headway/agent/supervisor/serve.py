@@ -28,7 +28,7 @@ from headway.agent.supervisor.streams import Streams
 from headway.protocol import link
 from headway.protocol.link import Part
 
-_BATCH_SECONDS = 0.05  # the longest that a result waits for company
+_BATCH_SECONDS = 0.1  # the longest that a result waits for company
 _SYNC_SECONDS = 1.0  # and for the disk, if more tasks are queued behind it
 _TIDY_SECONDS = 1.0
 _ALONE_SECONDS = 2.0

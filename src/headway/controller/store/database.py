@@ -29,6 +29,7 @@ class Database:
     def __init__(self, path: str) -> None:
         self.name = path
         self._upserts: dict[tuple[sa.Table, bool], str] = {}
+        self._texts: dict[sa.ClauseElement, str] = {}
         self._connection: sa.Connection
         with self._explained():
             self._connect()
@@ -59,6 +60,22 @@ class Database:
         with self._explained():
             return self._connection.execute(query, values).all()
 
+    def look_up(self, query: sa.Select[Any], key: object) -> Any:
+        """One value or None, by a constant query with one parameter. As quick as `upsert`."""
+        with self._explained(), closing(self._driver().cursor()) as cursor:
+            row = cursor.execute(self._text(query), (key,)).fetchone()
+        return row[0] if row else None
+
+    def execute_for_each(self, statement: sa.ClauseElement, keys: Sequence[object]) -> None:
+        """In a transaction, a constant statement with one parameter."""
+        with self._explained(), closing(self._driver().cursor()) as cursor:
+            cursor.executemany(self._text(statement), [(key,) for key in keys])
+
+    def _text(self, statement: sa.ClauseElement) -> str:
+        if statement not in self._texts:
+            self._texts[statement] = str(statement.compile(self._connection))
+        return self._texts[statement]
+
     def execute(self, statement: sa.Executable, values: list[dict[str, Any]] | None = None) -> int:
         """Gives the number of rows changed."""
         with self._explained():
@@ -69,6 +86,8 @@ class Database:
 
         With `add`, their values are added to those that are there.
         """
+        if not rows:
+            return
         if (table, add) not in self._upserts:
             insert = self._insert(table)
             fresh = {
@@ -78,19 +97,18 @@ class Database:
             }
             statement = insert.on_conflict_do_update(index_elements=table.primary_key, set_=fresh)
             self._upserts[table, add] = str(statement.compile(self._connection))
-        if rows:
-            with self._explained(), closing(self._driver().cursor()) as cursor:
-                cursor.executemany(self._upserts[table, add], rows)
+        with self._explained(), closing(self._driver().cursor()) as cursor:
+            cursor.executemany(self._upserts[table, add], rows)
 
     def delete(self, table: sa.Table, keys: list[dict[str, Any]]) -> None:
         if keys:
             where = (each == sa.bindparam(each.name) for each in table.primary_key)
             self.execute(table.delete().where(*where), keys)
 
-    def insert_missing(self, table: sa.Table, rows: sa.Select[Any]) -> sa.Executable:
+    def insert_missing(self, table: sa.Table, rows: sa.Select[Any]) -> sa.Insert:
         """A statement that adds those of the rows whose keys are not there yet."""
         insert = self._insert(table).from_select(list(table.c), rows)
-        statement: sa.Executable = insert.on_conflict_do_nothing()
+        statement: sa.Insert = insert.on_conflict_do_nothing()
         return statement
 
     def transaction(self) -> AbstractContextManager[None]:

@@ -134,7 +134,8 @@ class Store:
         return next(iter(self._steps(key)), None)
 
     def job(self, job_id: int) -> Job | None:
-        return next(iter(self._jobs(_BY_ID, id=job_id)), None)
+        record = self.database.look_up(_BY_ID, job_id)
+        return None if record is None else self._decode(_JOB, record)
 
     def jobs(self, ids: Sequence[int]) -> list[Job]:
         return self._jobs(_BY_IDS, ids=ids)
@@ -202,8 +203,8 @@ class Store:
         return bytes(rows[0][0]) if rows else None
 
     def reply(self, request: str) -> bytes | None:
-        rows = self.database.rows(_REPLY, request=request)
-        return str(rows[0][0]).encode() if rows else None
+        result: str | None = self.database.look_up(_REPLY, request)
+        return None if result is None else result.encode()
 
     def _jobs(self, query: sa.Executable, **values: object) -> list[Job]:
         return [self._decode(_JOB, row[0]) for row in self.database.rows(query, **values)]
