@@ -1,10 +1,11 @@
 """Queues with more different requests than a pass looks at."""
 
+import copy
 import random
 
 import pytest
 
-from headway.model.jobs import Job, Shape
+from headway.model.jobs import Job, Shape, State
 from headway.model.nodes import Hardware
 from headway.scheduling.backfill.scan import BackfillScan
 from headway.scheduling.queues import overflow, packed
@@ -121,3 +122,15 @@ def test_the_more_families_overflow_the_fewer_classes_each_keeps(monkeypatch):
         differing(rig, 70, seed=user, user=f"user{user}")
         rig.schedule()
     assert len(rig.scheduler._state.pending.classes) <= 2 * 64
+
+
+def test_a_job_that_comes_back_as_another_record_starts_as_that(shallow):
+    """As when it is cancelled and then requeued, which loads it from the store."""
+    rig = Rig(policy(), nodes=(1,))
+    jobs = differing(rig, 30)
+    rig.schedule()
+    rig.scheduler.withdraw(cancelled := jobs[20], rig.now)
+    jobs[20], cancelled.state = copy.copy(cancelled), State.CANCELLED
+    rig.scheduler.enqueue(jobs[20], rig.now)
+    rig.advance()
+    assert rig.started == jobs

@@ -74,7 +74,7 @@ class Overflow:
         if self._by_rank.size > 2 * self.size:
             entries, self._by_rank = self._by_rank, JobsByRank()
             for rank, each in entries:
-                if each in self:
+                if self.by_age.has_record(each):
                     self._by_rank.add(rank, each)
         return due, work
 
@@ -84,7 +84,7 @@ class Overflow:
             if not self.size:
                 return
             rank, job = self._by_rank.first()
-            while job not in self:
+            while not self.by_age.has_record(job):
                 self._by_rank.drop_first()
                 rank, job = self._by_rank.first()
             if len(self._ranked) >= depth and self._ranked[depth - 1][1:3] < (rank, job.id):

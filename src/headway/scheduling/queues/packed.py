@@ -86,6 +86,12 @@ class DuesByAge(_Packed):
         is_here = place < len(jobs) and jobs[place].id == job.id
         return self._numbers[block][place] if is_here else None
 
+    def has_record(self, job: Job) -> bool:
+        """This very one: a job that has ended comes back from the store as another."""
+        block, place = self._find(job)
+        jobs = self._jobs[block]
+        return place < len(jobs) and jobs[place] is job
+
     def add(self, due: float, job: Job) -> None:
         self._insert(*self._find(job), due, job)
 
