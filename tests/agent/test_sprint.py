@@ -1,6 +1,7 @@
 """Tasks in the midst of a slot's queue are started and ended in fewer steps than other jobs."""
 
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -122,3 +123,38 @@ def test_packed_output_is_whole_whatever_its_length(rig, node, user):
     expected = [(b"%d\n" % place * size)[:size] for place, size in enumerate(sizes)]
     assert [pack[slice(*end.span)] for end in ends] == expected
     assert {end.logs for end in ends} == {(("output", f"{rig.work}/pack/n1.0.pack"),)}
+
+
+def test_one_that_lasts_into_another_second_reports_the_file_that_it_writes(rig):
+    node, text = rig.node().start(), "kill -STOP $PPID; sleep 1; kill -CONT $PPID; echo x; exit 1"
+    *_, part = node.in_one_slot(*WARM, text, output="{own_id}.{started_at}")
+    ((_, name),) = node.ended(part).logs
+    assert (rig.work / name).read_text() == "x\n"
+
+
+def test_a_node_that_can_start_no_process_is_at_fault_and_not_the_task(rig):
+    patch = (
+        "import errno, os; real = os.posix_spawn\n"
+        "def spawn(path, words, *others, **more):\n"
+        "    if words[-1] == 'starved': raise OSError(errno.EAGAIN, '')\n"
+        "    return real(path, words, *others, **more)\n"
+        "os.posix_spawn = spawn\n"
+    )
+    agent = (
+        "import runpy, sys; from headway.agent import interpreter; del sys.argv[:3]; "
+        f"interpreter._BOOT = {patch!r} + interpreter._BOOT; "
+        "runpy.run_module(sys.argv[0], run_name='__main__')"
+    )
+    node = rig.node().start(prefix=(sys.executable, "-c", agent))
+    alone = node.run("sh", "-c", "starved")
+    amid = node.ended(node.in_one_slot(*WARM, "starved")[-1])
+    assert (amid.how, amid.message) == (alone.how, alone.message) and amid.how == "node-fault"
+
+
+def test_none_is_given_back_after_the_end_that_tells_the_controller_it_has_begun(rig, node, user):
+    parts = node.in_one_slot(*["echo; sleep 0.01"] * 200, user=user)
+    rig.text(parts[3])
+    node.send(*map(link.Recall, reversed(parts)))
+    unused = next(place for place, part in enumerate(parts) if node.ended(part).how == "unused")
+    reported = [end.part for end in node.seen(link.Ended)]
+    assert reported.index(parts[unused]) < reported.index(parts[unused - 1])

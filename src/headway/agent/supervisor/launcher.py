@@ -108,8 +108,10 @@ class HeadStart(NamedTuple):
 
     began: float  # by `clock`
     started_at: float
+    context: Context  # a fresh one could give another time, and so other paths
     report: Report | None = None
     launcher: Launcher | None = None
+    error: Exception | None = None  # met in the supervisor itself
 
 
 def _serve(given: spawn.Descriptors) -> None:
@@ -120,7 +122,11 @@ def _serve(given: spawn.Descriptors) -> None:
         task = _decode_task(message)
         command, paths = map(os.fsdecode, task.command), map(os.fsdecode, (task.output, task.error))
         rank = Rank(0, tuple(command), task.environment, "", next(paths), next(paths), (), {})
-        os.write(_SOCKET, _encode(run_briefly(rank, task.work, task.is_unnamed, given)))
+        try:
+            report = run_briefly(rank, task.work, task.is_unnamed, given)
+        except LaunchFailure as failure:
+            report = Report(failure=(failure.message, failure.code, failure.stage))
+        os.write(_SOCKET, _encode(report))
 
 
 def run_briefly(rank: Rank, work: Work, is_unnamed: bool, given: spawn.Descriptors) -> Report:
@@ -131,11 +137,7 @@ def run_briefly(rank: Rank, work: Work, is_unnamed: bool, given: spawn.Descripto
             raise BlockingIOError  # the name is taken, and only a `Run` can make another
         return [rank]
 
-    try:
-        pid = spawn.spawn_directly(rank, work, given, claim)
-    except LaunchFailure as failure:
-        return Report(failure=(failure.message, failure.code, failure.stage))
-    if pid is None:
+    if (pid := spawn.spawn_directly(rank, work, given, claim)) is None:
         return Report()
     until = clock() + KEPT_SECONDS
     while signal.sigtimedwait([signal.SIGCHLD], max(0.0, until - clock())):

@@ -153,6 +153,9 @@ class Ranks:
             self.running[task.launcher.pid] = self.all[0].number
         elif task.report:
             self._follow(task.report)
+        elif task.error:
+            self.unique = self.unique or ""
+            raise task.error
 
     def start(
         self, streams: Streams | None, pmi: Pmi | None, prepared: bool, is_short: bool

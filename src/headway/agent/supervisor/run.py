@@ -103,7 +103,7 @@ class Run:
         self._paused_at = 0.0  # while it is suspended; afterwards `_began` moves on by as much
         self._usage_at = 0.0
         self._early_signals: list[tuple[int, Target]] = []
-        self._context: Context | None = None
+        self._context = head_start.context if head_start else None
         self._ranks: Ranks | None = None
         self._pmi: Pmi | None = None
         self._group: Group | None = None
@@ -218,8 +218,9 @@ class Run:
     def _start(self, head_start: HeadStart | None) -> Waiting:
         host, setup, work = self._host, self._host.setup, self.work
         account = host.account(self._launch.user)
-        context = self._context = Context(setup, work, self._blobs, account, host.files.path)
-        host.files.provide(context.files(), account)
+        if not (context := self._context):
+            context = self._context = Context(setup, work, self._blobs, account, host.files.path)
+            host.files.provide(context.files(), account)
         host.pin(work.cpus)
         self._contain(context)
         ranks = self._ranks = Ranks(context, self._group, self._meter, host.launchers)

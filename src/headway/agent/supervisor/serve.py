@@ -404,6 +404,8 @@ class Supervisor:
         for place, (work, blobs) in enumerate(self._queue):
             if work.launch.part != order.part:
                 continue
+            if isinstance(order, link.Recall) and not (place or self._run):
+                return  # the end of the one before tells the controller that it has begun
             if isinstance(order, link.Stop | link.Recall):
                 del self._queue[place]
                 self._report(Result(link.Ended(order.part, "unused")))

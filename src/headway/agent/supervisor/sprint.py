@@ -30,6 +30,7 @@ Queued = tuple[Work, dict[str, bytes]]  # with its blobs
 
 _AHEAD = 24  # tasks that are made ready together
 _LAUNCHER_SECONDS = 2 * KEPT_SECONDS
+_FOR_A_RUN = (LaunchFailure, HeadwayError, ValueError, OverflowError, OSError)  # to report
 
 
 class _Ready(Struct, gc=False):
@@ -73,9 +74,12 @@ class Sprinter:
         if pack:
             pack.begin(label_of(work.launch))
         began = clock()
-        report = self._offer(ready, pack) if account.foreign else self._spawn(ready, pack)
+        try:
+            report = self._offer(ready, pack) if account.foreign else self._spawn(ready, pack)
+        except _FOR_A_RUN as error:
+            return HeadStart(began, started_at, context, error=error)
         if not isinstance(report, Report):
-            return HeadStart(began, started_at, launcher=report)
+            return HeadStart(began, started_at, context, launcher=report)
         if report.code == 0 and report.stays:
             span = pack.finish() if pack else None
             if not (pack and pack.failure) and host.tmpdirs.give_back(work.tmpdir):
@@ -97,7 +101,7 @@ class Sprinter:
         elif report == Report():
             host.tmpdirs.give_back(work.tmpdir)
             return None
-        return HeadStart(began, started_at, report)
+        return HeadStart(began, started_at, context, report)
 
     def pause(self) -> None:
         """Call this before anything else waits for a child or starts one."""
@@ -126,7 +130,7 @@ class Sprinter:
         for work, blobs in chain([task], islice(following, _AHEAD)):
             try:
                 ready = self._prepared(work, blobs)
-            except (LaunchFailure, HeadwayError, ValueError, OverflowError, OSError):
+            except _FOR_A_RUN:
                 ready = None  # a `Run` will meet the same, and report it
             if not ready:
                 break
