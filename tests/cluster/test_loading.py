@@ -46,6 +46,16 @@ def test_ends_and_submissions_are_taken_while_loading_and_the_order_holds(slow):
     assert loaded(slow).states(waiting[0], urgent, late) == ["pending", "running", "pending"]
 
 
+def test_loading_leaves_the_cpu_to_returning_nodes_for_a_while(slow):
+    backlog(slow)
+    slow.restart()
+    assert slow.engine.next_deadline() == 0
+    slow.cluster.nodes["n1"].reachable = False
+    assert 0 < slow.engine.next_deadline() < 1
+    slow.cluster.steady = 5
+    assert slow.engine.next_deadline() == 5
+
+
 def test_jobs_that_have_yet_to_be_loaded_count_towards_their_users_limit(slow):
     slow.ask(r.ApplyConfig("cluster.max_jobs_per_user = 32"))
     backlog(slow)

@@ -24,7 +24,7 @@ from headway.protocol import requests as r
 
 AT_ONCE = 2000  # so few are all loaded before the first turn
 IN_A_TURN = 64
-_NODES_SECONDS = 3.0  # for so long the nodes' return goes first, since it may need the same cores
+_NODES_SECONDS = 2.0  # for so long the nodes' return goes first, since it may need the same cores
 _IDLE_SECONDS = 0.1
 _PATIENCE = 100.0  # seconds; less than a client waits for any answer
 
