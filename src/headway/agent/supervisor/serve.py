@@ -80,6 +80,10 @@ class Supervisor:
         while True:
             wake_at = self._work()
             self._sprinter.pause()
+            # Between two tasks, listen before reporting: an order that answers the report is for
+            # a task that has begun, and must not find it still in the queue.
+            if is_between := bool(self._queue and not self._run):
+                self.poller.wait(0)
             if self._run or not self._queue:
                 self.tmpdirs.drop_spare()
             else:
@@ -98,7 +102,8 @@ class Supervisor:
                 wake_at = min(wake_at, now + _ALONE_SECONDS)
             elif self._retired and not self._run:
                 break
-            self.poller.wait(min(wake_at, self._flush_at, self._sync_at, self._tidy_at) - now)
+            if not is_between:
+                self.poller.wait(min(wake_at, self._flush_at, self._sync_at, self._tidy_at) - now)
         self.launchers.dismiss()
         self.packs.close()
         self._sync_if_due(math.inf)
