@@ -103,7 +103,7 @@ def test_any_directives_make_a_submission_or_an_error_message(options):
     script = "\n".join(["#!/bin/sh", *lines]).encode()
     with pytest.MonkeyPatch.context() as patch, contextlib.suppress(HeadwayError):
         patch.setenv("HEADWAY_HOME", "/home")
-        written = spellings.plain(sbatch.TABLE, directives.read(sbatch.TABLE, script, "job"))
+        written = spellings.plain(directives.read(sbatch.TABLE, script, "job"))
         job, _ = sbatch._submission(written, [], script, "job")
         for shape in job["shape"].get("parts", [job["shape"]]):
             assert shape["procs"] >= shape.get("nodes", 1) >= 1

@@ -68,6 +68,7 @@ class Attachment:
         self._cancelled = False
         self.stopped_by: int | None = None  # the signal for which we cancelled it
         self.incomplete: list[str] = []  # nodes whose output was lost
+        self._unheard: list[str] = []
 
     def run_job(self, submission: Submission, blobs: dict[str, bytes]) -> JobView:
         """The submission has rules.attached and program.streams set."""
@@ -108,8 +109,8 @@ class Attachment:
 
     def _check_output(self, view: RunView) -> None:
         """Any other end is a failure already, and says more."""
-        if self.incomplete and view["state"] == "completed":
-            message = f"It completed, but the last of its output on {self.incomplete[0]} was lost."
+        if (lost := self.incomplete + self._unheard) and view["state"] == "completed":
+            message = f"It completed, but the last of its output on {lost[0]} was lost."
             raise HeadwayError(message, code="output-lost")
 
     def _wait(self, until: str, patience: float = 20) -> JobView:
@@ -153,7 +154,7 @@ class Attachment:
                 self._streams.send_input(self._source)
             yield
             self._streams.finish()
-        self.incomplete = self._streams.incomplete
+        self.incomplete, self._unheard = self._streams.incomplete, self._streams.unheard
         self._streams, self._running = None, False
         if printer.failure:
             raise HeadwayError(_lost(printer.failure), code="output-lost")

@@ -95,6 +95,7 @@ class Streams:
         self._nodes = nodes
         self._printer = printer
         self._ended = threading.Event()
+        self.unheard: list[str] = []  # nodes on which it never began, or that have lost it all
         self._offsets = dict.fromkeys(nodes, 0)  # how much has come from each
         self._readers = [
             threading.Thread(target=self._read, args=(node,), daemon=True) for node in nodes
@@ -149,8 +150,7 @@ class Streams:
                         self._try(connection, {"op": "read", "node": node, "offset": offset})
                     return
                 if had_ended and result.get("unknown"):
-                    if offset:  # so it had begun there, and the node has lost the rest
-                        self.incomplete.append(node)
+                    (self.incomplete if offset else self.unheard).append(node)
                     return
                 if result.get("failed"):
                     failures += had_ended
