@@ -24,6 +24,18 @@ def executor(site):
         executor.discard()
 
 
+def test_what_calls_print_is_kept_and_silence_makes_no_file(site):
+    def talk():
+        print("out")
+        os.system("echo err >&2")
+        return os.environ["HEADWAY_JOB_ID"]
+
+    with headway.Executor(1, cluster=site.api, chdir=site.dir) as executor:
+        assert executor.submit(abs, -1).result() == 1 and not os.listdir(site.dir)
+        job = executor.submit(talk).result()
+    until(lambda: site.read(f"headway-{job}.prints") == "out\nerr\n")
+
+
 def gated(site):
     """A function that says that it has begun, and then blocks until the gate opens."""
     directory, patience = site.dir, PATIENCE

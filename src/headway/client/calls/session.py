@@ -22,7 +22,7 @@ _AT_A_GO = 2000  # calls in one request
 
 # Any Python can run this far.
 _BOOT = f"""import sys
-minor, directory, paths = int(sys.argv[1]), sys.argv[2], sys.argv[3:]
+minor, (unnamed, directory, *paths) = int(sys.argv[1]), sys.argv[2:]
 if sys.version_info[:2] != (3, minor): sys.exit({futures.OTHER_PYTHON} + sys.version_info[1])
 sys.path += paths
 try: from headway.client.calls import worker
@@ -30,7 +30,7 @@ except ImportError: sys.exit({futures.LACKS_HEADWAY})
 try: import cloudpickle
 except ImportError: sys.exit({futures.LACKS_CLOUDPICKLE})
 del sys.path[len(sys.path) - len(paths):], sys.argv[1:]
-worker.main(directory, *paths)"""
+worker.main(unnamed, directory, *paths)"""
 
 
 class Session:
@@ -172,7 +172,9 @@ def _worker(python: str | None, options: dict[str, Any], blobs: payloads.Blobs) 
     installed = tuple(f"{each}/" for each in (sys.prefix, sys.base_prefix))
     paths = [p for each in sys.path if not (p := os.path.abspath(each)).startswith(installed)]
     python = python or ("python3" if is_contained else sys.executable)
-    command = [python, "-c", _BOOT, str(sys.version_info[1]), directory, *paths]
+    has_output = options.get("output") or options.get("output_pack")
+    unnamed = "" if has_output else "1" if options.get("error") else "12"
+    command = [python, "-c", _BOOT, str(sys.version_info[1]), unnamed, directory, *paths]
     spec = JobSpec(command, **{"name": "executor", **options})
     job = spec._submission(caller, blobs, attached=False)
     program = job["program"]

@@ -11,6 +11,7 @@ from binascii import a2b_base64
 from collections.abc import Callable
 from typing import Any
 
+from headway.client.calls import prints
 from headway.client.wire import Connection
 from headway.model import limits, units
 
@@ -79,12 +80,17 @@ class _Runner:
         return "value", data
 
 
-def main(directory: str, *paths: str) -> None:
-    """The submitter's directory and its own places for modules are used where they exist."""
+def main(unnamed: str, directory: str, *paths: str) -> None:
+    """The submitter's directory and its own places for modules are used where they exist.
+
+    `unnamed` has a digit for each standard stream for which the job has no file.
+    """
     with contextlib.suppress(OSError):
         os.chdir(directory)
     sys.path[:0] = (each for each in paths if each not in sys.path)
     own = {"job": int(os.environ["HEADWAY_JOB_ID"]), "attempt": int(os.environ["HEADWAY_ATTEMPT"])}
+    if unnamed:
+        prints.keep(os.path.join(directory, f"headway-{own['job']}.prints"), [*map(int, unnamed)])
     connection, runner, pid = Connection(), _Runner(), os.getpid()
     connection.outwait()
     results: list[Result] = []
