@@ -31,7 +31,8 @@ def graph(count):
 def waiting(count):
     """For a full node of 16 CPUs and 16 GB. No two are equal, in whole megabytes and minutes."""
     chance = random.Random(1)
+    pairs = (divmod(each, 1380) for each in chance.sample(range(200 * 1380, 15_000 * 1380), count))
     return [
-        Request(chance.choice([1, 1, 2, 3, 4, 6, 8, 16]), size, chance.randrange(60, 1440))
-        for size in chance.sample(range(200, 15_000), count)
+        Request(chance.choice([1, 1, 2, 3, 4, 6, 8, 16]), size, 60 + minutes)
+        for size, minutes in pairs
     ]
