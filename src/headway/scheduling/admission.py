@@ -33,7 +33,7 @@ def admit(
         granted = state.entitlements.grant(user, groups, shape)
         queue, shape = _on_terms(state, user, groups, asked, shape, granted)
     else:
-        queue, shape = access.place(state.policy, user, groups, asked), complete(state, shape)
+        queue, shape = state.queue_of(user, tuple(groups), asked), complete(state, shape)
     if shape.reservation is not None:
         check_reservation(state, user, groups, _accounts(state, queue, shape), shape, now)
     request = state.pending.user_request(user, shape).compiled
@@ -93,7 +93,7 @@ def _on_terms(
     if granted.queue and not asked:
         holds_users = state.policy.queues[granted.queue].parent
         asked = f"{granted.queue}.{access.part(user)}" if holds_users else granted.queue
-    queue = access.place(state.policy, user, groups, asked)
+    queue = state.queue_of(user, tuple(groups), asked)
     state.entitlements.check_queue(granted, queue)
     named = replace(shape, project=granted.project, service_class=granted.service_class)
     completed = complete(state, named)

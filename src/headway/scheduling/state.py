@@ -1,5 +1,7 @@
 """The scheduler's state under one policy, and the one place where resources change hands."""
 
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Self
 
 from msgspec.structs import replace
@@ -13,6 +15,7 @@ from headway.scheduling.placement import locality
 from headway.scheduling.placement.placer import Placer
 from headway.scheduling.placement.registry import HOST_SELECTIONS
 from headway.scheduling.placement.weighted import Weighted
+from headway.scheduling.queues import access
 from headway.scheduling.queues.parking import Parking
 from headway.scheduling.queues.pending import PendingJobs
 from headway.scheduling.queues.queue import JobClass, Queue
@@ -54,6 +57,7 @@ class SchedulerState:
         self.pending = PendingJobs(policy, self.inventory, self.tree, predictor)
         self.budgets = budgets
         self.entitlements = Entitlements(policy)
+        self.queue_of = _placing(policy)
         self.parking = Parking(self.pending, self.tree.gates) if self.tree.gates else None
         self.order = order  # in place of every leaf's own
         self.running: dict[int, RunningJob] = {}  # by job id
@@ -81,7 +85,7 @@ class SchedulerState:
     def amend(self, policy: Policy) -> None:
         """Take a policy that differs only in what no waiting or running job has been given."""
         self.policy = self.tree.policy = policy
-        self.entitlements = Entitlements(policy)
+        self.entitlements, self.queue_of = Entitlements(policy), _placing(policy)
         if self.tree.gates:
             self.tree.gates.policy = policy
 
@@ -179,6 +183,11 @@ class SchedulerState:
     def relaxes_at(self, job_class: JobClass, now: float) -> float | None:
         """When a class that holds out for preferred hosts will next settle for more."""
         return locality.relaxes_at(self.inventory, self.policy.scheduler, job_class, now)
+
+
+def _placing(policy: Policy) -> Callable[[str, tuple[str, ...], str], str]:
+    """`access.place`, which is asked the same for job after job."""
+    return lru_cache(maxsize=4096)(partial(access.place, policy))
 
 
 def fits(parts: Parts) -> bool:

@@ -44,6 +44,7 @@ class PendingJobs:
         self.predictor = predictor
         self.due: dict[int, float] = {}  # by id: when each job that is in a class is overdue
         self.deferred = 0  # how many others wait, in overflows
+        self._last_deferred = 0  # the highest id that has been in one
         self.counts: dict[int, int] = {}  # by id, where more than one task may start
         self.bendable: dict[JobClass, None] = {}  # with a min_time; some may have emptied
         # Those whose service class preempts others, if there is such a one. Some may have emptied.
@@ -174,6 +175,8 @@ class PendingJobs:
 
     def overflow_with(self, job: Job) -> Overflow | None:
         """Where a waiting job is, unless it is in a class."""
+        if job.id > self._last_deferred:  # as is every new one
+            return None
         if overflows := self._overflows.get((job.queue, job.user, job.priority)):
             for overflow in overflows.values():
                 if job in overflow:
@@ -218,6 +221,7 @@ class PendingJobs:
         rank = self._rank_of(job, leaf, user_request, predicted)[1]
         overflow.put(job, rank, self.due.pop(job.id), work)
         self.deferred += 1
+        self._last_deferred = max(self._last_deferred, job.id)
         self._work += work
         self._count(leaf, user_request.compiled, 1)
         self._uneven[overflow] = None
