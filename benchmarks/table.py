@@ -6,7 +6,7 @@ import sys
 import rig
 
 NAMES = (
-    *("throughput", "commands", "idle", "backlog", "peer_queues", "graph", "history"),
+    *("throughput", "task_costs", "commands", "idle", "backlog", "peer_queues", "graph", "history"),
     *("many_agents", "core_scale", "projects", "calls"),
     *("replay", "dashboard", "browsing", "failover", "first_release", "soak"),
 )
