@@ -3,7 +3,6 @@
 import os
 import pwd
 import subprocess
-import tempfile
 from pathlib import Path
 
 import psutil
@@ -12,20 +11,13 @@ import pytest
 from headway.model.jobs import Program, Slice
 from headway.protocol import link
 from headway.protocol.streams import ReadFile
-from tests.agent.rig import Rig
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="serving every user needs root")
 
 
 @pytest.fixture
-def rig():
-    with tempfile.TemporaryDirectory(prefix="headway-shared-") as root:
-        os.chmod(root, 0o755)
-        rig = Rig(Path(root))
-        rig.work.chmod(0o1777)
-        rig.tmp.chmod(0o1777)
-        yield rig
-        rig.close()
+def rig(public_rig):
+    return public_rig
 
 
 @pytest.fixture

@@ -2,8 +2,6 @@
 
 import os
 import sys
-import tempfile
-from pathlib import Path
 
 import psutil
 import pytest
@@ -11,7 +9,7 @@ from msgspec.structs import replace
 
 from headway.model.jobs import Slice, Templates
 from headway.protocol import link
-from tests.agent.rig import ME, Rig
+from tests.agent.rig import ME
 
 WARM = ("true", "true")  # the first of a slot sets up what the others take over
 
@@ -24,14 +22,8 @@ def user(request):
 
 
 @pytest.fixture
-def rig():
-    with tempfile.TemporaryDirectory(prefix="headway-sprint-") as root:
-        os.chmod(root, 0o755)
-        rig = Rig(Path(root))
-        rig.work.chmod(0o1777)
-        rig.tmp.chmod(0o1777)
-        yield rig
-        rig.close()
+def rig(public_rig):
+    return public_rig
 
 
 @pytest.fixture
