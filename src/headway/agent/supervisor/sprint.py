@@ -35,7 +35,6 @@ _FOR_A_RUN = (LaunchFailure, HeadwayError, ValueError, OverflowError, OSError)  
 
 class _Ready(Struct, gc=False):
     context: Context
-    second: int  # that its fields give as the time
     files: dict[str, bytes]
     rank: Rank
     is_unnamed: bool
@@ -43,6 +42,10 @@ class _Ready(Struct, gc=False):
     pack: str  # the directory
     offer: bytes  # for a launcher, if the user is another
     meter: Meter
+
+    def is_for(self, work: Work, now: float) -> bool:
+        """Its fields give the time, to the second."""
+        return self.context.work is work and self.context.fields["started_at"] == int(now)
 
 
 class Sprinter:
@@ -56,7 +59,7 @@ class Sprinter:
         work, host = task[0], self._host
         ready = self._ready.pop(work.launch.part, None)
         started_at = time.time()
-        if not ready or ready.context.work is not work or ready.second != int(started_at):
+        if not (ready and ready.is_for(work, started_at)):
             ready = self._make_ready(task, following)
         if not ready:
             return None
@@ -139,7 +142,7 @@ class Sprinter:
 
     def _prepared(self, work: Work, blobs: dict[str, bytes]) -> _Ready | None:
         host, launch, program = self._host, work.launch, work.launch.program
-        setup, second = host.setup, int(time.time())
+        setup = host.setup
         if setup.prolog or setup.epilog or program.streams or program.terminal or launch.part[2]:
             return None
         if len(launch.slices) > 1 or ordinal(launch) > 1 or (launch.time or 1) < _LAUNCHER_SECONDS:
@@ -154,6 +157,4 @@ class Sprinter:
         unnamed = is_unnamed(launch)
         offer = launcher.offer_of(ranks[0], work, unnamed) if account.foreign else b""
         logs, pack = logs_of(ranks, program), directory_of(program) if program.pack else ""
-        return _Ready(
-            context, second, files, ranks[0], unnamed, logs, pack, offer, Meter(0, None, 0)
-        )
+        return _Ready(context, files, ranks[0], unnamed, logs, pack, offer, Meter(0, None, 0))

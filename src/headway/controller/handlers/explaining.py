@@ -116,9 +116,13 @@ def _own_causes(cluster: Cluster, job: Job) -> list[Cause]:
     if job.begin is not None and job.begin > cluster.now:
         causes.append(Cause("begin", "It may not begin before {at}.", job.begin))
     array = cluster.jobs.get(job.array_id or job.id)
-    cap = array.array.cap if array and array.array else None
-    is_left_out = array and cap and job.id not in cluster.tasks[array.id].active
-    if cap and is_left_out and queueing.is_at_cap(cluster, job.array_id or job.id):
+    if (
+        array
+        and array.array
+        and (cap := array.array.cap)
+        and queueing.is_at_cap(cluster, array.id)
+        and job.id not in cluster.tasks[array.id].active
+    ):
         causes.append(Cause("array-cap", f"The array may run {counted(cap, 'task')} at a time."))
     return causes
 

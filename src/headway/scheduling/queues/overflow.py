@@ -25,27 +25,20 @@ _LEAST_DEPTH, _MOST_DEPTH = 3, 256
 class Overflow:
     """A family's jobs that have no class."""
 
-    __slots__ = (
-        "_by_rank",
-        "_elder",
-        "_ranked",
-        "by_age",
-        "classes",
-        "family",
-        "owner",
-        "size",
-        "work",
-    )
+    __slots__ = ("_by_rank", "_elder", "_ranked", "by_age", "classes", "family", "owner", "work")
 
     def __init__(self, owner: tuple[str, str, int], family: Hashable) -> None:
         self.owner, self.family = owner, family  # the first is the queue, user and priority
         self.by_age = DuesByAge()
         self.classes: dict[JobClass, Ranked] = {}  # of the family's other jobs
-        self.size = 0
         self.work = 0.0  # predicted CPU-seconds
         self._by_rank = JobsByRank()  # some of them have left
         self._ranked: list[Ranked] = []  # its classes, in order
         self._elder: JobClass | None = None  # the oldest, when that was last looked for
+
+    @property
+    def size(self) -> int:
+        return self.by_age.size
 
     def __contains__(self, job: Job) -> bool:
         return self.by_age.get(job) is not None
@@ -63,13 +56,12 @@ class Overflow:
     def put(self, job: Job, rank: float, due: float, work: float) -> None:
         self.by_age.add(due, job)
         self._by_rank.add(rank, job)
-        self.size += 1
         self.work += work
 
     def take(self, job: Job) -> tuple[float, float]:
         """Gives when it is due, and its work, which is the average, since no job's is kept."""
-        due, work = self.by_age.pop(job), self.work / self.size
-        self.size -= 1
+        work = self.work / self.size
+        due = self.by_age.pop(job)
         self.work -= work
         if self._by_rank.size > 2 * self.size:
             entries, self._by_rank = self._by_rank, JobsByRank()
