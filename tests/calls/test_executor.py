@@ -26,6 +26,8 @@ def executor(site):
 
 def test_what_calls_print_is_kept_and_silence_makes_no_file(site):
     def talk():
+        signal.signal(signal.SIGUSR1, lambda *_: None)
+        os.killpg(0, signal.SIGUSR1)  # as a warning of the time limit reaches the whole job
         print("out")
         os.system("echo err >&2")
         return os.environ["HEADWAY_JOB_ID"]

@@ -14,8 +14,8 @@ def keep(path: str, streams: list[int]) -> None:
     if not (child := os.fork()):
         try:
             os.close(sink)
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # it ends with writers
             if not os.fork():  # so that it is no child for a function to wait for
-                signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it ends with the last writer
                 _copy(source, path)
         finally:
             os._exit(0)
